@@ -1,0 +1,115 @@
+//! Which ARNs a caller can have. The authenticator compares against the caller's canonical ARN,
+//! so any other spelling grants nothing.
+
+/// Prefixes the key of an `sso:` matcher, which is a principal of its own.
+pub const SSO_PREFIX: &str = "sso:";
+
+/// ARNs match in any letter case.
+pub fn key(arn: &str) -> String {
+    arn.to_lowercase()
+}
+
+/// Why no caller can have this [`key`].
+pub fn flaw(key: &str) -> Option<&'static str> {
+    if key.contains(char::is_whitespace) {
+        return Some("it holds white space");
+    }
+    let mut parts = key.splitn(6, ':');
+    let [Some("arn"), Some(partition), Some(service), Some(region), Some(account), Some(resource)] =
+        std::array::from_fn(|_| parts.next())
+    else {
+        return Some("it is not an ARN such as arn:aws:iam::ACCOUNT:role/NAME");
+    };
+    if !is_partition(partition) {
+        return Some("its partition is not one of AWS's");
+    }
+    if !region.is_empty() {
+        return Some("an IAM ARN has no region");
+    }
+    if !is_account(account) {
+        return Some("its account is not 12 digits");
+    }
+    let name = match (service, resource.split_once('/')) {
+        ("iam", None) if resource == "root" => return None,
+        ("iam", Some(("role", name))) if name.contains('/') => return Some("a role's ARN must leave out its path"),
+        ("iam", Some(("role", name))) | ("sts", Some(("federated-user", name))) => name,
+        ("iam", Some(("user", path))) if path.chars().all(|c| c.is_ascii_graphic()) => {
+            path.rsplit('/').next().unwrap_or_default()
+        }
+        (_, Some(("instance-profile", _))) => return Some("it names an instance profile; use the role's ARN"),
+        (_, Some(("assumed-role", _))) => return Some("it names a session; use the role's ARN"),
+        _ => return Some("it names no IAM role or user"),
+    };
+    (!is_name(name)).then_some("an IAM name has only letters, digits and +=,.@_-")
+}
+
+pub fn is_partition(text: &str) -> bool {
+    matches!(text, "aws" | "aws-cn" | "aws-us-gov" | "aws-eusc" | "aws-iso")
+        || text.strip_prefix("aws-iso-").is_some_and(|letter| letter.len() == 1)
+}
+
+pub fn is_account(text: &str) -> bool {
+    text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+pub fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+=,.@_-".contains(&byte))
+}
+
+/// The [`key`] under which aws-auth must list an ARN as IAM spells it: a role loses its path.
+pub fn canonical_key(arn: &str) -> String {
+    let key = key(arn);
+    match (key.split_once('/'), key.rsplit_once('/')) {
+        (Some((head, _)), Some((_, name))) if head.ends_with(":role") => format!("{head}/{name}"),
+        _ => key,
+    }
+}
+
+/// The ARNs in text that was not parsed.
+pub fn mentioned_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || "\"'[]{}".contains(c))
+        .filter(|word| word.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("arn:")))
+        .map(|word| word.trim_end_matches(','))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arns_that_a_caller_can_have() {
+        for arn in [
+            "arn:aws:iam::111122223333:role/a+=,.@_-",
+            "arn:aws-cn:iam::111122223333:root",
+            "arn:aws-us-gov:sts::111122223333:federated-user/pat",
+            "arn:aws-iso-b:iam::111122223333:user/it's/$(x)`y`:z/pat",
+        ] {
+            assert_eq!(flaw(arn), None, "{arn}");
+        }
+    }
+
+    #[test]
+    fn arns_that_no_caller_can_have_say_why() {
+        for (arn, why) in [
+            ("arn:aws:iam::111122223333:role/team/a", "path"),
+            ("arn:aws:iam::111122223333:instance-profile/a", "instance profile"),
+            ("arn:aws:sts::111122223333:assumed-role/a/b", "session"),
+            ("arn:aws:iam:eu-west-1:111122223333:role/a", "region"),
+            ("arn:aws:iam::11112222333:role/a", "12 digits"),
+            ("arn:aws:iam::111122223333:role/a\n", "white space"),
+            ("arn:aws:iam::111122223333:role/${name}", "letters"),
+            ("arn:aws:iam::111122223333:user/path/", "letters"),
+            ("arn:aws:iam::111122223333:group/a", "no IAM role"),
+            ("arn:asw:iam::111122223333:role/a", "partition"),
+            ("nodes", "not an ARN"),
+        ] {
+            assert!(flaw(arn).is_some_and(|flaw| flaw.contains(why)), "{arn}");
+        }
+    }
+
+    #[test]
+    fn only_roles_lose_their_path() {
+        assert_eq!(canonical_key("arn:aws:iam::1:role/a/b/C"), "arn:aws:iam::1:role/c");
+        assert_eq!(canonical_key("arn:aws:iam::1:user/a/b"), "arn:aws:iam::1:user/a/b");
+    }
+}

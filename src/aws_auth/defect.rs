@@ -1,0 +1,112 @@
+//! What the authenticator gets wrong or skips, usually without a word.
+
+use std::fmt;
+use std::mem::{Discriminant, discriminant};
+use std::sync::Arc;
+
+use super::{Key, Unreadable};
+use crate::text::shown;
+
+/// More than a full map has entries. Without a cap, a megabyte of dashes takes a lot of memory.
+const MAX_DEFECTS: usize = 50_000;
+
+#[derive(Clone, Debug)]
+pub struct Defect {
+    pub key: Key,
+    pub line: Option<u32>,
+    /// The ARN as written, where the defect concerns one.
+    pub arn: Option<Arc<str>>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Unreadable(Unreadable),
+    MisspeltKey(Arc<str>),
+    NeverRead {
+        after_line: u32,
+    },
+    Skipped(&'static str),
+    NeverMatches(&'static str),
+    Shadowed {
+        by_key: Key,
+        by_line: u32,
+    },
+    /// A field is given twice in one entry, as when the next entry's dash is forgotten.
+    Overwritten {
+        field: &'static str,
+        by_line: u32,
+    },
+    WrongType {
+        field: &'static str,
+        found: &'static str,
+        wanted: &'static str,
+    },
+    UnknownField(String),
+}
+
+#[derive(Default)]
+pub struct Defects(pub Vec<Defect>);
+
+impl Defects {
+    pub fn add(&mut self, key: Key, line: Option<u32>, arn: Option<Arc<str>>, kind: Kind) {
+        if self.0.len() < MAX_DEFECTS {
+            self.0.push(Defect { key, line, arn, kind });
+        }
+    }
+}
+
+impl Defect {
+    /// The same after lines move or the map is respelt.
+    pub fn identity(&self) -> (Key, Discriminant<Kind>, String, &str) {
+        let detail = match &self.kind {
+            Kind::MisspeltKey(name) => name,
+            Kind::UnknownField(name) => name.as_str(),
+            Kind::Overwritten { field, .. } | Kind::WrongType { field, .. } => field,
+            _ => "",
+        };
+        (self.key, discriminant(&self.kind), self.principal_key().unwrap_or_default(), detail)
+    }
+
+    /// Cut short: many defects may share one huge value, and no real ARN is that long.
+    pub fn principal_key(&self) -> Option<String> {
+        self.arn.as_deref().map(|arn| super::arn::key(&crate::text::clipped(arn, 700)))
+    }
+
+    /// What is wrong and where, without naming the principal.
+    pub fn problem(&self) -> String {
+        let key = self.key;
+        let place = self.line.map_or_else(|| key.to_string(), |line| format!("{key} line {line}"));
+        match &self.kind {
+            Kind::Unreadable(why) => format!("{key} is unreadable: {why}"),
+            Kind::MisspeltKey(name) => format!("the data key {} is never read; it must be spelt {key}", shown(name)),
+            Kind::NeverRead { after_line } => format!(
+                "{key} is never read after line {after_line}; indent every entry alike, in one list with no \"---\""
+            ),
+            Kind::Skipped(why) => format!("the entry at {place} is skipped: {why}"),
+            Kind::NeverMatches(why) => format!("the entry at {place} can never match: {why}"),
+            Kind::Shadowed { by_key, by_line } if *by_key == key => {
+                format!("{place} is shadowed by line {by_line}; the last entry for an ARN wins, so merge the two")
+            }
+            Kind::Shadowed { by_key, by_line } => {
+                format!("{place} is shadowed by line {by_line} of {by_key}, which wins; merge the two")
+            }
+            Kind::Overwritten { field, by_line } => {
+                format!("{field} at {place} is overwritten by line {by_line} of the same entry; is a dash missing?")
+            }
+            Kind::WrongType { field, found, wanted } => {
+                format!("{field} at {place} is {found}, not {wanted}, so it is left empty")
+            }
+            Kind::UnknownField(name) => format!("the unknown key \"{}\" at {place} is ignored", shown(name)),
+        }
+    }
+}
+
+impl fmt::Display for Defect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(arn) = &self.arn {
+            write!(f, "{}: ", shown(arn))?;
+        }
+        f.write_str(&self.problem())
+    }
+}

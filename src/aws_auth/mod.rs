@@ -1,0 +1,80 @@
+//! From the text of aws-auth to who can get in, read the way aws-iam-authenticator reads it.
+
+pub mod arn;
+mod defect;
+mod document;
+mod entry;
+mod reading;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use std::collections::hash_map::Entry as Slot;
+use std::collections::{BTreeSet, HashMap};
+
+pub use defect::{Defect, Kind as DefectKind};
+pub use document::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, BREAK_GLASS, Document, Key, NAME, NAMESPACE};
+pub use entry::Entry;
+pub use yaml::Unreadable;
+
+use reading::Reading;
+
+/// Effective access: the one entry that counts for each principal.
+#[derive(Default)]
+pub struct Access {
+    /// With each entry's [`arn::key`], from the last written to the first.
+    principals: Vec<(String, Entry)>,
+    index: HashMap<String, usize>,
+    pub accounts: BTreeSet<String>,
+    pub defects: Vec<Defect>,
+    unreadable: Vec<(Key, Unreadable)>,
+}
+
+impl Access {
+    /// A map that does not exist grants nothing.
+    pub fn of(document: Option<&Document>) -> Self {
+        let Some(document) = document else { return Self::default() };
+        let Reading { entries, accounts, unreadable, mut defects } = Reading::of(document);
+        let mut principals: Vec<(String, Entry)> = Vec::with_capacity(entries.len());
+        let mut index = HashMap::with_capacity(entries.len());
+        for entry in entries.into_iter().rev() {
+            let key = arn::key(&entry.arn);
+            let mut note = |kind| defects.add(entry.key, Some(entry.line), Some(entry.arn.as_str().into()), kind);
+            if let Some(flaw) = arn::flaw(&key).filter(|_| !entry.is_sso_matcher) {
+                note(DefectKind::NeverMatches(flaw));
+                continue;
+            }
+            match index.entry(key) {
+                Slot::Vacant(slot) => {
+                    principals.push((slot.key().clone(), entry));
+                    slot.insert(principals.len() - 1);
+                }
+                Slot::Occupied(slot) => {
+                    let winner = principals.get(*slot.get()).map(|(_, winner)| winner);
+                    if let Some(winner) = winner.filter(|winner| !entry.grants_the_same_as(winner)) {
+                        note(DefectKind::Shadowed { by_key: winner.key, by_line: winner.line });
+                    }
+                }
+            }
+        }
+        let mut defects = defects.0;
+        defects.sort_by_key(|defect| (defect.key, defect.line));
+        let accounts = accounts.into_iter().filter(|account| arn::is_account(account)).collect();
+        Self { principals, index, accounts, defects, unreadable }
+    }
+
+    /// By [`arn::key`].
+    pub fn get(&self, key: &str) -> Option<&Entry> {
+        self.principals.get(*self.index.get(key)?).map(|(_, entry)| entry)
+    }
+
+    /// Each principal's key and entry: roles, then users, in the order written.
+    pub fn principals(&self) -> impl Iterator<Item = (&str, &Entry)> {
+        let of = |wanted| self.principals.iter().rev().filter(move |(_, entry)| entry.key == wanted);
+        of(Key::Roles).chain(of(Key::Users)).map(|(key, entry)| (key.as_str(), entry))
+    }
+
+    pub fn unreadable(&self, key: Key) -> Option<&Unreadable> {
+        self.unreadable.iter().find(|(unreadable, _)| *unreadable == key).map(|(_, why)| why)
+    }
+}

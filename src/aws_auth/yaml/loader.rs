@@ -1,0 +1,200 @@
+//! Builds values from events, one item of the top-level list at a time, so that memory follows
+//! the largest entry and not the whole map.
+
+use std::collections::HashMap;
+
+use libyaml_safer::{EventData, ScalarStyle};
+
+use super::dialect::Respelt;
+use super::events::{Event, Events};
+use super::node::{Node, Pair, Value};
+use super::{Limit, Position, Unreadable, scalar};
+
+/// Text past the first document's root, which the authenticator ignores in silence.
+pub struct Unread {
+    pub first_line: u32,
+    pub text: String,
+}
+
+/// Hands each item of the top-level list to `each`. An empty document is an empty list.
+pub fn read_list(
+    text: &str,
+    mut each: impl FnMut(Node) -> Result<(), Unreadable>,
+) -> Result<Option<Unread>, Unreadable> {
+    Limit::Bytes.check(text.len())?;
+    let source = Respelt::new(text)?;
+    let mut loader = Loader {
+        events: Events::new(&source),
+        anchors: HashMap::new(),
+        used: Cost::default(),
+        kept: Cost::default(),
+        aliased_nodes: 0,
+    };
+    loader.events.next()?;
+    if loader.events.next()?.data == EventData::StreamEnd {
+        return Ok(None);
+    }
+    let root = loader.events.next()?;
+    if matches!(root.data, EventData::SequenceStart { .. }) {
+        loader.used.nodes += 2; // the document and its root
+        while let Some(event) = loader.next_inside()? {
+            each(loader.node(event, 1)?)?;
+        }
+    } else {
+        let root = loader.node(root, 0)?;
+        if !root.is_null() {
+            return Err(Unreadable::NotAList(root.kind()));
+        }
+    }
+    let end = loader.events.next()?;
+    Ok(unread(source.text.get(end.offset..).unwrap_or_default(), end.at.line))
+}
+
+fn unread(rest: &str, first_line: u32) -> Option<Unread> {
+    let says_something = |line: &str| {
+        let line = line.strip_prefix("---").or_else(|| line.strip_prefix("...")).unwrap_or(line).trim();
+        !line.is_empty() && !line.starts_with('#')
+    };
+    let text = rest.lines().filter(|line| says_something(line)).collect::<Vec<_>>().join("\n");
+    (!text.is_empty()).then_some(Unread { first_line, text })
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    nodes: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+struct Loader<'a> {
+    events: Events<'a>,
+    /// `None` while the anchored value is still being read.
+    anchors: HashMap<String, Option<(Node, Cost)>>,
+    used: Cost,
+    kept: Cost,
+    aliased_nodes: usize,
+}
+
+impl Loader<'_> {
+    fn next_inside(&mut self) -> Result<Option<Event>, Unreadable> {
+        let event = self.events.next()?;
+        Ok((!matches!(event.data, EventData::SequenceEnd | EventData::MappingEnd)).then_some(event))
+    }
+
+    fn spend(&mut self, cost: Cost) -> Result<(), Unreadable> {
+        self.used.nodes += cost.nodes;
+        self.used.bytes += cost.bytes;
+        self.used.depth = self.used.depth.max(cost.depth);
+        Limit::Depth.check(cost.depth)?;
+        Limit::Nodes.check(self.used.nodes)?;
+        Limit::Bytes.check(self.used.bytes)
+    }
+
+    fn node(&mut self, mut event: Event, depth: usize) -> Result<Node, Unreadable> {
+        let anchor = match &mut event.data {
+            EventData::Scalar { anchor, .. }
+            | EventData::SequenceStart { anchor, .. }
+            | EventData::MappingStart { anchor, .. } => anchor.take(),
+            _ => None,
+        };
+        let Some(anchor) = anchor else { return self.unanchored(event, depth) };
+        self.anchors.insert(anchor.clone(), None);
+        let before = self.used;
+        self.used.depth = depth;
+        let node = self.unanchored(event, depth)?;
+        let cost = Cost {
+            nodes: self.used.nodes - before.nodes,
+            bytes: self.used.bytes - before.bytes,
+            depth: self.used.depth - depth,
+        };
+        self.used.depth = self.used.depth.max(before.depth);
+        // Nested anchors each keep a copy of what is inside them.
+        self.kept.nodes += cost.nodes;
+        self.kept.bytes += cost.bytes;
+        Limit::Nodes.check(self.kept.nodes)?;
+        Limit::Bytes.check(self.kept.bytes)?;
+        // The same name, anchored again inside, is the later one.
+        self.anchors.entry(anchor).or_default().get_or_insert_with(|| (node.clone(), cost));
+        Ok(node)
+    }
+
+    fn unanchored(&mut self, event: Event, depth: usize) -> Result<Node, Unreadable> {
+        let at = event.at;
+        let bytes = if let EventData::Scalar { value, .. } = &event.data { value.len() } else { 0 };
+        self.spend(Cost { nodes: 1, bytes, depth })?;
+        let value = match event.data {
+            EventData::Scalar { mut value, tag, style, .. } => {
+                let resolved = scalar::resolve(&mut value, tag.as_deref(), style == ScalarStyle::Plain);
+                Value::Scalar(resolved.map_err(|problem| Unreadable::Syntax(at, problem))?, value)
+            }
+            EventData::SequenceStart { .. } => {
+                let mut items = Vec::new();
+                while let Some(event) = self.next_inside()? {
+                    items.push(self.node(event, depth + 1)?);
+                }
+                Value::List(items)
+            }
+            EventData::MappingStart { .. } => Value::Mapping(self.pairs(depth + 1)?),
+            EventData::Alias { anchor } => self.alias(&anchor, at, depth)?,
+            _ => return Err(Unreadable::Syntax(at, "did not find expected node content")),
+        };
+        Ok(Node { at, value })
+    }
+
+    fn alias(&mut self, anchor: &str, at: Position, depth: usize) -> Result<Value, Unreadable> {
+        let Some(Some((node, cost))) = self.anchors.get(anchor) else {
+            return Err(Unreadable::Syntax(at, "an alias names no complete anchor above it"));
+        };
+        let (value, cost) = (node.value.clone(), *cost);
+        self.aliased_nodes += cost.nodes;
+        Limit::AliasedNodes.check(self.aliased_nodes)?;
+        self.spend(Cost { depth: depth + cost.depth, ..cost })?;
+        if self.used.nodes > 1000 && self.aliased_nodes * 100 > self.used.nodes * 99 {
+            return Err(Unreadable::Syntax(
+                at,
+                "alias expansion is past the authenticator's limit of 99% of all values",
+            ));
+        }
+        Ok(value)
+    }
+
+    fn pairs(&mut self, depth: usize) -> Result<Vec<Pair>, Unreadable> {
+        let mut pairs = Vec::new();
+        while let Some(event) = self.next_inside()? {
+            let merges = matches!(&event.data, EventData::Scalar { value, tag, plain_implicit, .. }
+                if value == "<<" && (*plain_implicit || tag.as_deref() == Some(scalar::MERGE_TAG)));
+            let key = self.node(event, depth)?;
+            let event = self.events.next()?;
+            let is_alias = matches!(event.data, EventData::Alias { .. });
+            let value = self.node(event, depth)?;
+            match key.value {
+                _ if merges => merge(value, is_alias, &mut pairs)?,
+                Value::Scalar(key_type, name) => {
+                    pairs.push(Pair { key: name, key_type, at: key.at, merged: false, value })
+                }
+                _ => {
+                    return Err(Unreadable::Syntax(
+                        key.at,
+                        "a list or mapping is used as a key; quote a value that starts with {{",
+                    ));
+                }
+            }
+        }
+        Ok(pairs)
+    }
+}
+
+/// go-yaml v2 assigns merged pairs where the `<<` stands, so they replace the pairs above it.
+fn merge(source: Node, is_alias: bool, pairs: &mut Vec<Pair>) -> Result<(), Unreadable> {
+    let sources = match source.value {
+        Value::List(items) if !is_alias => items,
+        _ => vec![source],
+    };
+    for source in sources.into_iter().rev() {
+        let Value::Mapping(merged) = source.value else {
+            return Err(Unreadable::Syntax(source.at, "<< merges only a mapping or a list of mappings"));
+        };
+        pairs.extend(merged.into_iter().map(|pair| Pair { merged: true, ..pair }));
+    }
+    Ok(())
+}

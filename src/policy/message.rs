@@ -1,0 +1,117 @@
+//! The denial: what would be lost, why, and what to do next.
+
+use std::collections::HashSet;
+
+use jiff::SignedDuration;
+
+use super::overrides::{Approval, break_glass_flaw};
+use super::{Comparison, Finding, Lift, Reason};
+use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, NAME, NAMESPACE};
+use crate::text::{fitted, listed, shell_quoted, shown};
+
+const MAX_LIST_BYTES: usize = 6000;
+const MAX_ARNS_IN_COMMAND: usize = 50;
+const MAX_COMMAND_BYTES: usize = 32 << 10;
+
+pub struct Denial {
+    /// Ends with the command, where there is one.
+    pub message: String,
+    pub command: Option<String>,
+}
+
+pub fn denial(comparison: &Comparison, findings: &[Finding], approvals: &[Approval]) -> Denial {
+    let standing: Vec<&Finding> = findings.iter().filter(|finding| finding.stands()).collect();
+    let mut lines = vec![format!("this write would harm {NAMESPACE}/{NAME}:")];
+    lines.extend(fitted(standing.iter(), MAX_LIST_BYTES).iter().map(|line| format!("- {line}")));
+    lines.extend(takeover(comparison));
+    lines.extend(
+        idle_overrides(comparison, &standing, approvals).iter().map(|why| format!("Override not counted: {why}.")),
+    );
+    lines.extend(advice(comparison, &standing).into_iter().map(str::to_owned));
+    let mut command = None;
+    if standing.iter().all(|finding| finding.arn.is_some()) {
+        if comparison.write.old.is_some() {
+            lines.push("If the loss is intended, approve it for an hour, then repeat the write:".to_owned());
+            command = Some(approval_command(comparison, findings));
+        } else {
+            lines.push(format!(
+                "If the loss is intended, create the map with the ARN in the annotation {ALLOW_REMOVAL}."
+            ));
+        }
+    }
+    lines.extend(command.clone());
+    Denial { message: lines.join("\n"), command }
+}
+
+fn takeover(Comparison { write, .. }: &Comparison) -> Option<String> {
+    let takeover = write.takeover.as_ref()?;
+    let writer = write.field_manager.map(|name| format!(" by field manager \"{}\"", shown(name))).unwrap_or_default();
+    Some(format!(
+        "This write{writer} takes {} from field manager \"{}\". Two owners revert each other: keep every entry in one of them.",
+        takeover.key,
+        listed(&takeover.from, 3)
+    ))
+}
+
+fn idle_overrides(Comparison { write, .. }: &Comparison, standing: &[&Finding], approvals: &[Approval]) -> Vec<String> {
+    let mut reasons: Vec<String> = Vec::new();
+    for flaw in approvals.iter().flat_map(|approval| &approval.flaws) {
+        if !reasons.contains(flaw) {
+            reasons.push(flaw.clone());
+        }
+    }
+    let is_present = [write.old, write.new].into_iter().flatten().any(|map| map.annotations.allow_removal.is_some());
+    if is_present && (reasons.is_empty() || approvals.iter().any(Approval::is_armed)) {
+        reasons.push(match standing.iter().find(|finding| finding.arn.is_none()) {
+            Some(finding) => format!("allow-removal never lifts the rule \"{}\"", finding.reason.name()),
+            None => format!("allow-removal does not name {}", listed(distinct_arns(standing.iter().copied()), 3)),
+        });
+    }
+    reasons.extend(break_glass_flaw(write).map(str::to_owned));
+    reasons
+}
+
+fn advice(Comparison { write, before, after, .. }: &Comparison, standing: &[&Finding]) -> Vec<&'static str> {
+    let has = |reason| standing.iter().any(|finding| finding.reason == reason);
+    let mut advice = Vec::new();
+    if has(Reason::Immutable) {
+        advice.push("Remove immutable: true from the write.");
+    }
+    if has(Reason::CreatorDemoted) {
+        advice.push(
+            "Give the creator's entry an admin group such as system:masters, or leave the creator out of the map.",
+        );
+    }
+    if has(Reason::Unreadable) {
+        advice.push("Fix that text and repeat the write. Line 1 is the first line of the key's own text.");
+    } else if write.new.is_none() {
+        advice.push("Update the map in place instead of deleting it.");
+    } else if has(Reason::NodeAccessLost) || has(Reason::AdminAccessLost) || has(Reason::ProtectedAccessLost) {
+        advice.push("To keep this access, correct what you are writing so that each of these entries stays as it was.");
+        let is_gone = |finding: &&Finding| finding.principal_key().is_some_and(|key| after.get(&key).is_none());
+        if standing.iter().any(is_gone) && after.principals().any(|(key, _)| before.get(key).is_none()) {
+            advice.push("To replace or correct an ARN, add the right entry now, keep the old one, and approve its removal later.");
+        }
+    }
+    advice
+}
+
+fn distinct_arns<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<&'a str> {
+    let mut seen = HashSet::new();
+    findings.filter_map(|finding| finding.arn.as_deref()).filter(|arn| seen.insert(*arn)).collect()
+}
+
+fn approval_command(Comparison { write, .. }: &Comparison, findings: &[Finding]) -> String {
+    // It replaces the annotation, so it must also name the losses that the present one approves.
+    let arns = distinct_arns(findings.iter().filter(|finding| finding.lifted_by != Some(Lift::NodeManager)));
+    let is_short =
+        arns.len() <= MAX_ARNS_IN_COMMAND && arns.iter().map(|arn| arn.len()).sum::<usize>() <= MAX_COMMAND_BYTES;
+    let value = shell_quoted(&if is_short { arns.join(" ") } else { "*".to_owned() });
+    let until = write.time.checked_add(SignedDuration::from_hours(1)).unwrap_or(write.time);
+    let version = write.old.and_then(|old| old.resource_version.as_deref()).filter(|version| !version.is_empty());
+    let version =
+        version.map(|version| format!(" --resource-version={}", shell_quoted(&shown(version)))).unwrap_or_default();
+    format!(
+        "kubectl annotate configmap {NAME} -n {NAMESPACE} --overwrite{version} {ALLOW_REMOVAL}={value} {ALLOW_UNTIL}={until:.0}"
+    )
+}

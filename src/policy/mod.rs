@@ -1,0 +1,163 @@
+//! From a write to a verdict. Pure and synchronous: the webhook, `check`, `plan`, the history and
+//! `restore` all call [`Policy::judge`], so they cannot disagree.
+
+mod changes;
+mod finding;
+mod message;
+mod overrides;
+mod pattern;
+#[cfg(test)]
+mod properties;
+pub mod protection;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod warnings;
+mod write;
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use changes::{Change, changes};
+pub use finding::{Finding, Lift};
+pub use message::Denial;
+pub use overrides::{Approval, MAX_WILDCARD_LIFE};
+pub use pattern::Pattern;
+pub use protection::{BoundAdmins, Mode, Policy, Reason};
+pub use write::{Caller, Takeover, Write};
+
+use crate::aws_auth::{Access, Defect, Document};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Allowed,
+    Denied,
+    Overridden,
+    Excused,
+    /// Would have been denied, but the mode is `warn`.
+    Warned,
+}
+
+impl Verdict {
+    pub const ALL: [Self; 5] = [Self::Allowed, Self::Denied, Self::Overridden, Self::Excused, Self::Warned];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Denied => "denied",
+            Self::Overridden => "overridden",
+            Self::Excused => "excused",
+            Self::Warned => "warned",
+        }
+    }
+}
+
+/// Opens each warning about a finding that warn mode let through. `status` looks for it.
+pub const WARN_MODE_PREFIX: &str = "warn mode, would be denied";
+
+pub struct Decision {
+    pub verdict: Verdict,
+    pub findings: Vec<Finding>,
+    /// For a denied or warned write.
+    pub denial: Option<Denial>,
+    /// Empty for a denied write.
+    pub warnings: Vec<String>,
+    /// The reason given, if break-glass lifted anything.
+    pub break_glass: Option<String>,
+    pub before: Access,
+    pub after: Access,
+}
+
+impl Decision {
+    pub fn standing(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.stands())
+    }
+
+    /// The rules behind the verdict: those that stand, or else those that were lifted.
+    pub fn reasons(&self) -> BTreeSet<Reason> {
+        let decisive = self.findings.iter().filter(|finding| finding.stands() || self.denial.is_none());
+        decisive.map(|finding| finding.reason).collect()
+    }
+}
+
+/// What the rules, the warnings and the message all look at.
+struct Comparison<'a> {
+    policy: &'a Policy,
+    write: &'a Write<'a>,
+    before: Access,
+    after: Access,
+}
+
+impl Comparison<'_> {
+    /// A defect that was there before is never held against a write.
+    fn new_defects(&self) -> impl Iterator<Item = &Defect> {
+        let known: HashSet<_> = self.before.defects.iter().map(Defect::identity).collect();
+        self.after.defects.iter().filter(move |defect| !known.contains(&defect.identity()))
+    }
+
+    fn approval(&self, document: Option<&Document>) -> Approval {
+        let is_principal = |key: &str| self.before.get(key).or(self.after.get(key)).is_some();
+        document
+            .map(|document| Approval::read(&document.annotations, self.write.time, is_principal))
+            .unwrap_or_default()
+    }
+}
+
+impl Policy {
+    pub fn judge(&self, write: &Write) -> Decision {
+        let comparison =
+            Comparison { policy: self, write, before: Access::of(write.old), after: Access::of(write.new) };
+        let approvals = [comparison.approval(write.old), comparison.approval(write.new)];
+        let break_glass = overrides::break_glass(write);
+        let is_node_manager = self.node_managers.contains(&write.caller.username);
+
+        let mut findings = rules::findings(&comparison);
+        for finding in &mut findings {
+            let is_approved = |key: String| approvals.iter().any(|approval| approval.covers(&key));
+            finding.lifted_by = if is_node_manager && finding.reason == Reason::NodeAccessLost {
+                Some(Lift::NodeManager)
+            } else if finding.principal_key().is_some_and(is_approved) {
+                Some(Lift::AllowRemoval)
+            } else {
+                break_glass.map(|_| Lift::BreakGlass)
+            };
+        }
+
+        let verdict = self.verdict(&findings);
+        let standing = findings.iter().filter(|finding| finding.stands());
+        let denial = (standing.clone().next().is_some()).then(|| message::denial(&comparison, &findings, &approvals));
+        let mut warnings = Vec::new();
+        if verdict != Verdict::Denied {
+            let [_, approval_left] = &approvals;
+            warnings.extend(standing.map(|finding| format!("{WARN_MODE_PREFIX}: {finding}")));
+            warnings.extend(warnings::warnings(&comparison, &findings, approval_left));
+        }
+        let used_break_glass = findings.iter().any(|finding| finding.lifted_by == Some(Lift::BreakGlass));
+        let break_glass = break_glass.filter(|_| used_break_glass).map(str::to_owned);
+        Decision {
+            verdict,
+            findings,
+            denial,
+            warnings,
+            break_glass,
+            before: comparison.before,
+            after: comparison.after,
+        }
+    }
+
+    fn verdict(&self, findings: &[Finding]) -> Verdict {
+        if findings.is_empty() {
+            Verdict::Allowed
+        } else if findings.iter().all(|finding| finding.lifted_by == Some(Lift::NodeManager)) {
+            Verdict::Excused
+        } else if !findings.iter().any(Finding::stands) {
+            Verdict::Overridden
+        } else if self.mode == Mode::Warn {
+            Verdict::Warned
+        } else {
+            Verdict::Denied
+        }
+    }
+}

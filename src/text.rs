@@ -1,0 +1,123 @@
+//! Users' text stays text, in a terminal, a JSON line or a shell command.
+
+use std::fmt::{Display, Write};
+
+/// Longer than any ARN that IAM issues.
+const MAX_SHOWN_BYTES: usize = 700;
+
+/// Moves the cursor, reorders a line or cannot be seen.
+fn is_deceptive(c: char) -> bool {
+    c.is_control()
+        || (c.is_whitespace() && c != ' ')
+        || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}')
+        || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+/// One line of bounded length, with anything deceptive spelt as an escape.
+pub fn shown(text: &str) -> String {
+    escaped(&clipped(text, MAX_SHOWN_BYTES))
+}
+
+/// Like [`shown`], for text of several lines that holds users' text somewhere inside.
+pub fn shown_lines(text: &str) -> String {
+    text.lines().map(escaped).collect::<Vec<_>>().join("\n")
+}
+
+fn escaped(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_deceptive(c) {
+            out.extend(c.escape_default());
+        } else {
+            out.push(c);
+        }
+    }
+    out
+}
+
+/// At most `max_bytes`, ending in `...` where something was cut.
+pub fn clipped(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    let end = text.floor_char_boundary(max_bytes.saturating_sub(3));
+    format!("{}...", text.get(..end).unwrap_or_default())
+}
+
+/// Escapes what JSON allows raw in a string but a terminal or a log viewer would act on.
+pub fn inert_json(json: &str) -> String {
+    let mut out = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c != '\n' && is_deceptive(c) {
+            let _ = write!(out, "\\u{:04x}", u32::from(c));
+        } else {
+            out.push(c);
+        }
+    }
+    out
+}
+
+/// One word to a POSIX shell.
+pub fn shell_quoted(text: &str) -> String {
+    let bare = |c: char| c.is_ascii_alphanumeric() || ":/._-".contains(c);
+    if !text.is_empty() && text.chars().all(bare) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+/// `a, b, c and 7 more`.
+pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let first: Vec<String> = items.by_ref().take(most).map(|item| shown(item.as_ref())).collect();
+    match items.count() {
+        0 => first.join(", "),
+        rest => format!("{} and {rest} more", first.join(", ")),
+    }
+}
+
+/// The lines that fit in `max_bytes`, then a count of the rest. Only those are ever formatted.
+pub fn fitted(mut lines: impl ExactSizeIterator<Item = impl Display>, max_bytes: usize) -> Vec<String> {
+    let mut out = Vec::new();
+    let mut used = 0;
+    while let Some(line) = lines.next() {
+        let line = clipped(&line.to_string(), max_bytes);
+        used += line.len();
+        if used > max_bytes {
+            out.push(format!("and {} more", lines.len() + 1));
+            break;
+        }
+        out.push(line);
+    }
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terminal_controls_and_invisible_characters_are_spelt_out() {
+        assert_eq!(shown("a\x1b[2J\n\u{9b}\u{202e}\u{a0}é"), r"a\u{1b}[2J\n\u{9b}\u{202e}\u{a0}é");
+    }
+
+    #[test]
+    fn json_keeps_its_value_when_made_inert() {
+        let value = "a\u{9b}\u{2028}\u{7f}\n";
+        let json = inert_json(&serde_json::to_string(value).unwrap());
+        assert!(json.is_ascii() && !json.contains(char::is_control), "{json}");
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), value);
+    }
+
+    #[test]
+    fn clipping_respects_characters() {
+        assert_eq!(clipped("ééééé", 8), "éé...");
+    }
+
+    #[test]
+    fn long_lists_end_in_a_count() {
+        assert_eq!(listed(["a", "b", "c"], 2), "a, b and 1 more");
+        assert_eq!(fitted(["aa", "bb", "cc", "dd"].iter(), 5), ["aa", "bb", "and 2 more"]);
+    }
+}
