@@ -1,6 +1,21 @@
+//! aws-auth-guard refuses writes to `kube-system/aws-auth` that would drop nodes or lock out admins.
+//!
+//! The product is the command line, the webhook and the chart. This library exposes only [`run`].
+//! `docs/architecture.md` maps the modules.
+
+mod audit;
 mod aws_auth;
+mod cli;
+mod cluster;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
+mod log;
+mod manifest;
+mod metrics;
 mod policy;
+mod terraform;
 mod text;
-pub fn run() -> std::process::ExitCode {
-    std::process::ExitCode::SUCCESS
-}
+mod tls;
+mod webhook;
+
+pub use cli::run;

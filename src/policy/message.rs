@@ -44,7 +44,7 @@ pub fn denial(comparison: &Comparison, findings: &[Finding], approvals: &[Approv
 }
 
 fn takeover(Comparison { write, .. }: &Comparison) -> Option<String> {
-    let takeover = write.takeover.as_ref()?;
+    let takeover = write.takeover?;
     let writer = write.field_manager.map(|name| format!(" by field manager \"{}\"", shown(name))).unwrap_or_default();
     Some(format!(
         "This write{writer} takes {} from field manager \"{}\". Two owners revert each other: keep every entry in one of them.",

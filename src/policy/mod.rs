@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use changes::{Change, changes};
 pub use finding::{Finding, Lift};
 pub use message::Denial;
-pub use overrides::{Approval, MAX_WILDCARD_LIFE};
+pub use overrides::Approval;
 pub use pattern::Pattern;
 pub use protection::{BoundAdmins, Mode, Policy, Reason};
 pub use write::{Caller, Takeover, Write};

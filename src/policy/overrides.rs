@@ -8,7 +8,7 @@ use super::{Pattern, Write};
 use crate::aws_auth::{Annotations, arn};
 use crate::text::{listed, shown};
 
-pub const MAX_WILDCARD_LIFE: SignedDuration = SignedDuration::from_hours(24);
+const MAX_WILDCARD_LIFE: SignedDuration = SignedDuration::from_hours(24);
 /// Each pattern is tried on each loss.
 const MAX_PATTERNS: usize = 64;
 const MAX_PATTERN_BYTES: usize = 256;

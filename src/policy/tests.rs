@@ -1,4 +1,4 @@
-//! What the shared cases, which run through the real server in `tests/decisions.rs`, do not pin down.
+//! What the shared cases, which run through the real server in `tests/binary/decisions.rs`, do not pin down.
 
 use jiff::Timestamp;
 
@@ -46,7 +46,7 @@ fn message(old: &Document, new: &Document) -> String {
 fn a_denial_reads_as_written_here() {
     let (old, new) =
         (map(&(node("nodes") + &admin("ops"))), map(&(node("node") + &admin("ops") + &entry("ops", "a", "view"))));
-    let takeover = Some(Takeover { key: Key::Roles, from: vec!["Terraform".into()] });
+    let takeover = Some(&Takeover { key: Key::Roles, from: vec!["Terraform".into()] });
     let write = Write { field_manager: Some("HashiCorp"), takeover, ..Write::between(Some(&old), Some(&new), now()) };
     assert_eq!(
         Policy::default().judge(&write).denial.unwrap().message.replace(ROLE, "@"),

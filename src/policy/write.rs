@@ -12,7 +12,7 @@ pub struct Write<'a> {
     pub time: Timestamp,
     pub caller: &'a Caller,
     pub field_manager: Option<&'a str>,
-    pub takeover: Option<Takeover>,
+    pub takeover: Option<&'a Takeover>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -6,7 +6,7 @@ mod loader;
 mod node;
 mod scalar;
 
-pub use loader::{Unread, read_list};
+pub use loader::read_list;
 pub use node::{Node, Pair, Value};
 pub use scalar::Type;
 

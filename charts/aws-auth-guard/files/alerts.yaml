@@ -1,0 +1,179 @@
+# A plain Prometheus rules file. The chart wraps it in a PrometheusRule.
+#
+# increase() cannot see what a new pod counted before its first scrape, so each alert on a counter
+# also fires on a count above zero in a pod younger than the alert's window.
+groups:
+  - name: aws-auth-guard
+    rules:
+      - alert: AwsAuthGuardChangeBlocked
+        expr: |
+          sum by (cluster, reason) (
+            increase(aws_auth_guard_blocked_changes_total[15m]) > 0
+            or (aws_auth_guard_blocked_changes_total > 0 and ignoring (reason) time() - aws_auth_guard_start_time_seconds < 900)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: A write to aws-auth was refused ({{ $labels.reason }})
+          description: The map is unchanged. Run aws-auth-guard audit --since 1h to see who tried to remove what.
+          runbook_url: docs/runbook.md#a-change-was-blocked
+      - alert: AwsAuthGuardWouldHaveBlocked
+        expr: |
+          sum by (cluster) (
+            increase(aws_auth_guard_reviews_total{verdict="warned", dry_run="false"}[15m]) > 0
+            or (aws_auth_guard_reviews_total{verdict="warned", dry_run="false"} > 0 and ignoring (operation, verdict, dry_run) time() - aws_auth_guard_start_time_seconds < 900)
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: A harmful write to aws-auth was let through in warn mode
+          description: Nodes or admins may have lost access. Run aws-auth-guard restore --dry-run.
+          runbook_url: docs/runbook.md#a-change-would-have-been-blocked
+      # One denial leaves the window before `for` has passed. A tool that retries never does.
+      - alert: AwsAuthGuardDryRunsDenied
+        expr: |
+          sum by (cluster) (increase(aws_auth_guard_reviews_total{verdict="denied", dry_run="true"}[20m])) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Dry runs of aws-auth keep being denied
+          description: A GitOps tool is probably stuck on a change that would lose access. The guard's log names it.
+          runbook_url: docs/runbook.md#dry-runs-keep-being-denied
+      - alert: AwsAuthGuardOverrideUsed
+        expr: |
+          sum by (cluster) (
+            increase(aws_auth_guard_reviews_total{verdict="overridden", dry_run="false"}[15m]) > 0
+            or (aws_auth_guard_reviews_total{verdict="overridden", dry_run="false"} > 0 and ignoring (operation, verdict, dry_run) time() - aws_auth_guard_start_time_seconds < 900)
+          )
+          or
+          sum by (cluster) (
+            increase(aws_auth_guard_unreviewed_changes_total{verdict="overridden"}[15m]) > 0
+            or (aws_auth_guard_unreviewed_changes_total{verdict="overridden"} > 0 and ignoring (verdict) time() - aws_auth_guard_start_time_seconds < 900)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: An override or break-glass let aws-auth lose access
+          description: Run aws-auth-guard audit --verdict overridden to see who approved what.
+          runbook_url: docs/runbook.md#an-override-was-used
+      - alert: AwsAuthGuardNodeRoleRemovedByEKS
+        expr: |
+          sum by (cluster) (
+            increase(aws_auth_guard_reviews_total{verdict="excused", dry_run="false"}[15m]) > 0
+            or (aws_auth_guard_reviews_total{verdict="excused", dry_run="false"} > 0 and ignoring (operation, verdict, dry_run) time() - aws_auth_guard_start_time_seconds < 900)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: EKS removed a node role from aws-auth
+          description: Any other nodes that share the role lose access. Run aws-auth-guard audit --verdict excused.
+          runbook_url: docs/runbook.md#eks-removed-a-node-role
+      - alert: AwsAuthGuardUnguardedChange
+        expr: |
+          sum by (cluster) (
+            increase(aws_auth_guard_unreviewed_changes_total{verdict="unguarded"}[1h]) > 0
+            or (aws_auth_guard_unreviewed_changes_total{verdict="unguarded"} > 0 and ignoring (verdict) time() - aws_auth_guard_start_time_seconds < 3600)
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: aws-auth lost protected access without the guard letting it through
+          description: The guard was down, unregistered or bypassed. Run aws-auth-guard restore.
+          runbook_url: docs/runbook.md#a-loss-got-past-the-guard
+      - alert: AwsAuthGuardDown
+        expr: absent(aws_auth_guard_build_info)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of aws-auth-guard is up
+          description: Ordinary writes to aws-auth are refused until one is. Break-glass still works.
+          runbook_url: docs/runbook.md#guard-is-down
+      - alert: AwsAuthGuardNotRegistered
+        expr: max by (cluster) (aws_auth_guard_webhook_registered) == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: aws-auth-guard is not registered, so aws-auth is unprotected
+          description: The ValidatingWebhookConfiguration is gone. Upgrade the chart to put it back.
+          runbook_url: docs/runbook.md#the-guard-is-not-registered
+      - alert: AwsAuthGuardCABundleMismatch
+        expr: min by (cluster) (aws_auth_guard_ca_bundle_matches == 0 and aws_auth_guard_webhook_registered == 1)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The API server does not trust a replica of aws-auth-guard
+          description: The caBundle does not verify its certificate, so calls to it fail.
+          runbook_url: docs/runbook.md#the-cabundle-does-not-match
+      - alert: AwsAuthGuardCertificateExpiring
+        expr: min by (cluster) (aws_auth_guard_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The certificate of aws-auth-guard expires within 14 days
+          description: Once it does, ordinary writes to aws-auth are refused.
+          runbook_url: docs/runbook.md#the-certificate-is-near-expiry
+      - alert: AwsAuthGuardNoNodeRoles
+        expr: max by (cluster) (aws_auth_guard_node_roles) == 0 and max by (cluster) (max_over_time(aws_auth_guard_node_roles[1h])) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: aws-auth has lost its last node role
+          description: Unless the nodes have access entries, they are about to leave the cluster.
+          runbook_url: docs/runbook.md#the-last-node-role-or-admin-is-gone
+      - alert: AwsAuthGuardNoAdmins
+        expr: max by (cluster) (aws_auth_guard_admins) == 0 and max by (cluster) (max_over_time(aws_auth_guard_admins[1h])) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: aws-auth has lost its last admin
+          description: Only the cluster's creator and access entries still grant admin access.
+          runbook_url: docs/runbook.md#the-last-node-role-or-admin-is-gone
+      - alert: AwsAuthGuardMapHasDefects
+        expr: max by (cluster) (aws_auth_guard_defects) > 0
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: The live aws-auth has defects
+          description: Some of its text is ignored or grants nothing. Run aws-auth-guard show.
+          runbook_url: docs/runbook.md#the-live-map-has-defects
+      - alert: AwsAuthGuardOverrideLeftArmed
+        expr: max by (cluster) (aws_auth_guard_override_armed) == 1
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: An override has been armed on aws-auth for two hours
+          description: The principals that it names are unprotected. Run aws-auth-guard allow --clear.
+          runbook_url: docs/runbook.md#an-override-is-left-armed
+      - alert: AwsAuthGuardAuditDropped
+        expr: |
+          sum by (cluster, kind) (
+            increase(aws_auth_guard_audit_dropped_total[15m]) > 0
+            or (aws_auth_guard_audit_dropped_total > 0 and ignoring (kind) time() - aws_auth_guard_start_time_seconds < 900)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: aws-auth-guard could not store an audit {{ $labels.kind }}
+          description: Verdicts are not affected. The guard's log says why.
+          runbook_url: docs/runbook.md#the-audit-dropped-something
+      - alert: AwsAuthGuardRequestsRefused
+        expr: |
+          sum by (cluster, cause) (
+            increase(aws_auth_guard_refused_requests_total{cause=~"internal|busy|too_large"}[15m]) > 0
+            or (aws_auth_guard_refused_requests_total{cause=~"internal|busy|too_large"} > 0 and ignoring (cause) time() - aws_auth_guard_start_time_seconds < 900)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: aws-auth-guard could not judge a write ({{ $labels.cause }})
+          description: The guard's log names the limit or the failure.
+          runbook_url: docs/runbook.md#a-request-got-no-verdict

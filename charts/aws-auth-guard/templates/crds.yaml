@@ -1,0 +1,82 @@
+{{- /*
+Templated, since helm upgrade ignores a crds/ folder, and kept on uninstall, since deleting a CRD
+deletes the audit. Unknown fields are preserved, so that a newer guard loses nothing to an older CRD.
+*/ -}}
+{{- define "aws-auth-guard.crd" -}}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: {{ lower . }}s.aws-auth-guard.io
+  labels:
+    app.kubernetes.io/name: aws-auth-guard
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+spec:
+  group: aws-auth-guard.io
+  scope: Namespaced
+  names:
+    kind: {{ . }}
+    plural: {{ lower . }}s
+    singular: {{ lower . }}
+    categories: [aws-auth-guard]
+{{- end }}
+{{- if .Values.crds.install }}
+{{ include "aws-auth-guard.crd" "AwsAuthRecord" }}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Verdict, type: string, jsonPath: .spec.verdict}
+        - {name: User, type: string, jsonPath: .spec.user}
+        - {name: Manager, type: string, jsonPath: .spec.fieldManager}
+        - {name: Affects, type: string, jsonPath: .spec.summary}
+        - {name: Count, type: integer, jsonPath: .spec.count}
+        - {name: Last seen, type: date, jsonPath: .spec.lastSeen}
+        - {name: IAM ARN, type: string, jsonPath: .spec.iamArn, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: A write to kube-system/aws-auth that was denied, overridden, excused, warned or unguarded.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              x-kubernetes-map-type: atomic
+              required: [format, verdict, firstSeen, lastSeen, count]
+              properties:
+                format: {type: integer}
+                verdict: {type: string}
+                firstSeen: {type: string, format: date-time}
+                lastSeen: {type: string, format: date-time}
+                count: {type: integer}
+---
+{{ include "aws-auth-guard.crd" "AwsAuthVersion" }}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Outcome, type: string, jsonPath: .spec.outcome}
+        - {name: Manager, type: string, jsonPath: .spec.fieldManager}
+        - {name: Deleted, type: boolean, jsonPath: .spec.deleted}
+        - {name: Changed, type: date, jsonPath: .spec.changedAt}
+      schema:
+        openAPIV3Schema:
+          description: One stored state of kube-system/aws-auth.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              x-kubernetes-map-type: atomic
+              required: [format, number, changedAt, outcome]
+              properties:
+                format: {type: integer}
+                number: {type: integer}
+                changedAt: {type: string, format: date-time}
+                outcome: {type: string}
+{{- end }}

@@ -1,0 +1,73 @@
+{{- /* No rule lets the guard write a ConfigMap or create a webhook configuration. */ -}}
+{{- $selfManaged := eq .Values.tls.source "self-managed" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: aws-auth-guard
+  labels:
+    {{- include "aws-auth-guard.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [aws-auth-guard]
+    verbs: [list, watch{{ if $selfManaged }}, patch{{ end }}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
+rules:
+  - apiGroups: [aws-auth-guard.io]
+    resources: [awsauthrecords, awsauthversions]
+    verbs: [get, list, create, update, delete]
+  {{- if $selfManaged }}
+  # With a name, create admits only a server-side apply of that one Secret.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [aws-auth-guard-ca]
+    verbs: [list, watch, create, patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: aws-auth-guard-observer
+  namespace: kube-system
+  labels:
+    {{- include "aws-auth-guard.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [aws-auth]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, update]
+{{- range list (list "ClusterRole" "aws-auth-guard" "") (list "Role" "aws-auth-guard" .Release.Namespace) (list "Role" "aws-auth-guard-observer" "kube-system") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ first . }}Binding
+metadata:
+  name: {{ index . 1 }}
+  {{- with last . }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "aws-auth-guard.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ first . }}
+  name: {{ index . 1 }}
+subjects:
+  - kind: ServiceAccount
+    name: aws-auth-guard
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}

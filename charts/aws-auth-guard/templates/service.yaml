@@ -1,0 +1,14 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
+spec:
+  selector:
+    {{- include "aws-auth-guard.selector" . | nindent 4 }}
+  ports:
+    - name: webhook
+      port: {{ .Values.service.port }}
+      targetPort: webhook
+    - name: metrics
+      port: {{ .Values.service.metricsPort }}
+      targetPort: metrics

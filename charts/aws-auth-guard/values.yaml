@@ -1,0 +1,78 @@
+# Every value is described in docs/values.md.
+image:
+  repository: aws-auth-guard
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+mode: enforce
+failOpen: false
+
+rules:
+  adminGroups: []
+  protect: []
+  creatorArns: []
+  nodeManagers:
+    - eks:node-manager
+    - eks:fargate-manager
+
+tls:
+  source: self-managed
+  caLifetime: 365d
+  secretName: ""
+  caBundle: ""
+  issuerRef: {}
+
+audit:
+  keepRecords: 500
+  keepRecordsFor: 90d
+  keepVersions: 100
+crds:
+  install: true
+
+replicaCount: 2
+drainDelaySeconds: 10
+priorityClassName: system-cluster-critical
+podDisruptionBudget:
+  enabled: true
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+podAnnotations: {}
+podLabels: {}
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+tolerations:
+  - key: CriticalAddonsOnly
+    operator: Exists
+topologySpreadConstraints: []
+
+hostNetwork: false
+ports:
+  webhook: 9443
+  metrics: 8080
+service:
+  port: 9443
+  metricsPort: 8080
+networkPolicy:
+  enabled: false
+  webhookFrom: []
+  metricsFrom: []
+
+serviceMonitor:
+  enabled: auto
+  labels: {}
+  interval: 30s
+prometheusRule:
+  enabled: auto
+  labels: {}
+  runbookUrl: docs/runbook.md
+grafanaDashboard:
+  enabled: true
+  labels:
+    grafana_dashboard: "1"

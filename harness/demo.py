@@ -1,0 +1,94 @@
+"""A refusal, an override, the metric, the audit and a recovery, on a throw-away control plane."""
+
+import argparse
+import contextlib
+import json
+import os
+import shlex
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import maps
+from harness.control_plane import ControlPlane
+from harness.paths import CONDA, DEBUG_BINARY
+from harness.processes import wait_for
+from harness.release import Release
+
+
+def heading(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def show(cluster: ControlPlane, command: str, expected_status: int = 0) -> str:
+    result = cluster.shell(command, check=False)
+    output = (result.stdout + result.stderr).rstrip()
+    print(f"$ {command}\n{output}", flush=True)
+    if result.returncode != expected_status:
+        sys.exit(f"The demo expected exit status {expected_status}, not {result.returncode}.")
+    return output
+
+
+def tour(cluster: ControlPlane, release: Release) -> None:
+    for name, roles in {"aws-auth": maps.GOOD + maps.node("spot"), "without-spot": maps.GOOD}.items():
+        (cluster.folder / f"{name}.json").write_text(json.dumps(maps.config_map(roles)))
+    apply = "kubectl apply --server-side -f "
+    cluster.shell(apply + "aws-auth.json")
+    release.install().wait_for_status(None)
+    show(cluster, "aws-auth-guard status")
+    show(cluster, "aws-auth-guard show")
+
+    heading("A write that drops a node role is refused")
+    denial = show(cluster, apply + "without-spot.json", expected_status=1)
+
+    heading("The metric that Prometheus alerts on, over both replicas")
+    blocked = release.metric("blocked_changes_total", reason="node_access_lost")
+    print(f'aws_auth_guard_blocked_changes_total{{reason="node_access_lost"}} {blocked:.0f}')
+
+    heading("The printed command approves exactly that loss")
+    show(cluster, denial.splitlines()[-1])
+    show(cluster, apply + "without-spot.json")
+    show(cluster, "aws-auth-guard allow --clear")
+
+    heading("Someone removes the webhook and deletes the map. The history notices")
+    show(cluster, "kubectl delete validatingwebhookconfiguration aws-auth-guard")
+    release.wait_for_status("not_registered")
+    show(cluster, "kubectl delete configmap aws-auth -n kube-system")
+    wait_for("the wipe to be recorded", lambda: release.report("audit", "--verdict", "unguarded"))
+    show(cluster, "aws-auth-guard audit")
+    show(cluster, "aws-auth-guard history")
+
+    heading("One command puts it back, and a Helm upgrade registers the guard again")
+    show(cluster, "aws-auth-guard restore --yes")
+    release.apply_chart()
+    release.wait_for_status(None)
+    show(cluster, "aws-auth-guard status")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
+    parser.add_argument("--keep", action="store_true", help="stay up for your own kubectl until Ctrl-C")
+    keep = parser.parse_args().keep
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    os.environ["PATH"] = f"{DEBUG_BINARY.parent}:{os.environ['PATH']}"
+    heading("Starting etcd and kube-apiserver, and installing the chart with Helm")
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        tempfile.TemporaryDirectory(prefix="aws-auth-guard-") as folder,
+        ControlPlane(Path(folder)) as cluster,
+        Release(cluster) as release,
+    ):
+        tour(cluster, release)
+        if keep:
+            heading("Still up. In another terminal (Ctrl-C here ends it all):")
+            tools = shlex.quote(f"{DEBUG_BINARY.parent}:{CONDA / 'bin'}")
+            print(f'export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))} PATH={tools}:"$PATH"')
+            print("kubectl edit configmap aws-auth -n kube-system", flush=True)
+            while True:
+                signal.pause()
+
+
+if __name__ == "__main__":
+    main()

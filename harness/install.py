@@ -1,0 +1,60 @@
+"""Installs the pinned tools into .tools/, without root."""
+
+import asyncio
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from harness.paths import CONDA, TOOLS
+
+PINNED = [
+    "etcd==3.4.16",
+    "kubernetes-client==1.34.3",
+    "kubernetes-helm==4.2.0",
+    "kubernetes-server==1.34.3",
+    "opa==1.17.0",
+    "openssl=3",
+    "opentofu==1.11.5",
+    "prometheus==2.34.0",
+    "shellcheck==0.11.0",
+    "terraform==1.15.5",
+    "terraform-provider-kubernetes==3.1.0",
+]
+
+
+async def from_conda_forge(specs: list[str], prefix: Path) -> None:
+    stamp = prefix / "pinned.txt"
+    if stamp.exists() and stamp.read_text().split() == specs:
+        return
+    import rattler
+
+    print(f"Installing {len(specs)} packages from conda-forge into {prefix.name}/", file=sys.stderr)
+    gateway = rattler.Gateway(cache_dir=TOOLS / "cache")
+    records = await rattler.solve(["conda-forge"], specs, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, cache_dir=TOOLS / "cache", show_progress=False)
+    stamp.write_text("\n".join(specs))
+
+
+def promtool_from_debian() -> None:
+    """conda-forge's Prometheus comes without it."""
+    if shutil.which("promtool"):
+        return
+    if not shutil.which("apt-get"):
+        sys.exit("promtool is not on PATH; it comes with Prometheus")
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "partial").mkdir()
+        apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={folder}", "-o", f"Dir::Cache={folder}"]
+        subprocess.run([*apt, "update"], check=True)
+        # Later Debian releases ship it as a package of its own.
+        if subprocess.run([*apt, "download", "promtool"], cwd=folder, capture_output=True).returncode != 0:
+            subprocess.run([*apt, "download", "prometheus"], cwd=folder, check=True)
+        subprocess.run(["dpkg-deb", "--extract", next(Path(folder).glob("*.deb")), folder + "/package"], check=True)
+        shutil.copy(Path(folder) / "package/usr/bin/promtool", CONDA / "bin")
+
+
+if __name__ == "__main__":
+    asyncio.run(from_conda_forge(PINNED, CONDA))
+    if "promtool" in sys.argv:
+        promtool_from_debian()

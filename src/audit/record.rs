@@ -1,0 +1,199 @@
+//! The `AwsAuthRecord` format, and how a decision becomes one.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{FORMAT, digest};
+use crate::aws_auth::{Annotations, Document};
+use crate::cluster::live::revision;
+use crate::policy::{Change, Decision, Finding, Reason, Verdict, Write, changes};
+use crate::text::{clipped, listed};
+
+/// For the findings, and again for the changes.
+const MAX_LIST_BYTES: usize = 64 << 10;
+const MAX_FIELD_BYTES: usize = 4096;
+const REMEMBERED_BATCHES: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum RecordVerdict {
+    Denied,
+    Overridden,
+    Excused,
+    Warned,
+    /// Stored without the guard having let it through.
+    Unguarded,
+}
+
+impl RecordVerdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Denied => "denied",
+            Self::Overridden => "overridden",
+            Self::Excused => "excused",
+            Self::Warned => "warned",
+            Self::Unguarded => "unguarded",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub format: u32,
+    pub verdict: RecordVerdict,
+    pub operation: String,
+    pub first_seen: Timestamp,
+    pub last_seen: Timestamp,
+    pub count: u64,
+    /// Absent for a change that only the history saw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub iam_arn: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field_manager: Option<String>,
+    pub reasons: BTreeSet<Reason>,
+    /// One line, for `kubectl get`.
+    pub summary: String,
+    pub findings: Vec<Finding>,
+    pub omitted_findings: usize,
+    pub changes: Vec<Change>,
+    pub omitted_changes: usize,
+    pub overrides: Annotations,
+    /// The first and last resourceVersion of aws-auth that this write was judged against.
+    pub first_revision: u64,
+    pub last_revision: u64,
+    /// The batches already counted, so that a retry after a lost reply counts once.
+    pub batches: Vec<String>,
+}
+
+/// A record on its way to the cluster.
+pub struct Occurrence {
+    /// The same on every replica for each retry of one write.
+    pub name: String,
+    pub record: Record,
+    /// Of aws-auth: `kubectl describe` shows only Events that carry it.
+    pub object_uid: Option<String>,
+    pub bytes: usize,
+}
+
+impl Occurrence {
+    pub fn reviewed(write: &Write, decision: &Decision, object_uid: Option<String>) -> Self {
+        let verdict = match decision.verdict {
+            Verdict::Denied => RecordVerdict::Denied,
+            Verdict::Warned => RecordVerdict::Warned,
+            Verdict::Excused => RecordVerdict::Excused,
+            Verdict::Overridden | Verdict::Allowed => RecordVerdict::Overridden,
+        };
+        Self::new(verdict, write, decision, object_uid, "")
+    }
+
+    /// `distinction` keeps apart two occurrences that would otherwise fold.
+    pub fn new(
+        verdict: RecordVerdict,
+        write: &Write,
+        decision: &Decision,
+        object_uid: Option<String>,
+        distinction: &str,
+    ) -> Self {
+        let short = |text: &str| clipped(text, MAX_FIELD_BYTES);
+        let (findings, omitted_findings, finding_bytes) = within_budget(decision.findings.iter().cloned());
+        let (changes, omitted_changes, change_bytes) = within_budget(changes(&decision.before, &decision.after));
+        let judged_against = revision(write.old.and_then(|old| old.resource_version.as_deref()));
+        let record = Record {
+            format: FORMAT,
+            verdict,
+            operation: write.operation().to_owned(),
+            first_seen: write.time,
+            last_seen: write.time,
+            count: 1,
+            user: Some(short(&write.caller.username)).filter(|user| !user.is_empty()),
+            iam_arn: write.caller.arn.as_deref().map(short),
+            field_manager: write.field_manager.map(short),
+            reasons: decision.reasons(),
+            summary: summary(decision),
+            findings,
+            omitted_findings,
+            changes,
+            omitted_changes,
+            overrides: overrides(write, decision),
+            first_revision: judged_against,
+            last_revision: judged_against,
+            batches: Vec::new(),
+        };
+        let bytes = finding_bytes + change_bytes + MAX_FIELD_BYTES;
+        Self { name: name(&record, write, distinction), record, object_uid, bytes }
+    }
+}
+
+fn name(record: &Record, write: &Write, distinction: &str) -> String {
+    let Record { user, iam_arn, field_manager, overrides, .. } = record;
+    let optional = [user, iam_arn, field_manager, &overrides.allow_removal, &overrides.break_glass];
+    let who =
+        optional.into_iter().map(|text| text.as_deref().unwrap_or_default()).chain([&record.operation, distinction]);
+    let content = [write.old, write.new].into_iter().flatten().flat_map(|document: &Document| {
+        let pairs = document.data.iter().flat_map(|(key, text)| [key.as_str(), text]);
+        pairs.chain([if document.immutable { "immutable" } else { "mutable" }])
+    });
+    format!("{}-{}", record.verdict.name(), digest(who.chain(content).map(str::as_bytes)))
+}
+
+fn summary(decision: &Decision) -> String {
+    let decisive = decision.findings.iter().filter(|finding| finding.stands() || decision.denial.is_none());
+    let mut subjects: Vec<&str> = decisive
+        .map(|finding| {
+            finding.arn.as_deref().map_or(finding.loss.as_str(), |arn| arn.splitn(6, ':').last().unwrap_or(arn))
+        })
+        .collect();
+    subjects.dedup();
+    listed(subjects, 3)
+}
+
+/// The annotations on either object, the new one's first.
+fn overrides(write: &Write, decision: &Decision) -> Annotations {
+    let sides = [write.new, write.old].into_iter().flatten().map(|document| &document.annotations);
+    let mut sides: Vec<&Annotations> = sides.filter(|side| side.allow_removal.is_some()).collect();
+    sides.dedup_by_key(|side| (&side.allow_removal, &side.allow_until));
+    let joined = |field: fn(&Annotations) -> Option<&str>| {
+        let values: Vec<&str> = sides.iter().filter_map(|side| field(side)).collect();
+        (!values.is_empty()).then(|| clipped(&values.join(" "), MAX_FIELD_BYTES))
+    };
+    Annotations {
+        allow_removal: joined(|side| side.allow_removal.as_deref()),
+        allow_until: joined(|side| side.allow_until.as_deref()),
+        break_glass: decision.break_glass.as_deref().map(|reason| clipped(reason, MAX_FIELD_BYTES)),
+    }
+}
+
+/// The leading items that fit, how many did not, and the bytes taken.
+fn within_budget<T: Serialize>(mut items: impl Iterator<Item = T>) -> (Vec<T>, usize, usize) {
+    let (mut kept, mut used) = (Vec::new(), 0);
+    while let Some(item) = items.next() {
+        let bytes = serde_json::to_vec(&item).map_or(MAX_LIST_BYTES, |json| json.len());
+        if used + bytes > MAX_LIST_BYTES {
+            return (kept, items.count() + 1, used);
+        }
+        used += bytes;
+        kept.push(item);
+    }
+    (kept, 0, used)
+}
+
+impl Record {
+    /// Counts more attempts at the same write.
+    pub fn absorb(&mut self, other: &Self) {
+        if other.batches.iter().any(|batch| self.batches.contains(batch)) {
+            return;
+        }
+        self.count = self.count.saturating_add(other.count);
+        self.first_seen = self.first_seen.min(other.first_seen);
+        self.last_seen = self.last_seen.max(other.last_seen);
+        self.first_revision = self.first_revision.min(other.first_revision);
+        self.last_revision = self.last_revision.max(other.last_revision);
+        self.batches.extend(other.batches.iter().cloned());
+        self.batches.drain(..self.batches.len().saturating_sub(REMEMBERED_BATCHES));
+    }
+}

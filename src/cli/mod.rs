@@ -1,0 +1,95 @@
+//! The command line: one file a command.
+
+mod allow;
+mod audit;
+mod check;
+mod cluster_flags;
+mod history;
+mod input;
+mod output;
+mod plan;
+mod restore;
+mod rule_flags;
+mod serve;
+mod show;
+mod status;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Refuses writes to kube-system/aws-auth that would drop nodes or lock out admins.
+#[derive(Parser)]
+#[command(
+    version,
+    args_override_self = true,
+    after_help = "Exit status: 0 passes, 1 blocked or unhealthy, 2 could not run."
+)]
+enum Command {
+    /// Run the webhook
+    Serve(serve::Serve),
+    /// Judge a change between two manifests, or from the live map to one
+    Check(check::Check),
+    /// Show who can get in, what is protected and what is wrong
+    Show(show::Show),
+    /// Judge the output of `terraform show -json`
+    Plan(plan::Plan),
+    /// Say whether this cluster is protected right now
+    Status(status::Status),
+    /// Approve a loss of access for a while, or withdraw the approval
+    Allow(allow::Allow),
+    /// List the writes that were denied, overridden, excused, warned or unguarded
+    Audit(audit::Audit),
+    /// List the saved versions of aws-auth, with who gained and lost what
+    History(history::History),
+    /// Put a saved version of aws-auth back
+    Restore(restore::Restore),
+}
+
+/// How a command that could run ended.
+#[derive(Clone, Copy)]
+enum Exit {
+    Passed,
+    Blocked,
+}
+
+impl Exit {
+    fn passed_if(condition: bool) -> Self {
+        if condition { Self::Passed } else { Self::Blocked }
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    let command = Command::parse();
+    // One thread serves every connection. Judging has threads of its own.
+    let result =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+            let result = runtime.block_on(dispatch(command));
+            runtime.shutdown_background();
+            result
+        });
+    match result {
+        Ok(Exit::Passed) => ExitCode::SUCCESS,
+        Ok(Exit::Blocked) => ExitCode::from(1),
+        Err(error) => {
+            output::remark(&format!("aws-auth-guard: {}", output::causes(&error)));
+            ExitCode::from(2)
+        }
+    }
+}
+
+async fn dispatch(command: Command) -> Result<Exit> {
+    match command {
+        Command::Serve(command) => command.run().await,
+        Command::Check(command) => command.run().await,
+        Command::Show(command) => command.run().await,
+        Command::Plan(command) => command.run(),
+        Command::Status(command) => command.run().await,
+        Command::Allow(command) => command.run().await,
+        Command::Audit(command) => command.run().await,
+        Command::History(command) => command.run().await,
+        Command::Restore(command) => command.run().await,
+    }
+}

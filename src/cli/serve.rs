@@ -1,0 +1,201 @@
+//! Starts the webhook's parts, and stops them in an order that fails no request.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::SignedDuration;
+use kube::Api;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::cluster_flags::ClusterFlags;
+use super::output::remark;
+use super::rule_flags::RuleFlags;
+use super::{Exit, input};
+use crate::audit::history::History;
+use crate::audit::retention::Retention;
+use crate::audit::{Recorder, Store, live_gauges};
+use crate::cluster::watch::{Latest, READ_TIMEOUT};
+use crate::cluster::{self, CurrentPolicy, GUARD_NAME};
+use crate::log;
+use crate::metrics::Metrics;
+use crate::tls::files::Files;
+use crate::tls::{Served, registration, self_managed};
+use crate::webhook::{self, Health, Reviewer, Server};
+
+const MAX_TIME_FOR_LAST_REQUESTS: Duration = Duration::from_secs(8);
+const MAX_FLUSH_TIME: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Never contact a cluster: no audit, no history and no admins from RBAC
+    #[arg(long)]
+    standalone: bool,
+    /// The TLS port, for POST /validate; with no host, every address
+    #[arg(long, value_name = "ADDR", default_value = ":9443")]
+    listen: String,
+    /// The plain port, for /metrics, /healthz and /readyz
+    #[arg(long, value_name = "ADDR", default_value = ":8080")]
+    metrics_listen: String,
+    /// A PEM certificate chain, reloaded on change [default: the guard makes its own]
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key for --tls-cert
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The life of the guard's own CA, which is renewed after two thirds of it
+    #[arg(long, value_name = "TIME", default_value = "365d", value_parser = ca_lifetime)]
+    ca_lifetime: SignedDuration,
+    /// How long to keep serving after a signal, while callers move to another replica
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = input::duration)]
+    drain_delay: SignedDuration,
+    /// How many audit records to keep
+    #[arg(long, value_name = "N", default_value_t = 500, value_parser = clap::value_parser!(u16).range(1..))]
+    keep_records: u16,
+    /// How long to keep an audit record after it was last seen
+    #[arg(long, value_name = "TIME", default_value = "90d", value_parser = input::duration)]
+    keep_records_for: SignedDuration,
+    /// How many versions of aws-auth to keep
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u16).range(2..))]
+    keep_versions: u16,
+    #[command(flatten)]
+    rules: RuleFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+fn ca_lifetime(text: &str) -> Result<SignedDuration, String> {
+    let lifetime = input::duration(text)?;
+    (lifetime.as_secs() >= 20)
+        .then_some(lifetime)
+        .ok_or_else(|| "a renewal needs a lifetime of at least 20s".to_owned())
+}
+
+impl Serve {
+    pub async fn run(self) -> Result<Exit> {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let metrics = Metrics::new()?;
+        let certificate = Served::new(metrics.certificate_expiry.clone());
+        if let Some((chain, key)) = self.tls_cert.clone().zip(self.tls_key.clone()) {
+            tokio::spawn(Files::load(chain, key, certificate.clone())?.keep_current());
+        } else if self.standalone {
+            certificate.make_throwaway()?;
+        }
+        let (webhook_port, plain_port) =
+            (bind("--listen", &self.listen).await?, bind("--metrics-listen", &self.metrics_listen).await?);
+        let (policy, recorder) = if self.standalone {
+            (CurrentPolicy::fixed(self.rules.clone().into_policy()), None)
+        } else {
+            self.join_cluster(&metrics, &certificate).await.map(|(policy, recorder)| (policy, Some(recorder)))?
+        };
+        let (address, metrics_address) = (webhook_port.local_addr()?, plain_port.local_addr()?);
+        log::info(
+            "listening",
+            json!({"version": env!("CARGO_PKG_VERSION"), "webhook": address, "metrics": metrics_address}),
+        );
+        if self.standalone && self.tls_cert.is_none() {
+            let host = if address.ip().is_unspecified() {
+                format!("localhost:{}", address.port())
+            } else {
+                address.to_string()
+            };
+            remark(&format!(
+                "Serving with a throw-away certificate. To send an AdmissionReview:\n\
+                 curl --insecure -H 'Content-Type: application/json' --data-binary @review.json 'https://{host}/validate'"
+            ));
+        }
+
+        let (draining, closing, tasks) = (CancellationToken::new(), CancellationToken::new(), TaskTracker::new());
+        let health = Health {
+            metrics: metrics.clone(),
+            policy: policy.clone(),
+            certificate: certificate.clone(),
+            draining: draining.clone(),
+        };
+        let router = webhook::router(Reviewer { metrics, recorder: recorder.clone() }, policy, tasks.clone());
+        let tls = Some(certificate.acceptor()?);
+        tokio::spawn(
+            Server { router, tls, draining: draining.clone(), closing: closing.clone(), tasks: tasks.clone() }
+                .run(webhook_port),
+        );
+        // The plain port answers until the process ends.
+        tokio::spawn(Server { router: health.router(), ..Server::default() }.run(plain_port));
+
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        log::info("shutting down", json!({}));
+        draining.cancel();
+        sleep(self.drain_delay.unsigned_abs()).await;
+        closing.cancel();
+        tasks.close();
+        let _ = timeout(MAX_TIME_FOR_LAST_REQUESTS, tasks.wait()).await;
+        if let Some(recorder) = recorder {
+            recorder.flush(MAX_FLUSH_TIME).await;
+        }
+        Ok(Exit::Passed)
+    }
+
+    async fn join_cluster(&self, metrics: &Metrics, certificate: &Served) -> Result<(CurrentPolicy, Recorder)> {
+        let ClusterFlags { kubeconfig, context, namespace } = &self.cluster;
+        let client = cluster::connect(kubeconfig.as_deref(), context.as_deref(), READ_TIMEOUT).await;
+        let client = client.context("cannot reach a cluster (--standalone needs none)")?;
+        let namespace = namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
+        let metrics = metrics.for_cluster()?;
+        let policy = CurrentPolicy::watch(client.clone(), self.rules.clone().into_policy());
+
+        let configuration = Latest::watch(Api::all(client.clone()), GUARD_NAME);
+        tokio::spawn(registration::report(configuration.clone(), certificate.clone(), metrics.clone()));
+        if self.tls_cert.is_none() {
+            tokio::spawn(self_managed::run(
+                client.clone(),
+                namespace.clone(),
+                self.ca_lifetime,
+                configuration,
+                certificate.clone(),
+            ));
+        }
+
+        let (store, stored) = (Store::new(&client, Some(&namespace)), Arc::new(Notify::new()));
+        let retention = Retention {
+            records: self.keep_records.into(),
+            record_age: self.keep_records_for,
+            versions: self.keep_versions.into(),
+        };
+        tokio::spawn(retention.run(store.clone(), Arc::clone(&stored)));
+        let (live, live_changes) = watch::channel(None);
+        tokio::spawn(live_gauges::run(live_changes, policy.clone(), metrics.clone()));
+        tokio::spawn(
+            History {
+                store: store.clone(),
+                policy: policy.clone(),
+                metrics: metrics.clone(),
+                stored: Arc::clone(&stored),
+                live,
+            }
+            .run(),
+        );
+        Ok((policy, Recorder::start(store, metrics, stored)))
+    }
+}
+
+/// `:PORT` takes IPv6 and IPv4 together where the kernel has IPv6, since EKS clusters come in both.
+async fn bind(flag: &str, address: &str) -> Result<TcpListener> {
+    let listen = async {
+        let candidates: Vec<SocketAddr> = match address.strip_prefix(':').map(str::parse::<u16>) {
+            Some(Ok(port)) => vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()],
+            _ => address.to_socket_addrs()?.collect(),
+        };
+        TcpListener::bind(candidates.as_slice()).await
+    };
+    listen.await.with_context(|| format!("cannot listen on {flag} {address}"))
+}

@@ -1,0 +1,39 @@
+//! Finds the installed guard, for commands that need its namespace or its settings.
+
+use anyhow::{Context, Result, bail};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::{Api, Client, ResourceExt};
+
+use super::GUARD_NAME;
+use crate::text::listed;
+
+pub struct Installation {
+    pub namespace: String,
+    pub arguments: Vec<String>,
+}
+
+/// By its Deployment, which outlives a deleted webhook configuration.
+pub async fn find(client: &Client, namespace: Option<&str>) -> Result<Option<Installation>> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", "Deployment"));
+    let api: Api<DynamicObject> = match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
+    };
+    let named = ListParams::default().fields(&format!("metadata.name={GUARD_NAME}"));
+    let found =
+        api.list(&named).await.context("cannot look for the guard's Deployment (--namespace narrows the search)")?;
+    match found.items.as_slice() {
+        [] => Ok(None),
+        [deployment] => {
+            let arguments = deployment.data.pointer("/spec/template/spec/containers/0/args").cloned();
+            let arguments: Vec<String> = arguments.and_then(|all| serde_json::from_value(all).ok()).unwrap_or_default();
+            // The kubelet passes $$ as $.
+            let arguments = arguments.iter().map(|argument| argument.replace("$$", "$")).collect();
+            Ok(Some(Installation { namespace: deployment.namespace().unwrap_or_default(), arguments }))
+        }
+        several => bail!(
+            "there is a guard in each of {}; pass --namespace",
+            listed(several.iter().filter_map(ResourceExt::namespace), 5)
+        ),
+    }
+}

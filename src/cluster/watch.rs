@@ -1,0 +1,97 @@
+//! Watches that outlast an outage: they resume, and list again when their version has expired.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt, future};
+use kube::runtime::watcher::{Config, Event, watcher};
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+
+use crate::log::Failures;
+
+const WATCH_SECONDS: u32 = 60;
+/// Longer than a quiet watch lasts.
+pub const READ_TIMEOUT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
+pub trait Watchable: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static {}
+impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static> Watchable for K {}
+
+pub fn events<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = Event<K>> + Send {
+    let mut failures = Failures::default();
+    let message = format!("cannot watch {}", K::plural(&()));
+    watcher(api, config.timeout(WATCH_SECONDS).page_size(100)).filter_map(move |event| {
+        // `Init` opens each attempt to list, so it is no sign of recovery.
+        if !matches!(event, Ok(Event::Init)) {
+            failures.note(&message, &event);
+        }
+        async {
+            if event.is_err() {
+                tokio::time::sleep(RETRY_INTERVAL).await;
+            }
+            event.ok()
+        }
+    })
+}
+
+pub enum Seen<K> {
+    Present(K),
+    Deleted(K),
+    /// Missing from a fresh list.
+    Absent,
+}
+
+/// The field selector lets RBAC confine the watch to this one name.
+pub fn one<K: Watchable>(api: Api<K>, name: &str) -> impl Stream<Item = Seen<K>> + Send + use<K> {
+    let mut was_listed = false;
+    events(api, Config::default().fields(&format!("metadata.name={name}"))).filter_map(move |event| {
+        future::ready(match event {
+            Event::Init => {
+                was_listed = false;
+                None
+            }
+            Event::InitApply(object) | Event::Apply(object) => {
+                was_listed = true;
+                Some(Seen::Present(object))
+            }
+            Event::InitDone => (!was_listed).then_some(Seen::Absent),
+            Event::Delete(object) => Some(Seen::Deleted(object)),
+        })
+    })
+}
+
+/// The last known state of one object.
+#[derive(Clone)]
+pub struct Latest<K>(watch::Receiver<Option<Option<K>>>);
+
+impl<K: Watchable> Latest<K> {
+    pub fn watch(api: Api<K>, name: &str) -> Self {
+        let (sender, receiver) = watch::channel(None);
+        tokio::spawn(one(api, name).for_each(move |seen| {
+            sender.send_replace(Some(if let Seen::Present(object) = seen { Some(object) } else { None }));
+            future::ready(())
+        }));
+        Self(receiver)
+    }
+
+    /// Waits for the first list. `None` means that the object does not exist.
+    pub async fn get(&mut self) -> Option<K> {
+        first_value(&mut self.0).await
+    }
+
+    pub async fn changed(&mut self) {
+        if self.0.changed().await.is_err() {
+            future::pending::<()>().await;
+        }
+    }
+}
+
+pub async fn first_value<T: Clone>(receiver: &mut watch::Receiver<Option<T>>) -> T {
+    let value = receiver.wait_for(Option::is_some).await.ok().and_then(|value| value.clone());
+    match value {
+        Some(value) => value,
+        None => future::pending().await,
+    }
+}

@@ -1,0 +1,104 @@
+//! Finds aws-auth in a manifest: YAML or JSON, alone, in a List or among other documents.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
+use serde_yaml::Value;
+
+use crate::aws_auth::{Annotations, Document, NAME, NAMESPACE};
+use crate::text::shown;
+
+pub const MAX_BYTES: u64 = 32 << 20;
+
+pub fn read(text: &str) -> Result<Document> {
+    let mut namesakes = namesakes(text)?;
+    let elsewhere = namesakes.first().and_then(namespace).map(shown);
+    // A manifest may leave its namespace to `kubectl -n` or Kustomize.
+    namesakes.retain(|object| namespace(object).is_none_or(|namespace| namespace == NAMESPACE));
+    match (namesakes.as_slice(), elsewhere) {
+        ([object], _) => document(object),
+        ([], Some(namespace)) => {
+            bail!("its {NAME} ConfigMap is in namespace {namespace}, and only the one in {NAMESPACE} counts")
+        }
+        ([], None) => bail!(
+            "it holds no ConfigMap named {NAME}; get one with: kubectl get configmap {NAME} -n {NAMESPACE} -o yaml"
+        ),
+        (several, _) => bail!("it holds {} {NAME} ConfigMaps; keep one", several.len()),
+    }
+}
+
+/// Every ConfigMap named aws-auth, in any namespace.
+pub fn namesakes(text: &str) -> Result<Vec<Value>> {
+    let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
+    let documents = match json {
+        Ok(documents) => documents,
+        Err(_) => serde_yaml::Deserializer::from_str(text)
+            .map(|document| {
+                let mut value = Value::deserialize(document)?;
+                value.apply_merge().map(|()| value)
+            })
+            .collect::<Result<_, _>>()
+            .map_err(|error| anyhow!("it is not valid YAML or JSON: {error}{}", missing_bar_hint(text)))?,
+    };
+    let mut found = Vec::new();
+    for document in &documents {
+        collect(document, false, &mut found);
+    }
+    Ok(found)
+}
+
+fn missing_bar_hint(text: &str) -> String {
+    let bare_key = text.lines().map(str::trim).find(|line| matches!(*line, "mapRoles:" | "mapUsers:" | "mapAccounts:"));
+    bare_key.map(|key| format!("; is the | missing after \"{key}\"?")).unwrap_or_default()
+}
+
+fn collect(object: &Value, is_known_config_map: bool, found: &mut Vec<Value>) {
+    let kind = object.get("kind").and_then(Value::as_str).unwrap_or_default();
+    if let Some(items) = object.get("items").and_then(Value::as_sequence).filter(|_| kind.ends_with("List")) {
+        for item in items {
+            collect(item, kind == "ConfigMapList", found);
+        }
+    } else if (is_known_config_map || kind == "ConfigMap") && metadata(object, "name") == Some(NAME) {
+        found.push(object.clone());
+    }
+}
+
+fn metadata<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
+    object.get("metadata")?.get(field)?.as_str()
+}
+
+pub fn namespace(object: &Value) -> Option<&str> {
+    metadata(object, "namespace").filter(|namespace| !namespace.is_empty())
+}
+
+pub fn document(object: &Value) -> Result<Document> {
+    let annotations = strings(object.get("metadata").and_then(|metadata| metadata.get("annotations")), "annotations")?;
+    let immutable = object.get("immutable").filter(|value| !value.is_null());
+    for key in object.as_mapping().into_iter().flat_map(|object| object.keys()).filter_map(Value::as_str) {
+        ensure!(crate::aws_auth::Key::resembling(key).is_none(), "{} must be indented under data:", shown(key));
+    }
+    Ok(Document {
+        data: strings(object.get("data"), "data")?,
+        immutable: immutable.map_or(Some(false), Value::as_bool).context("immutable must be true or false")?,
+        annotations: Annotations::pick(&annotations),
+        resource_version: metadata(object, "resourceVersion").map(str::to_owned),
+    })
+}
+
+fn strings(section: Option<&Value>, name: &str) -> Result<BTreeMap<String, String>> {
+    let Some(section) = section.filter(|section| !section.is_null()) else { return Ok(BTreeMap::new()) };
+    let pairs = section.as_mapping().with_context(|| format!("{name} must be a mapping of strings"))?;
+    let pair = |(key, value): (&Value, &Value)| {
+        let key = key.as_str().with_context(|| format!("a key under {name} is not a string; quote it"))?;
+        match value {
+            Value::String(text) => Ok((key.to_owned(), text.clone())),
+            Value::Null => Ok((key.to_owned(), String::new())),
+            Value::Sequence(_) | Value::Mapping(_) => {
+                bail!("{0} must be a string, not nested YAML: the | is missing after \"{0}:\"", shown(key))
+            }
+            _ => bail!("{} under {name} must be a string; quote its value", shown(key)),
+        }
+    };
+    pairs.iter().map(pair).collect()
+}

@@ -1,0 +1,16 @@
+//! HTTP and AdmissionReview.
+
+mod health;
+mod managers;
+mod response;
+mod review;
+mod reviewer;
+mod server;
+mod validate;
+
+pub use health::Health;
+pub use reviewer::{PROBE_FIELD_MANAGER, Reviewer};
+pub use server::Server;
+pub use validate::router;
+#[cfg(any(fuzzing, test))]
+pub use {response::Response, review::Review};

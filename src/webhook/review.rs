@@ -1,0 +1,210 @@
+//! Decodes an AdmissionReview, keeping only what a verdict and its record need.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::managers::{self, ManagedFields};
+use crate::aws_auth::{Annotations, Document, Key, NAME, NAMESPACE};
+use crate::policy::{Caller, Takeover, Write};
+
+pub const API_VERSION: &str = "admission.k8s.io/v1";
+/// The real keys, and a few misspellings of them to warn about.
+const MAX_KEPT_KEYS: usize = 16;
+
+pub struct Review {
+    pub uid: String,
+    /// `None` for any object but aws-auth.
+    pub attempt: Option<Attempt>,
+}
+
+pub struct Attempt {
+    pub old: Option<Document>,
+    pub new: Option<Document>,
+    pub object_uid: Option<String>,
+    pub caller: Caller,
+    pub dry_run: bool,
+    pub field_manager: Option<String>,
+    pub takeover: Option<Takeover>,
+}
+
+impl Attempt {
+    pub fn write(&self, time: jiff::Timestamp) -> Write<'_> {
+        let Self { old, new, caller, field_manager, takeover, .. } = self;
+        Write {
+            old: old.as_ref(),
+            new: new.as_ref(),
+            time,
+            caller,
+            field_manager: field_manager.as_deref(),
+            takeover: takeover.as_ref(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope {
+    api_version: String,
+    request: Request,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request {
+    uid: String,
+    operation: String,
+    kind: Option<Kind>,
+    name: Option<String>,
+    namespace: Option<String>,
+    user_info: Option<UserInfo>,
+    object: Option<Object>,
+    old_object: Option<Object>,
+    dry_run: Option<bool>,
+    options: Option<Options>,
+}
+
+#[derive(Deserialize)]
+struct Kind {
+    kind: String,
+}
+
+#[derive(Default, Deserialize)]
+struct UserInfo {
+    username: Option<String>,
+    groups: Option<Vec<String>>,
+    extra: Option<Extra>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Extra {
+    canonical_arn: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Options {
+    field_manager: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Object {
+    #[serde(default)]
+    metadata: Metadata,
+    data: Option<KeptData>,
+    immutable: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    annotations: Option<Annotations>,
+    managed_fields: Option<Vec<ManagedFields>>,
+}
+
+/// A legal ConfigMap can hold a hundred thousand other keys.
+#[derive(Default)]
+struct KeptData(BTreeMap<String, String>);
+
+impl<'de> Deserialize<'de> for KeptData {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for KeptData {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a ConfigMap's data")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(name) = map.next_key::<String>()? {
+            if Key::resembling(&name).is_some_and(|key| key.name() == name || self.0.len() < MAX_KEPT_KEYS) {
+                self.0.insert(name, map.next_value()?);
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl Review {
+    pub fn decode(body: &[u8]) -> Result<Self, String> {
+        let Envelope { api_version, mut request } = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+        if api_version != API_VERSION {
+            return Err(format!("apiVersion must be {API_VERSION}"));
+        }
+        let uid = std::mem::take(&mut request.uid);
+        if uid.is_empty() {
+            return Err("request.uid is empty".to_owned());
+        }
+        let attempt = if request.is_for_aws_auth() { Some(request.into_attempt()?) } else { None };
+        Ok(Self { uid, attempt })
+    }
+}
+
+impl Request {
+    /// Deleting a collection sends no `request.name`, so the objects are asked too.
+    fn is_for_aws_auth(&self) -> bool {
+        let metadata = || self.object.iter().chain(&self.old_object).map(|object| &object.metadata);
+        let mut names = metadata().map(|metadata| &metadata.name).chain([&self.name]).flatten();
+        let mut namespaces = metadata().map(|metadata| &metadata.namespace).chain([&self.namespace]).flatten();
+        self.kind.as_ref().is_none_or(|kind| kind.kind == "ConfigMap")
+            && names.find(|name| !name.is_empty()).is_some_and(|name| name == NAME)
+            && namespaces.find(|namespace| !namespace.is_empty()).is_some_and(|namespace| namespace == NAMESPACE)
+    }
+
+    fn into_attempt(self) -> Result<Attempt, String> {
+        let (mut old, mut new) = match (self.operation.as_str(), self.old_object, self.object) {
+            ("CREATE", _, new @ Some(_)) => (None, new),
+            ("UPDATE", old @ Some(_), new @ Some(_)) => (old, new),
+            ("DELETE", old @ Some(_), _) => (old, None),
+            ("CREATE" | "UPDATE" | "DELETE", ..) => {
+                return Err(format!("this {} lacks request.object or request.oldObject", self.operation));
+            }
+            _ => return Err("request.operation must be CREATE, UPDATE or DELETE".to_owned()),
+        };
+        let [old_fields, new_fields] = [&mut old, &mut new]
+            .map(|object| object.as_mut().and_then(|object| object.metadata.managed_fields.take()).unwrap_or_default());
+        let object_uid = old.as_mut().and_then(|old| old.metadata.uid.take());
+        let (old, new) = (old.map(Object::into_document), new.map(Object::into_document));
+        let changed_keys: Vec<Key> = match (&old, &new) {
+            (_, None) => Vec::new(),
+            (old, Some(new)) => {
+                let is_changed = |&key: &Key| old.as_ref().and_then(|old| old.text(key)) != new.text(key);
+                [Key::Roles, Key::Users].into_iter().filter(is_changed).collect()
+            }
+        };
+        let stated = self.options.and_then(|options| options.field_manager).filter(|name| !name.is_empty());
+        let field_manager = stated.or_else(|| managers::writer(&old_fields, &new_fields, &changed_keys));
+        let takeover = managers::takeover(&old_fields, field_manager.as_deref(), &changed_keys);
+        let user = self.user_info.unwrap_or_default();
+        let caller = Caller {
+            username: user.username.unwrap_or_default(),
+            groups: user.groups.unwrap_or_default(),
+            arn: user.extra.and_then(|extra| extra.canonical_arn?.into_iter().next()),
+        };
+        Ok(Attempt { old, new, object_uid, caller, dry_run: self.dry_run.unwrap_or_default(), field_manager, takeover })
+    }
+}
+
+impl Object {
+    fn into_document(self) -> Document {
+        Document {
+            data: self.data.unwrap_or_default().0,
+            immutable: self.immutable.unwrap_or_default(),
+            annotations: self.metadata.annotations.unwrap_or_default(),
+            resource_version: self.metadata.resource_version,
+        }
+    }
+}

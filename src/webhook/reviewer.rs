@@ -1,0 +1,128 @@
+//! One review from bytes to an answer, with its metrics, log line and record. Synchronous.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::response::Response;
+use super::review::Review;
+use crate::audit::{Occurrence, Recorder};
+use crate::log;
+use crate::metrics::{Metrics, Refusal};
+use crate::policy::{Decision, Policy, Verdict, Write};
+use crate::text::clipped;
+
+/// Marks the dry runs that `status` sends, which must raise no alert.
+pub const PROBE_FIELD_MANAGER: &str = "aws-auth-guard-status";
+const MAX_LOGGED_LOSSES: usize = 100;
+
+pub struct Reviewer {
+    pub metrics: Metrics,
+    pub recorder: Option<Recorder>,
+}
+
+impl Reviewer {
+    /// Calls `answer` before the record is built, so that recording delays nothing.
+    pub fn review(&self, review: Review, policy: &Policy, answer: impl FnOnce(String)) {
+        self.review_with(review, policy, Policy::judge, answer);
+    }
+
+    fn review_with(
+        &self,
+        review: Review,
+        policy: &Policy,
+        judge: fn(&Policy, &Write) -> Decision,
+        answer: impl FnOnce(String),
+    ) {
+        let Review { uid, attempt } = review;
+        let Some(attempt) = attempt else {
+            return answer(Response::allow(&uid).into_json());
+        };
+        let (write, dry_run) = (attempt.write(Timestamp::now()), attempt.dry_run);
+        let Ok(decision) = catch_unwind(AssertUnwindSafe(|| judge(policy, &write))) else {
+            self.metrics.refused_requests.with_label_values(&[Refusal::Internal.name()]).inc();
+            log::warn("internal failure while judging a review", &uid);
+            return answer(Response::internal_failure(&uid, policy.mode).into_json());
+        };
+        self.count(&write, &decision, dry_run);
+        log_decision(&uid, &write, &decision, dry_run);
+        answer(Response::of(&uid, &decision, write.field_manager).into_json());
+        if let Some(recorder) = self.recorder.as_ref().filter(|_| !dry_run && decision.verdict != Verdict::Allowed) {
+            recorder.submit(Occurrence::reviewed(&write, &decision, attempt.object_uid.clone()));
+        }
+    }
+
+    fn count(&self, write: &Write, decision: &Decision, dry_run: bool) {
+        if dry_run && write.field_manager == Some(PROBE_FIELD_MANAGER) {
+            return self.metrics.status_probes.inc();
+        }
+        let labels = [write.operation(), decision.verdict.name(), if dry_run { "true" } else { "false" }];
+        self.metrics.reviews.with_label_values(&labels).inc();
+        if decision.verdict == Verdict::Denied && !dry_run {
+            for reason in decision.reasons() {
+                self.metrics.blocked_changes.with_label_values(&[reason.name()]).inc();
+            }
+        }
+    }
+}
+
+fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
+    let short = |text: &str| clipped(text, 1000);
+    let losses = decision.findings.iter().take(MAX_LOGGED_LOSSES).cloned();
+    let losses: Vec<_> =
+        losses.map(|loss| crate::policy::Finding { arn: loss.arn.as_deref().map(short), ..loss }).collect();
+    log::info(
+        "decision",
+        json!({
+            "uid": short(uid),
+            "user": short(&write.caller.username),
+            "iamArn": write.caller.arn.as_deref().map(short),
+            "fieldManager": write.field_manager.map(short),
+            "operation": write.operation(),
+            "verdict": decision.verdict,
+            "dryRun": dry_run,
+            "omittedLosses": decision.findings.len() - losses.len(),
+            "losses": losses,
+            "breakGlass": decision.break_glass.as_deref().map(short),
+        }),
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::policy::Mode;
+
+    fn answer_when_judging_panics(mode: Mode) -> Value {
+        let object = json!({"metadata": {"name": "aws-auth", "namespace": "kube-system"}});
+        let body = json!({"apiVersion": "admission.k8s.io/v1", "request": {"uid": "u", "operation": "CREATE", "object": object}});
+        let review = Review::decode(body.to_string().as_bytes()).unwrap();
+        let reviewer = Reviewer { metrics: Metrics::new().unwrap(), recorder: None };
+        let mut answer = String::new();
+        reviewer.review_with(
+            review,
+            &Policy { mode, ..Policy::default() },
+            |_, _| panic!("a bug"),
+            |json| answer = json,
+        );
+        assert!(reviewer.metrics.render().unwrap().contains("refused_requests_total{cause=\"internal\"} 1"));
+        serde_json::from_str::<Value>(&answer).unwrap()["response"].take()
+    }
+
+    #[test]
+    fn an_internal_failure_is_a_denial_that_says_so() {
+        let response = answer_when_judging_panics(Mode::Enforce);
+        assert_eq!((&response["uid"], &response["allowed"]), (&json!("u"), &json!(false)));
+        assert!(response["status"]["message"].as_str().unwrap().contains("internal failure"));
+    }
+
+    #[test]
+    fn in_warn_mode_an_internal_failure_is_a_warning() {
+        let response = answer_when_judging_panics(Mode::Warn);
+        assert_eq!(response["allowed"], true);
+        assert!(response["warnings"][0].as_str().unwrap().contains("internal failure"));
+    }
+}

@@ -1,0 +1,148 @@
+//! Connections: how many, how slow, and how they end without failing a request.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::http::{HeaderValue, header};
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::sleep;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::log;
+
+/// For each port. Both together stay under the usual limit of 1,024 open files.
+const MAX_CONNECTIONS: usize = 400;
+const MAX_TIME_TO_FIRST_REQUEST: Duration = Duration::from_secs(10);
+/// Longer than the API server's 90 s, so that it closes first: it does not retry a reset.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(120);
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Default)]
+pub struct Server {
+    pub router: Router,
+    pub tls: Option<TlsAcceptor>,
+    /// From now on each response closes its connection, which moves the caller to another replica.
+    pub draining: CancellationToken,
+    /// From now on no connection is accepted, and each open one ends after its request.
+    pub closing: CancellationToken,
+    pub tasks: TaskTracker,
+}
+
+struct Connection {
+    opened: Instant,
+    last_request: Mutex<Option<Instant>>,
+    evicted: CancellationToken,
+}
+
+impl Connection {
+    fn last_request(&self) -> std::sync::MutexGuard<'_, Option<Instant>> {
+        self.last_request.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn overstayed(&self) {
+        self.evicted
+            .run_until_cancelled(async {
+                sleep(MAX_TIME_TO_FIRST_REQUEST).await;
+                if self.last_request().is_some() {
+                    std::future::pending::<()>().await;
+                }
+                log::warn(
+                    "closed a connection",
+                    format_args!("no request within the limit of {MAX_TIME_TO_FIRST_REQUEST:?}"),
+                );
+            })
+            .await;
+    }
+}
+
+impl Server {
+    pub async fn run(self, listener: TcpListener) {
+        let mut open: Vec<Weak<Connection>> = Vec::new();
+        while let Some(accepted) = self.closing.run_until_cancelled(listener.accept()).await {
+            match accepted {
+                Ok((stream, _)) => {
+                    make_room(&mut open);
+                    let connection = Arc::new(Connection {
+                        opened: Instant::now(),
+                        last_request: Mutex::new(None),
+                        evicted: CancellationToken::new(),
+                    });
+                    open.push(Arc::downgrade(&connection));
+                    let server = self.clone();
+                    self.tasks.spawn(async move {
+                        tokio::select! {
+                            () = server.accept(stream, &connection) => {}
+                            () = connection.overstayed() => {}
+                        }
+                    });
+                }
+                Err(error) => {
+                    log::warn("could not accept a connection", error);
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    async fn accept(&self, stream: TcpStream, connection: &Connection) {
+        let _ = stream.set_nodelay(true);
+        let Some(tls) = &self.tls else { return self.serve(stream, connection).await };
+        match tls.accept(stream).await {
+            Ok(stream) => self.serve(stream, connection).await,
+            // A port check, which hangs up at once.
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
+            Err(error) => log::warn("TLS handshake failed; does the caBundle match?", error),
+        }
+    }
+
+    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin, connection: &Connection) {
+        let router = TowerToHyperService::new(self.router.clone());
+        let service = service_fn(|request| {
+            *connection.last_request() = Some(Instant::now());
+            let response = router.call(request);
+            async {
+                response.await.map(|mut response| {
+                    if self.draining.is_cancelled() {
+                        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                    }
+                    response
+                })
+            }
+        });
+        let mut http = std::pin::pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(MAX_IDLE_TIME)
+                .max_buf_size(MAX_HEAD_BYTES)
+                .serve_connection(TokioIo::new(stream), service)
+        );
+        if self.closing.run_until_cancelled(http.as_mut()).await.is_none() {
+            http.as_mut().graceful_shutdown();
+            let _ = http.await;
+        }
+    }
+}
+
+/// Turning the newcomer away would let idle connections shut the API server out.
+fn make_room(open: &mut Vec<Weak<Connection>>) {
+    open.retain(|connection| connection.upgrade().is_some_and(|connection| !connection.evicted.is_cancelled()));
+    if open.len() < MAX_CONNECTIONS {
+        return;
+    }
+    let last_active = |connection: &Arc<Connection>| connection.last_request().unwrap_or(connection.opened);
+    if let Some(idlest) = open.iter().filter_map(Weak::upgrade).min_by_key(last_active) {
+        idlest.evicted.cancel();
+        log::warn(
+            "closed a connection",
+            format_args!("it was the idlest at the limit of {MAX_CONNECTIONS} connections"),
+        );
+    }
+}
