@@ -124,9 +124,13 @@ class ControlPlane:
             if connection is None:
                 used.close()
 
-    def write_roles(self, roles: str, annotations: Json = None, query: str = "", user: str = "", iam_arn: str = "") -> Reply:
+    def write_roles(
+        self, roles: str, annotations: Json = None, query: str = "", user: str = "", iam_arn: str = ""
+    ) -> Reply:
         """One merge patch of aws-auth. A named user keeps the admin's rights."""
-        headers = {"Impersonate-User": user, "Impersonate-Group": "system:masters"} if user else {}
+        headers = (
+            {"Impersonate-User": user.encode().decode("latin-1"), "Impersonate-Group": "system:masters"} if user else {}
+        )
         if iam_arn:
             headers["Impersonate-Extra-canonical%41rn"] = iam_arn
         patch = {"data": {"mapRoles": roles}, "metadata": {"annotations": annotations or {}}}

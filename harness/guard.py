@@ -52,7 +52,8 @@ class Guard(Daemon):
         values = [
             float(value)
             for series, value in samples
-            if series.split("{")[0] == f"aws_auth_guard_{name}" and all(f'{k}="{v}"' in series for k, v in labels.items())
+            if series.split("{")[0] == f"aws_auth_guard_{name}"
+            and all(f'{k}="{v}"' in series for k, v in labels.items())
         ]
         if not values:
             raise KeyError(f"no series {name} {labels}")

@@ -21,7 +21,16 @@ def main(image: str, *buildah: str) -> None:
     assert size < MAX_BYTES, size
     assert config["User"] == "65532:65532", config
 
-    command = [*buildah, "run", "--isolation=chroot", container, "--", *config["Entrypoint"], *config["Cmd"], "--standalone"]
+    command = [
+        *buildah,
+        "run",
+        "--isolation=chroot",
+        container,
+        "--",
+        *config["Entrypoint"],
+        *config["Cmd"],
+        "--standalone",
+    ]
     with tempfile.TemporaryDirectory() as folder, Guard(command, Path(folder) / "log") as guard:
         review = maps.review(maps.config_map(maps.GOOD), maps.config_map(maps.NO_NODES))
         status, body = post(unverified_connection(guard.port), json.dumps(review).encode())

@@ -20,6 +20,7 @@ PINNED = [
     "prometheus==2.34.0",
     "shellcheck==0.11.0",
     "terraform==1.15.5",
+    "terraform-provider-kubectl==2.1.3",
     "terraform-provider-kubernetes==3.1.0",
 ]
 
@@ -32,7 +33,9 @@ async def from_conda_forge(specs: list[str], prefix: Path) -> None:
 
     print(f"Installing {len(specs)} packages from conda-forge into {prefix.name}/", file=sys.stderr)
     gateway = rattler.Gateway(cache_dir=TOOLS / "cache")
-    records = await rattler.solve(["conda-forge"], specs, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect())
+    records = await rattler.solve(
+        ["conda-forge"], specs, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect()
+    )
     await rattler.install(records, prefix, cache_dir=TOOLS / "cache", show_progress=False)
     stamp.write_text("\n".join(specs))
 
@@ -45,6 +48,7 @@ def promtool_from_debian() -> None:
         sys.exit("promtool is not on PATH; it comes with Prometheus")
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "partial").mkdir()
+        Path(folder).chmod(0o755)  # for apt's own user, when root runs this
         apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={folder}", "-o", f"Dir::Cache={folder}"]
         subprocess.run([*apt, "update"], check=True)
         # Later Debian releases ship it as a package of its own.

@@ -37,7 +37,9 @@ def run(
     cwd: Path | None = None,
     check: bool = True,
 ) -> Completed:
-    result = subprocess.run(command, env=_environment(env), input=stdin, cwd=cwd, capture_output=True, text=True, timeout=300)
+    result = subprocess.run(
+        command, env=_environment(env), input=stdin, cwd=cwd, capture_output=True, text=True, timeout=300
+    )
     if check and result.returncode != 0:
         raise RuntimeError(f"{command} exited with {result.returncode}\n{result.stdout}{result.stderr}")
     return result

@@ -66,10 +66,14 @@ class Release:
     def launch(self) -> Guard:
         spec = self._deployment()["template"]["spec"]
         [container] = spec["containers"]
-        token = self.cluster.kubectl("create", "token", spec["serviceAccountName"], "-n", self.namespace, "--duration=24h").stdout
+        token = self.cluster.kubectl(
+            "create", "token", spec["serviceAccountName"], "-n", self.namespace, "--duration=24h"
+        ).stdout
         env = {"KUBECONFIG": str(self.cluster.kubeconfig_for("pod", token.strip()))}
         self.sync_volumes()
-        arguments = [argument.replace("$$", "$").replace("=/tls/", f"={self.folder}/tls/") for argument in container["args"]]
+        arguments = [
+            argument.replace("$$", "$").replace("=/tls/", f"={self.folder}/tls/") for argument in container["args"]
+        ]
         pod = Guard([self.binary, *arguments], self.folder / f"pod-{len(self.all_pods)}.log", env)
         self.all_pods.append(pod)
         return pod

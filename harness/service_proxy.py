@@ -22,7 +22,9 @@ class ServiceProxy:
             for turn in itertools.count():
                 client, _ = self._listener.accept()
                 if endpoints := list(self.endpoints):
-                    threading.Thread(target=_relay, args=(client, endpoints[turn % len(endpoints)]), daemon=True).start()
+                    threading.Thread(
+                        target=_relay, args=(client, endpoints[turn % len(endpoints)]), daemon=True
+                    ).start()
                 else:
                     client.close()
 

@@ -17,10 +17,14 @@ provider "kubernetes" {}
 
 
 class Terraform:
-    def __init__(self, program: str, folder: Path, env: Mapping[str, str], provider: str = PROVIDER, mirror: Path = CONDA) -> None:
+    def __init__(
+        self, program: str, folder: Path, env: Mapping[str, str], provider: str = PROVIDER, mirror: Path = CONDA
+    ) -> None:
         self.program, self.folder = program, folder
         settings = folder / "cli.tfrc"
-        settings.write_text(f'provider_installation {{\n  filesystem_mirror {{\n    path = "{mirror}/plugins"\n  }}\n}}\n')
+        settings.write_text(
+            f'provider_installation {{\n  filesystem_mirror {{\n    path = "{mirror}/plugins"\n  }}\n}}\n'
+        )
         self.env = {**env, "TF_CLI_CONFIG_FILE": str(settings), "CHECKPOINT_DISABLE": "1", "TF_IN_AUTOMATION": "1"}
         (folder / "provider.tf").write_text(provider)
         self.run("init")

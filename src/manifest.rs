@@ -6,10 +6,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_yaml::Value;
 
-use crate::aws_auth::{Annotations, Document, NAME, NAMESPACE};
+use crate::aws_auth::{Annotations, Document, Key, NAME, NAMESPACE, nests_deeper_than};
 use crate::text::shown;
 
 pub const MAX_BYTES: u64 = 32 << 20;
+const MAX_DEPTH: usize = 128;
 
 pub fn read(text: &str) -> Result<Document> {
     let mut namesakes = namesakes(text)?;
@@ -33,6 +34,7 @@ pub fn namesakes(text: &str) -> Result<Vec<Value>> {
     let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
     let documents = match json {
         Ok(documents) => documents,
+        Err(_) if nests_deeper_than(text, MAX_DEPTH) => bail!("it is past the limit of {MAX_DEPTH} levels of nesting"),
         Err(_) => serde_yaml::Deserializer::from_str(text)
             .map(|document| {
                 let mut value = Value::deserialize(document)?;
@@ -76,7 +78,7 @@ pub fn document(object: &Value) -> Result<Document> {
     let annotations = strings(object.get("metadata").and_then(|metadata| metadata.get("annotations")), "annotations")?;
     let immutable = object.get("immutable").filter(|value| !value.is_null());
     for key in object.as_mapping().into_iter().flat_map(|object| object.keys()).filter_map(Value::as_str) {
-        ensure!(crate::aws_auth::Key::resembling(key).is_none(), "{} must be indented under data:", shown(key));
+        ensure!(Key::resembling(key).is_none(), "{} must be indented under data:", shown(key));
     }
     Ok(Document {
         data: strings(object.get("data"), "data")?,

@@ -19,7 +19,7 @@ pub fn denial_by(username: &str, lost: usize) -> Occurrence {
 }
 
 fn snapshot(document: Option<Document>) -> Snapshot {
-    Snapshot { document, revision: 1, uid: None, last_writer: None }
+    Snapshot { document, ..Snapshot::default() }
 }
 
 /// These files are what a release stored. Never edit them; add the next format beside them.

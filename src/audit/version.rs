@@ -80,6 +80,10 @@ impl Version {
     /// Harmless until it is judged.
     pub fn after(previous: Option<&Self>, snapshot: &Snapshot, now: Timestamp) -> Result<Self> {
         let document = snapshot.document.clone().unwrap_or_default();
+        // Changing a key makes the writer its owner. A write that only removes keys leaves no trace.
+        let old = previous.map(Self::document).transpose()?.flatten().unwrap_or_default();
+        let writers = snapshot.owners.iter().filter(|owner| old.text(owner.key) != document.text(owner.key));
+        let writer = writers.max_by_key(|owner| owner.time);
         let json = serde_json::to_vec(&document.data)?;
         let (data, packed_data) = if json.len() <= MAX_PLAIN_BYTES {
             (Some(document.data), None)
@@ -88,19 +92,15 @@ impl Version {
             GzEncoder::new(json.as_slice(), flate2::Compression::default()).read_to_end(&mut packed)?;
             (None, Some(STANDARD.encode(packed)))
         };
-        // A change made while no replica ran is judged as of then, when its override was in force.
-        // A write that only removes a key leaves no trace, so an older trace is someone else's.
-        let since = previous.map(|previous| previous.changed_at.as_second());
-        let writer = snapshot.last_writer.as_ref().filter(|(time, _)| Some(time.as_second()) >= since);
-        let is_fresh = |time: &Timestamp| Some(time.as_second()) > since;
         Ok(Self {
             format: FORMAT,
             number: previous.map_or(1, |previous| previous.number + 1),
-            changed_at: writer.map(|(time, _)| *time).filter(is_fresh).unwrap_or(now),
+            // A change made while no replica ran is judged as of then, when its override was in force.
+            changed_at: writer.map_or(now, |owner| owner.time),
             outcome: Outcome::Harmless,
             revision: snapshot.revision,
             object_uid: snapshot.uid.clone(),
-            field_manager: writer.map(|(_, manager)| manager.clone()),
+            field_manager: writer.map(|owner| owner.manager.clone()),
             deleted: snapshot.document.is_none(),
             immutable: document.immutable,
             data,

@@ -4,11 +4,11 @@ use std::fmt;
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
-use super::{Key, Unreadable};
+use super::{Entry, Key, Unreadable};
 use crate::text::shown;
 
 /// More than a full map has entries. Without a cap, a megabyte of dashes takes a lot of memory.
-const MAX_DEFECTS: usize = 50_000;
+const MAX_DEFECTS: usize = 25_000;
 
 #[derive(Clone, Debug)]
 pub struct Defect {
@@ -49,6 +49,10 @@ pub enum Kind {
 pub struct Defects(pub Vec<Defect>);
 
 impl Defects {
+    pub fn add_about(&mut self, entry: &Entry, kind: Kind) {
+        self.add(entry.key, Some(entry.line), Some(entry.arn.as_str().into()), kind);
+    }
+
     pub fn add(&mut self, key: Key, line: Option<u32>, arn: Option<Arc<str>>, kind: Kind) {
         if self.0.len() < MAX_DEFECTS {
             self.0.push(Defect { key, line, arn, kind });

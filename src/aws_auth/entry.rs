@@ -1,5 +1,6 @@
 //! One item of `mapRoles` or `mapUsers`, as Go's JSON decoder fills the authenticator's struct.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::defect::{Defects, Kind};
@@ -38,7 +39,7 @@ impl Entry {
         self.group_set().difference(&other.group_set()).copied().collect()
     }
 
-    fn group_set(&self) -> std::collections::BTreeSet<&str> {
+    pub fn group_set(&self) -> BTreeSet<&str> {
         self.groups.iter().map(String::as_str).filter(|group| !group.is_empty()).collect()
     }
 }

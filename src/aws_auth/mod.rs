@@ -15,8 +15,9 @@ use std::collections::{BTreeSet, HashMap};
 pub use defect::{Defect, Kind as DefectKind};
 pub use document::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, BREAK_GLASS, Document, Key, NAME, NAMESPACE};
 pub use entry::Entry;
-pub use yaml::Unreadable;
+pub use yaml::{Unreadable, nests_deeper_than};
 
+use defect::Defects;
 use reading::Reading;
 
 /// Effective access: the one entry that counts for each principal.
@@ -37,11 +38,11 @@ impl Access {
         let Reading { entries, accounts, unreadable, mut defects } = Reading::of(document);
         let mut principals: Vec<(String, Entry)> = Vec::with_capacity(entries.len());
         let mut index = HashMap::with_capacity(entries.len());
+        let mut losers = Vec::new();
         for entry in entries.into_iter().rev() {
             let key = arn::key(&entry.arn);
-            let mut note = |kind| defects.add(entry.key, Some(entry.line), Some(entry.arn.as_str().into()), kind);
             if let Some(flaw) = arn::flaw(&key).filter(|_| !entry.is_sso_matcher) {
-                note(DefectKind::NeverMatches(flaw));
+                defects.add_about(&entry, DefectKind::NeverMatches(flaw));
                 continue;
             }
             match index.entry(key) {
@@ -49,14 +50,10 @@ impl Access {
                     principals.push((slot.key().clone(), entry));
                     slot.insert(principals.len() - 1);
                 }
-                Slot::Occupied(slot) => {
-                    let winner = principals.get(*slot.get()).map(|(_, winner)| winner);
-                    if let Some(winner) = winner.filter(|winner| !entry.grants_the_same_as(winner)) {
-                        note(DefectKind::Shadowed { by_key: winner.key, by_line: winner.line });
-                    }
-                }
+                Slot::Occupied(slot) => losers.push((*slot.get(), entry)),
             }
         }
+        note_shadowed(&principals, &losers, &mut defects);
         let mut defects = defects.0;
         defects.sort_by_key(|defect| (defect.key, defect.line));
         let accounts = accounts.into_iter().filter(|account| arn::is_account(account)).collect();
@@ -76,5 +73,18 @@ impl Access {
 
     pub fn unreadable(&self, key: Key) -> Option<&Unreadable> {
         self.unreadable.iter().find(|(unreadable, _)| *unreadable == key).map(|(_, why)| why)
+    }
+}
+
+/// `losers` hold the index of the principal that each lost to. An exact repeat is no defect.
+fn note_shadowed(principals: &[(String, Entry)], losers: &[(usize, Entry)], defects: &mut Defects) {
+    // Built once, since one winner with many groups may have many losers.
+    let mut winners_groups = HashMap::new();
+    for (index, loser) in losers {
+        let Some((_, winner)) = principals.get(*index) else { continue };
+        let groups = winners_groups.entry(index).or_insert_with(|| winner.group_set());
+        if loser.username != winner.username || loser.group_set() != *groups {
+            defects.add_about(loser, DefectKind::Shadowed { by_key: winner.key, by_line: winner.line });
+        }
     }
 }

@@ -115,7 +115,7 @@ impl Restore {
         if let Some(number) = self.version {
             return history::find(versions, number).map(Some);
         }
-        let live = map.map_or_else(|| Snapshot::deleted(&ConfigMap::default()), Snapshot::of);
+        let live = map.map(Snapshot::of).unwrap_or_default();
         recovery::last_good(versions, &live, policy, Timestamp::now())
     }
 }

@@ -82,6 +82,8 @@ fn ca_lifetime(text: &str) -> Result<SignedDuration, String> {
 impl Serve {
     pub async fn run(self) -> Result<Exit> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (webhook_port, plain_port) =
+            (bind("--listen", &self.listen).await?, bind("--metrics-listen", &self.metrics_listen).await?);
         let metrics = Metrics::new()?;
         let certificate = Served::new(metrics.certificate_expiry.clone());
         if let Some((chain, key)) = self.tls_cert.clone().zip(self.tls_key.clone()) {
@@ -89,8 +91,6 @@ impl Serve {
         } else if self.standalone {
             certificate.make_throwaway()?;
         }
-        let (webhook_port, plain_port) =
-            (bind("--listen", &self.listen).await?, bind("--metrics-listen", &self.metrics_listen).await?);
         let (policy, recorder) = if self.standalone {
             (CurrentPolicy::fixed(self.rules.clone().into_policy()), None)
         } else {

@@ -31,35 +31,43 @@ pub fn revision(resource_version: Option<&str>) -> u64 {
 }
 
 /// aws-auth at one moment.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Snapshot {
     /// `None` if it did not exist.
     pub document: Option<Document>,
     pub revision: u64,
     pub uid: Option<String>,
-    /// Who set `mapRoles` or `mapUsers` last, and when.
-    pub last_writer: Option<(Timestamp, String)>,
+    pub owners: Vec<Owner>,
+}
+
+/// A field manager that owns a key, and when it last wrote anything.
+#[derive(Clone)]
+pub struct Owner {
+    pub key: Key,
+    pub manager: String,
+    pub time: Timestamp,
 }
 
 impl Snapshot {
     pub fn of(map: &ConfigMap) -> Self {
-        let writers = map.managed_fields().iter().filter_map(|entry| {
-            let data = entry.fields_v1.as_ref()?.0.get("f:data")?;
-            [Key::Roles, Key::Users].iter().find(|key| data.get(format!("f:{key}")).is_some())?;
-            Some((entry.time.as_ref()?.0, entry.manager.clone()?))
+        let owners = map.managed_fields().iter().flat_map(|entry| {
+            Key::ALL.into_iter().filter_map(|key| {
+                entry.fields_v1.as_ref()?.0.get("f:data")?.get(format!("f:{key}"))?;
+                Some(Owner { key, manager: entry.manager.clone()?, time: entry.time.as_ref()?.0 })
+            })
         });
-        Self { document: Some(document(map)), last_writer: writers.max(), ..Self::deleted(map) }
+        Self { document: Some(document(map)), owners: owners.collect(), ..Self::deleted(map) }
     }
 
     pub fn deleted(map: &ConfigMap) -> Self {
         let revision = revision(map.metadata.resource_version.as_deref());
-        Self { document: None, revision, uid: map.uid(), last_writer: None }
+        Self { revision, uid: map.uid(), ..Self::default() }
     }
 
     /// By a list, which has a revision even when the map is missing.
     pub async fn take(client: &Client) -> kube::Result<Self> {
         let list = api(client).list(&ListParams::default().fields(&format!("metadata.name={NAME}"))).await?;
         let revision = revision(list.metadata.resource_version.as_deref());
-        Ok(list.items.first().map_or(Self { document: None, revision, uid: None, last_writer: None }, Self::of))
+        Ok(list.items.first().map_or(Self { revision, ..Self::default() }, Self::of))
     }
 }

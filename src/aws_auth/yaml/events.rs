@@ -80,6 +80,18 @@ impl<'a> Events<'a> {
     }
 }
 
+/// Stops at that depth. A parser that loads a whole document first takes time quadratic in it.
+pub fn nests_deeper_than(text: &str, brackets: usize) -> bool {
+    let Ok(source) = Respelt::new(text) else { return false };
+    let mut events = Events::new(&source);
+    while events.open_brackets <= brackets {
+        if !events.next().is_ok_and(|event| event.data != EventData::StreamEnd) {
+            return false;
+        }
+    }
+    true
+}
+
 fn position(mark: Mark) -> Position {
     Position { line: mark.line as u32 + 1, column: mark.column as u32 + 1 }
 }

@@ -6,6 +6,7 @@ mod loader;
 mod node;
 mod scalar;
 
+pub use events::nests_deeper_than;
 pub use loader::read_list;
 pub use node::{Node, Pair, Value};
 pub use scalar::Type;

@@ -1,0 +1,1 @@
+"""Benchmarks. Run them with scripts/bench; docs/performance.md holds the figures and the method."""

@@ -1,0 +1,17 @@
+import argparse
+import tempfile
+from pathlib import Path
+
+from benches import growth, peer, plan, soak, write
+
+PARTS = {"peer": peer.run, "write": write.run, "growth": growth.run, "plan": plan.run, "soak": soak.run}
+
+parser = argparse.ArgumentParser(prog="scripts/bench")
+parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+parts = parser.parse_args().parts or list(PARTS)
+if unknown := set(parts) - set(PARTS):
+    parser.error(f"no such part: {', '.join(unknown)}")
+for part in parts:
+    print(f"\n## {part}\n", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        PARTS[part](Path(folder))

@@ -1,0 +1,54 @@
+"""What every part needs: a server's CPU and memory, percentiles, tables and fresh reviews."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness import maps
+from harness.guard import Guard
+from harness.paths import RELEASE_BINARY
+from harness.processes import Daemon
+
+
+def standalone(folder: Path) -> Guard:
+    (folder / "guard.log").unlink(missing_ok=True)
+    return Guard([RELEASE_BINARY, "serve", "--standalone"], folder / "guard.log")
+
+
+def cpu_seconds(server: Daemon) -> float:
+    """User and system time of every thread, as the kernel counts it."""
+    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def memory_mib(server: Daemon, field: str = "VmHWM") -> float:
+    lines = Path(f"/proc/{server.process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) / 1024 for line in lines if line.startswith(field))
+
+
+def percentile_ms(seconds: Sequence[float], percent: int) -> float:
+    return sorted(seconds)[min(len(seconds) - 1, len(seconds) * percent // 100)] * 1000
+
+
+def header(*names: str) -> None:
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells: object) -> None:
+    print(
+        "| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
+
+
+def entries(count: int, salt: object) -> list[str]:
+    kinds = (maps.node, maps.admin, maps.viewer, maps.viewer)
+    return [kinds[n % len(kinds)](f"team-{salt}-{n}") for n in range(count)]
+
+
+def fresh_review(count: int, turn: int) -> tuple[bytes, bool]:
+    """Every ARN is new. Even turns add a node role, and odd turns drop one. Gives the body and its verdict."""
+    old, is_allowed = entries(count, turn), turn % 2 == 0
+    new = [*old, maps.node(f"added-{turn}")] if is_allowed else old[1:]
+    return json.dumps(maps.review(maps.config_map("".join(old)), maps.config_map("".join(new)))).encode(), is_allowed

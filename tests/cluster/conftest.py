@@ -1,0 +1,57 @@
+import json
+import shutil
+
+import pytest
+
+from harness import maps
+from harness.control_plane import AWS_AUTH, ControlPlane
+from harness.paths import ROOT
+from harness.processes import run, wait_for
+from harness.release import NAME, Release
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    assert shutil.which("kube-apiserver"), "run these through scripts/test, which installs the tools"
+    run("cargo", "build", "--locked", cwd=ROOT)
+    with ControlPlane(tmp_path_factory.mktemp("cluster")) as control_plane:
+        yield control_plane
+
+
+@pytest.fixture
+def cluster(control_plane):
+    """Holds a good map, and no guard."""
+    control_plane.kubectl("apply", "-f-", stdin=json.dumps(maps.config_map(maps.GOOD)))
+    yield control_plane
+    control_plane.kubectl("delete", "--raw", "/api/v1/namespaces/kube-system/events")
+    # The API server takes a moment to hear that the webhook has gone.
+    wait_for("the map to go", lambda: control_plane.request("DELETE", AWS_AUTH).status in (200, 404))
+
+
+@pytest.fixture
+def make_release(cluster):
+    releases = []
+
+    def make(namespace=NAME):
+        releases.append(Release(cluster, namespace))
+        return releases[-1]
+
+    yield make
+    for release in releases:
+        release.uninstall()
+        for kind in ("awsauthrecords", "awsauthversions"):
+            cluster.request("DELETE", f"/apis/aws-auth-guard.io/v1/namespaces/{release.namespace}/{kind}")
+        cluster.request("DELETE", f"/api/v1/namespaces/{release.namespace}/secrets/aws-auth-guard-ca")
+
+
+@pytest.fixture
+def release(make_release):
+    """Not installed yet."""
+    return make_release()
+
+
+@pytest.fixture
+def guard(release):
+    """The chart with its default values, and two ready replicas."""
+    release.install().wait_for_status(None)
+    return release

@@ -1,0 +1,137 @@
+import base64
+import json
+import time
+
+from support import traffic
+
+from harness import maps
+from harness.paths import ROOT
+from harness.processes import run, wait_for
+from harness.release import CONFIGURATION, NAME
+
+SECRET = f"/api/v1/namespaces/{NAME}/secrets/aws-auth-guard-ca"
+
+
+def bundles(cluster):
+    webhooks = cluster.request("GET", CONFIGURATION).json["webhooks"]
+    return [base64.b64decode(webhook["clientConfig"].get("caBundle", "")).decode() for webhook in webhooks]
+
+
+def set_bundles(cluster, pem):
+    value = base64.b64encode(pem.encode()).decode()
+    patch = [{"op": "replace", "path": f"/webhooks/{n}/clientConfig/caBundle", "value": value} for n in (0, 1)]
+    cluster.kubectl("patch", "validatingwebhookconfiguration", NAME, "--type=json", "-p", json.dumps(patch))
+
+
+def certificates_served(guard):
+    return min(len(pod.logged("serving a new certificate")) for pod in guard.pods)
+
+
+def fresh_handshakes(guard):
+    """Each pod's certificate verifies against the bundle as it stands."""
+    (guard.folder / "bundle.pem").write_text(bundles(guard.cluster)[0])
+    options = ["-CAfile", guard.folder / "bundle.pem", "-verify_return_error", "-verify_hostname", f"{NAME}.{NAME}.svc"]
+    return all(
+        run("openssl", "s_client", "-connect", f"127.0.0.1:{pod.port}", *options, check=False).returncode == 0
+        for pod in guard.pods
+    )
+
+
+def test_replicas_that_start_together_share_one_ca(release, cluster):
+    release.install(replicaCount=4).wait_for_status(None)
+    ca = base64.b64decode(cluster.request("GET", SECRET).json["data"]["ca.crt"]).decode()
+    assert [bundle.split() for bundle in bundles(cluster)] == [ca.split()] * 2
+    assert fresh_handshakes(release)
+    assert release.metric("ca_bundle_matches") == 4
+
+
+def test_renewal_fails_no_request(release, cluster):
+    release.install(tls={"caLifetime": "21s"}).wait_for_status(None)
+    with traffic(lambda *_: cluster.write_roles(maps.NO_NODES).status, writers=2) as statuses:
+        while certificates_served(release) < 3:
+            assert fresh_handshakes(release) and len(statuses) < 5000
+            time.sleep(0.3)
+    assert set(statuses) == {403}
+    assert bundles(cluster)[0].count("BEGIN") <= 2, "expired CAs leave the bundle"
+
+
+def test_it_recovers_and_never_undoes_the_last_exit(guard, cluster):
+    with traffic(lambda *_: cluster.write_roles(maps.NO_NODES).status, writers=1) as statuses:
+        cluster.request("DELETE", SECRET)
+        wait_for("a new CA", lambda: certificates_served(guard) == 2)
+        cluster.request("PATCH", SECRET, {"data": {"ca.key": "anVuaw=="}})
+        wait_for("a broken CA to be replaced", lambda: certificates_served(guard) == 3)
+    assert set(statuses) == {403}
+
+    set_bundles(cluster, "")
+    wait_for("the bundle", lambda: all(bundles(cluster)))
+    guard.wait_for_status(None)
+    assert fresh_handshakes(guard)
+
+    guard.unregister()
+    guard.roll()
+    assert guard.metric("webhook_registered") == 0
+    assert cluster.request("GET", CONFIGURATION).status == 404
+    guard.apply_chart()
+    guard.wait_for_status(None)
+
+
+def test_a_ca_secret_in_format_1_is_adopted(release, cluster, tmp_path):
+    """Made here, since no private key is committed."""
+    key, certificate = tmp_path / "ca.key", tmp_path / "ca.crt"
+    options = [
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-nodes",
+        "-days",
+        "365",
+        "-subj",
+        "/CN=aws-auth-guard CA",
+    ]
+    run("openssl", "req", "-x509", *options, "-keyout", key, "-out", certificate)
+    release.apply_chart()
+    cluster.kubectl(
+        "create",
+        "secret",
+        "generic",
+        "aws-auth-guard-ca",
+        "-n",
+        NAME,
+        f"--from-file={key}",
+        f"--from-file={certificate}",
+    )
+    release.start_pods(1)
+    release.wait_for_status(None)
+    assert bundles(cluster)[0].split() == certificate.read_text().split()
+
+
+def test_the_users_own_secret_is_reloaded_and_a_bad_one_ignored(release, cluster, tmp_path):
+    def store(folder, days):
+        printed = run(ROOT / "certs/make-pair", NAME, folder, days).stdout
+        cluster.shell(next(line for line in printed.splitlines() if "kubectl" in line))
+        return (folder / "ca.crt").read_text()
+
+    def days_left():
+        return round((release.metric("certificate_expiry_timestamp_seconds") / 2 - time.time()) / 86400)
+
+    cluster.kubectl("create", "namespace", NAME, check=False)
+    ca = store(tmp_path / "it's mine", "30")
+    release.install(tls={"source": "secret", "secretName": "aws-auth-guard-tls", "caBundle": ca}).wait_for_status(None)
+    assert store(tmp_path / "it's mine", "90") == ca
+    release.sync_volumes()
+    wait_for("the new pair", lambda: days_left() == 90)
+
+    cluster.request(
+        "PATCH",
+        f"/api/v1/namespaces/{NAME}/secrets/aws-auth-guard-tls",
+        {"data": {"tls.crt": base64.b64encode(ca.encode()).decode()}},
+    )
+    release.sync_volumes()
+    wait_for("the complaint", lambda: all(pod.logged("keeping the last good certificate") for pod in release.pods))
+    assert fresh_handshakes(release) and days_left() == 90
+
+    set_bundles(cluster, store(tmp_path / "another CA", "30"))
+    release.wait_for_status("certificate_mismatch")
+    wait_for("the gauge", lambda: release.metric("ca_bundle_matches") == 0)

@@ -1,0 +1,126 @@
+"""What the chart renders, and what the API server makes of it."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from harness import maps
+from harness.paths import CHART, ROOT
+from harness.processes import run
+from harness.release import NAME
+
+
+def template(*arguments, check=True):
+    return run(
+        "helm",
+        "template",
+        NAME,
+        CHART,
+        "--namespace=guard",
+        "--kube-version=1.34.1-eks-113cf36",
+        *arguments,
+        check=check,
+    )
+
+
+def rendered(kind, *arguments):
+    return [o for o in yaml.safe_load_all(template(*arguments).stdout) if o and o["kind"] == kind]
+
+
+def test_it_renders_the_same_bytes_every_time():
+    assert template().stdout == template().stdout
+    assert "lookup" not in "".join(path.read_text() for path in (CHART / "templates").iterdir())
+    run("helm", "lint", "--strict", CHART)
+
+
+def test_the_chart_and_the_binary_have_one_version():
+    [version] = re.findall(r'^version = "(.*)"', (ROOT / "Cargo.toml").read_text(), re.MULTILINE)
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == version
+    [deployment] = rendered("Deployment", "--set=image.repository=example.test/guard")
+    assert deployment["spec"]["template"]["spec"]["containers"][0]["image"] == f"example.test/guard:{version}"
+
+
+@pytest.mark.parametrize(
+    ("argument", "complaint"),
+    [
+        ("--set=mdoe=warn", "mdoe"),
+        ("--set=mode=audit", "mode"),
+        ("--set=rules.protected={a}", "protected"),
+        ("--set=rules.protect={role/ci}", "protect"),
+        ("--set=ports.webhook=443", "webhook"),
+        ("--set=tls.source=secret", "tls."),
+        ("--kube-version=1.29.0", "kubeVersion"),
+    ],
+)
+def test_a_mistake_is_rejected(argument, complaint):
+    result = template(argument, check=False)
+    assert result.returncode != 0 and complaint in result.stderr
+
+
+def test_cert_manager_issues_what_the_pod_mounts_and_the_webhook_trusts():
+    flag = "--set=tls.source=cert-manager"
+    issuers = {issuer["metadata"]["name"] for issuer in rendered("Issuer", flag)}
+    certificates = {c["metadata"]["name"]: c["spec"] for c in rendered("Certificate", flag)}
+    [webhook], [deployment] = rendered("ValidatingWebhookConfiguration", flag), rendered("Deployment", flag)
+    assert webhook["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] == f"guard/{NAME}"
+    assert certificates[NAME]["dnsNames"] == [f"{NAME}.guard.svc"]
+    assert (
+        certificates[NAME]["secretName"] == deployment["spec"]["template"]["spec"]["volumes"][0]["secret"]["secretName"]
+    )
+    assert {certificate["issuerRef"]["name"] for certificate in certificates.values()} == issuers
+    assert rendered("Issuer", flag, "--set=tls.issuerRef.name=own") == []
+
+
+def test_monitoring_follows_the_prometheus_operator():
+    assert rendered("PrometheusRule") == rendered("ServiceMonitor") == []
+    flags = ["--api-versions=monitoring.coreos.com/v1", "--set=prometheusRule.labels.release=kps"]
+    [rule], [monitor], [service] = (rendered(kind, *flags) for kind in ("PrometheusRule", "ServiceMonitor", "Service"))
+    assert rule["spec"] == yaml.safe_load((CHART / "files/alerts.yaml").read_text())
+    assert rule["metadata"]["labels"]["release"] == "kps"
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["spec"]["endpoints"][0]["port"] in [port["name"] for port in service["spec"]["ports"]]
+
+
+def test_the_pod_meets_the_restricted_profile_and_every_option_is_valid(release, cluster):
+    release.apply_chart()
+    pod = json.loads(cluster.kubectl("get", "deployment", NAME, "-n", NAME, "-ojson").stdout)["spec"]["template"]
+    cluster.kubectl("label", "namespace", NAME, "pod-security.kubernetes.io/enforce=restricted")
+    pod = {**pod, "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "guard", "namespace": NAME}}
+    cluster.kubectl("create", "--dry-run=server", "-f-", stdin=json.dumps(pod))
+    cluster.kubectl("label", "namespace", NAME, "pod-security.kubernetes.io/enforce-")
+
+    policy = {"enabled": True, "webhookFrom": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]}
+    ports = {"webhook": 10260, "metrics": 10261}
+    release.apply_chart(
+        hostNetwork=True, ports=ports, networkPolicy=policy, tolerations=[{"operator": "Exists"}], podLabels={"a": "b"}
+    )
+    spec = json.loads(cluster.kubectl("get", "deployment", NAME, "-n", NAME, "-ojson").stdout)["spec"]["template"][
+        "spec"
+    ]
+    assert spec["hostNetwork"] and spec["tolerations"] == [{"operator": "Exists"}]
+    assert "--listen=:10260" in spec["containers"][0]["args"]
+    assert "10261" in cluster.kubectl("get", "networkpolicy", NAME, "-n", NAME, "-ojson").stdout
+
+
+def test_in_kube_system_the_guard_still_cannot_write_aws_auth(make_release, cluster):
+    # Helm ties a kept CRD to the namespace that first installed it.
+    cluster.kubectl("delete", "crd", "-l", f"app.kubernetes.io/name={NAME}")
+    guard = make_release("kube-system").install()
+    guard.wait_for_status(None)
+    account = f"--as=system:serviceaccount:kube-system:{NAME}"
+    forbidden = [(verb, "configmaps/aws-auth") for verb in ("create", "update", "patch", "delete", "deletecollection")]
+    forbidden += [
+        ("create", "validatingwebhookconfigurations"),
+        ("create", "secrets"),
+        ("list", "secrets"),
+        ("create", "pods"),
+    ]
+    for verb, resource in forbidden:
+        answer = cluster.kubectl("auth", "can-i", verb, resource, "-n", "kube-system", account, check=False)
+        assert answer.stdout.strip() == "no", (verb, resource)
+    assert cluster.write_roles(maps.NO_NODES).status == 403
+    guard.uninstall()
+    cluster.kubectl("delete", "crd", "-l", f"app.kubernetes.io/name={NAME}")

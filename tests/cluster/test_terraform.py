@@ -1,0 +1,164 @@
+"""Real applies against the guard. Each first asks `plan`, and checks that it foresaw the webhook's verdict."""
+
+import json
+
+import pytest
+from support import NODES, printed_command, refused
+
+from harness import maps
+from harness.terraform import PROVIDER, Terraform
+
+METADATA = 'metadata {\n name = "aws-auth"\n namespace = "kube-system"\n}'
+KUBECTL_PROVIDER = """
+terraform {
+  required_providers {
+    kubectl = { source = "registry.terraform.io/hashicorp/kubectl" }
+  }
+}
+provider "kubectl" {}
+"""
+
+
+def whole(roles, kind="kubernetes_config_map_v1"):
+    return f'resource "{kind}" "base" {{\n{METADATA}\n data = {{ mapRoles = {json.dumps(roles)} }}\n}}\n'
+
+
+def data(roles, extra=""):
+    value = roles if roles.startswith("format(") else json.dumps(roles)
+    body = f"{METADATA}\n force = true\n data = {{ mapRoles = {value} }}\n{extra}"
+    return f'resource "kubernetes_config_map_v1_data" "addon" {{\n{body}\n}}\n'
+
+
+def annotations(field_manager):
+    return f"""
+resource "kubernetes_annotations" "approval" {{
+  api_version   = "v1"
+  kind          = "ConfigMap"
+  field_manager = "{field_manager}"
+  {METADATA}
+  annotations = {{ "{maps.ALLOW_REMOVAL}" = "{NODES}" }}
+}}
+"""
+
+
+def manifest(roles):
+    return f'resource "kubernetes_manifest" "map" {{\n manifest = {json.dumps(maps.config_map(roles))}\n}}\n'
+
+
+def kubectl_manifest(roles):
+    return f'resource "kubectl_manifest" "map" {{\n yaml_body = {json.dumps(json.dumps(maps.config_map(roles)))}\n}}\n'
+
+
+class Workspace:
+    def __init__(self, program, folder, guard, provider=PROVIDER):
+        self.guard, self.folder = guard, folder
+        kubeconfig = str(guard.cluster.kubeconfig)
+        self.terraform = Terraform(program, folder, {"KUBE_CONFIG_PATH": kubeconfig}, provider)
+
+    def plan(self, configuration, with_live_map=False):
+        (self.folder / "plan.json").write_text(self.terraform.plan(configuration))
+        (self.folder / "live.json").write_text(json.dumps(self.guard.cluster.stored()))
+        report = self.guard.report(
+            "plan", self.folder / "plan.json", *(["--aws-auth", self.folder / "live.json"] * with_live_map)
+        )
+        self.kinds = {finding["kind"]: finding["severity"] for finding in report["findings"]}
+        return report
+
+    def passes(self, configuration, settles=True, **options):
+        report = self.plan(configuration, **options)
+        assert report["passed"], report
+        self.terraform.apply()
+        if settles:
+            assert self.terraform.run("plan", "-detailed-exitcode", check=False).returncode == 0, (
+                "the next plan is empty"
+            )
+
+    def is_refused(self, configuration, reason="node_access_lost", **options):
+        report = self.plan(configuration, **options)
+        with refused(self.guard, reason):
+            result = self.terraform.apply(check=False)
+        assert result.returncode == 1 and not report["passed"]
+        foreseen = [loss["arn"] for finding in report["findings"] for loss in finding["losses"]]
+        assert foreseen and all(arn in result.stderr for arn in foreseen), result.stderr
+        return result.stderr
+
+
+@pytest.fixture(params=["terraform", "tofu"])
+def program(request):
+    return request.param
+
+
+@pytest.fixture
+def workspace(program, tmp_path, guard):
+    return Workspace(program, tmp_path, guard)
+
+
+@pytest.fixture
+def no_map(cluster):
+    cluster.kubectl("delete", "cm", "aws-auth", "-n", "kube-system")
+
+
+def test_two_owners_cannot_revert_each_other(no_map, workspace):
+    base = whole(maps.node("nodes"))
+    both = base + data(maps.node("nodes") + maps.admin("gmsa"), "depends_on = [kubernetes_config_map_v1.base]")
+    workspace.passes(both, settles=False)
+    assert workspace.kinds == {"two_owners": "warning"}
+    error = workspace.is_refused(both, "admin_access_lost")
+    assert workspace.kinds["two_owners"] == "blocked"
+    assert '"HashiCorp"' in error and '"Terraform"' in error, error
+
+
+def test_the_life_of_a_data_resource(workspace, cluster):
+    workspace.plan(data(maps.NO_NODES))
+    assert workspace.kinds == {"live_map_not_known": "warning"}
+    workspace.is_refused(data(maps.NO_NODES), with_live_map=True)
+    workspace.passes(data(maps.GOOD + maps.node("spot-1")), with_live_map=True)
+    workspace.passes(data(maps.GOOD + maps.node("spot-1") + maps.node("spot-2")))
+    assert workspace.kinds == {}
+    workspace.is_refused(data(maps.NO_NODES + maps.node("spot-3")))
+    cluster.shell(printed_command(workspace.is_refused("")))
+    workspace.passes("", with_live_map=True)
+    assert "data" not in cluster.stored()
+
+
+def test_unknown_content_is_left_to_the_webhook_and_forgetting_is_harmless(workspace, guard, cluster):
+    workspace.passes(data(maps.GOOD + maps.node("spot")), with_live_map=True)
+    unknown = data(f'format("%s#%s", {json.dumps(maps.NO_NODES)}, terraform_data.role.id)')
+    report = workspace.plan(unknown + 'resource "terraform_data" "role" {}')
+    assert report["passed"] and workspace.kinds == {"known_after_apply": "warning"}
+    with refused(guard):
+        workspace.terraform.apply(check=False)
+    workspace.passes("removed {\n from = kubernetes_config_map_v1_data.addon\n lifecycle { destroy = false }\n}")
+    assert workspace.kinds == {} and NODES in cluster.stored()["data"]["mapRoles"]
+
+
+def test_the_annotations_recipe_needs_a_field_manager_of_its_own(workspace, cluster):
+    workspace.passes(data(maps.GOOD + maps.viewer("dev")), with_live_map=True)
+    after_approval = "depends_on = [kubernetes_annotations.approval]"
+    workspace.is_refused(annotations("Terraform") + data(maps.NO_NODES, after_approval), "admin_access_lost")
+    assert workspace.kinds["two_owners"] == "blocked"
+    workspace.passes(annotations("aws-auth-approval") + data(maps.NO_NODES, after_approval))
+    workspace.passes(data(maps.NO_NODES))
+    assert cluster.stored()["data"] == {"mapRoles": maps.NO_NODES}
+
+
+def test_a_config_map_resource_may_strip_the_override_that_it_needs(no_map, workspace, cluster):
+    workspace.passes(whole(maps.GOOD, "kubernetes_config_map"))
+    cluster.shell(printed_command(workspace.is_refused(whole(maps.NO_NODES, "kubernetes_config_map"))))
+    workspace.passes(whole(maps.NO_NODES, "kubernetes_config_map"))
+    assert not cluster.stored()["metadata"].get("annotations")
+    workspace.is_refused("", "admin_access_lost")
+
+
+@pytest.mark.parametrize(
+    ("resource", "provider"),
+    [(manifest, PROVIDER), (kubectl_manifest, KUBECTL_PROVIDER)],
+    ids=["kubernetes", "kubectl"],
+)
+def test_manifest_resources(no_map, guard, tmp_path, resource, provider):
+    workspace = Workspace("terraform", tmp_path, guard, provider)
+    workspace.passes(resource(maps.GOOD))
+    workspace.passes(resource(maps.GOOD + maps.node("spot")))
+    assert workspace.kinds == {}
+    workspace.is_refused("")
+    workspace.is_refused(resource(maps.NO_NODES))
