@@ -7,30 +7,31 @@ use serde::Deserialize;
 use serde_yaml::Value;
 
 use crate::aws_auth::{Annotations, Document, Key, NAME, NAMESPACE, nests_deeper_than};
-use crate::text::shown;
+use crate::text::{listed, shown};
 
 pub const MAX_BYTES: u64 = 32 << 20;
 const MAX_DEPTH: usize = 128;
 
 pub fn read(text: &str) -> Result<Document> {
-    let mut namesakes = namesakes(text)?;
-    let elsewhere = namesakes.first().and_then(namespace).map(shown);
+    let objects = objects(text)?;
     // A manifest may leave its namespace to `kubectl -n` or Kustomize.
-    namesakes.retain(|object| namespace(object).is_none_or(|namespace| namespace == NAMESPACE));
-    match (namesakes.as_slice(), elsewhere) {
-        ([object], _) => document(object),
-        ([], Some(namespace)) => {
-            bail!("its {NAME} ConfigMap is in namespace {namespace}, and only the one in {NAMESPACE} counts")
-        }
-        ([], None) => bail!(
-            "it holds no ConfigMap named {NAME}; get one with: kubectl get configmap {NAME} -n {NAMESPACE} -o yaml"
+    let is_aws_auth = |object: &&Value| is_namesake(object) && namespace(object).is_none_or(|own| own == NAMESPACE);
+    match objects.iter().filter(is_aws_auth).collect::<Vec<_>>().as_slice() {
+        [object] => document(object),
+        [] => bail!(
+            "it holds no ConfigMap named {NAME} in {NAMESPACE}{}. To get it: kubectl get configmap {NAME} -n {NAMESPACE} -o yaml",
+            if objects.is_empty() {
+                String::new()
+            } else {
+                format!(", only {}", listed(objects.iter().map(described), 3))
+            }
         ),
-        (several, _) => bail!("it holds {} {NAME} ConfigMaps; keep one", several.len()),
+        several => bail!("it holds {} {NAME} ConfigMaps; keep one", several.len()),
     }
 }
 
-/// Every ConfigMap named aws-auth, in any namespace.
-pub fn namesakes(text: &str) -> Result<Vec<Value>> {
+/// Every object in every document and List.
+pub fn objects(text: &str) -> Result<Vec<Value>> {
     let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
     let documents = match json {
         Ok(documents) => documents,
@@ -43,11 +44,9 @@ pub fn namesakes(text: &str) -> Result<Vec<Value>> {
             .collect::<Result<_, _>>()
             .map_err(|error| anyhow!("it is not valid YAML or JSON: {error}{}", missing_bar_hint(text)))?,
     };
-    let mut found = Vec::new();
-    for document in &documents {
-        collect(document, false, &mut found);
-    }
-    Ok(found)
+    let mut objects = Vec::new();
+    documents.into_iter().for_each(|document| collect(document, &mut objects));
+    Ok(objects)
 }
 
 fn missing_bar_hint(text: &str) -> String {
@@ -55,15 +54,34 @@ fn missing_bar_hint(text: &str) -> String {
     bare_key.map(|key| format!("; is the | missing after \"{key}\"?")).unwrap_or_default()
 }
 
-fn collect(object: &Value, is_known_config_map: bool, found: &mut Vec<Value>) {
-    let kind = object.get("kind").and_then(Value::as_str).unwrap_or_default();
-    if let Some(items) = object.get("items").and_then(Value::as_sequence).filter(|_| kind.ends_with("List")) {
-        for item in items {
-            collect(item, kind == "ConfigMapList", found);
+fn collect(object: Value, objects: &mut Vec<Value>) {
+    let item_kind = kind(&object).and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    let Value::Mapping(mut fields) = object else { return };
+    let (Some(item_kind), Some(Value::Sequence(items))) = (item_kind, fields.remove("items")) else {
+        return objects.push(Value::Mapping(fields));
+    };
+    for mut item in items {
+        // The API server's own lists leave the kind out of their items.
+        if let Some(fields) = item.as_mapping_mut() {
+            fields.entry("kind".into()).or_insert_with(|| item_kind.as_str().into());
         }
-    } else if (is_known_config_map || kind == "ConfigMap") && metadata(object, "name") == Some(NAME) {
-        found.push(object.clone());
+        collect(item, objects);
     }
+}
+
+fn kind(object: &Value) -> Option<&str> {
+    object.get("kind")?.as_str()
+}
+
+/// A ConfigMap named aws-auth, in any namespace.
+pub fn is_namesake(object: &Value) -> bool {
+    kind(object) == Some("ConfigMap") && metadata(object, "name") == Some(NAME)
+}
+
+fn described(object: &Value) -> String {
+    let (kind, name) = (kind(object).unwrap_or_default(), metadata(object, "name").unwrap_or_default());
+    let place = namespace(object).map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
+    format!("kind \"{kind}\" named \"{name}\"{place}")
 }
 
 fn metadata<'a>(object: &'a Value, field: &str) -> Option<&'a str> {

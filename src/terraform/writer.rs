@@ -126,7 +126,7 @@ fn from_object(object: &Value) -> Option<Document> {
 
 /// A body that is not a valid ConfigMap fails the apply and so harms nothing.
 fn from_yaml_body(values: &Value) -> Option<Document> {
-    let object = manifest::namesakes(text(values, "/yaml_body")?).ok()?.into_iter().next()?;
+    let object = manifest::objects(text(values, "/yaml_body")?).ok()?.into_iter().find(manifest::is_namesake)?;
     let overridden = text(values, "/override_namespace").filter(|namespace| !namespace.is_empty());
     (overridden.or(manifest::namespace(&object))? == NAMESPACE).then(|| manifest::document(&object).ok())?
 }

@@ -51,6 +51,9 @@ fn a_manifest_reads_the_same_however_it_is_saved() {
     for saved in [
         format!("{map:#}").replace("  ", "\t").replace("\\n\t", "\\n  ").replace('/', "\\/").into_bytes(),
         format!("{other}\n{map}").into_bytes(),
+        json!({"kind": "ConfigMapList", "items": [{"metadata": map["metadata"], "data": map["data"]}]})
+            .to_string()
+            .into_bytes(),
         yaml(&json!({"kind": "List", "items": [other, secret, map]})).into_bytes(),
         format!("---\n# Source: chart\n---\n{}---\n{}---\n", yaml(&other), yaml(&map)).into_bytes(),
         yaml(&map).replace("  namespace: kube-system\n", "").into_bytes(),
@@ -71,6 +74,7 @@ fn a_file_that_cannot_be_judged_names_the_cause() {
         (good.replace("mapRoles: |", "mapRoles:"), "the | is missing after \"mapRoles:\""),
         (good.replace("mapRoles: |", "mapRoles:").replace("admin", "a: b"), "is the | missing"),
         (good.replace("data:\n  mapRoles", "mapRoles"), "must be indented under data"),
+        (good.replace("ConfigMap", "Configmap"), "only kind \"Configmap\" named \"aws-auth\""),
         (good.replace("kube-system", "default"), "namespace default"),
         (format!("{good}---\n{good}"), "2 aws-auth ConfigMaps"),
         (format!("{good}  annotations: {{a: true}}\n"), "quote its value"),
