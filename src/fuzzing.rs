@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 
-use crate::aws_auth::Document;
+use crate::aws_auth::{Document, assert_an_edit_reads_the_same};
 use crate::policy::{Decision, Pattern, Policy, Verdict, Write};
 use crate::terraform::{self, Options};
 use crate::text::shown_lines;
@@ -26,10 +26,19 @@ fn assert_inert(decision: &Decision) {
     }
 }
 
-/// The text of a key.
+/// The text of a key. With two form feeds in it, what stands between them is also read as an edit.
 pub fn loader(text: &str) {
-    let data = ["mapRoles", "mapUsers", "mapAccounts"].map(|key| (key.to_owned(), text.to_owned())).into();
-    let map = Document { data, ..Document::default() };
+    let with_text = |keys: &[&str], text: &str| Document {
+        data: keys.iter().map(|&key| (key.to_owned(), text.to_owned())).collect(),
+        ..Document::default()
+    };
+    if let [head, edit, tail] = text.splitn(3, '\x0c').collect::<Vec<_>>()[..] {
+        let [short, long] =
+            [[head, tail].concat(), [head, edit, tail].concat()].map(|text| with_text(&["mapRoles"], &text));
+        assert_an_edit_reads_the_same(&short, &long);
+        return assert_an_edit_reads_the_same(&long, &short);
+    }
+    let map = with_text(&["mapRoles", "mapUsers", "mapAccounts"], text);
     let judge = |old, new| policy().judge(&Write::between(old, new, Timestamp::UNIX_EPOCH));
     assert_eq!(
         judge(Some(&map), Some(&map)).verdict,

@@ -49,12 +49,16 @@ pub enum Kind {
 pub struct Defects(pub Vec<Defect>);
 
 impl Defects {
+    pub fn is_full(&self) -> bool {
+        self.0.len() >= MAX_DEFECTS
+    }
+
     pub fn add_about(&mut self, entry: &Entry, kind: Kind) {
         self.add(entry.key, Some(entry.line), Some(entry.arn.as_str().into()), kind);
     }
 
     pub fn add(&mut self, key: Key, line: Option<u32>, arn: Option<Arc<str>>, kind: Kind) {
-        if self.0.len() < MAX_DEFECTS {
+        if !self.is_full() {
             self.0.push(Defect { key, line, arn, kind });
         }
     }

@@ -15,6 +15,8 @@ use std::collections::{BTreeSet, HashMap};
 pub use defect::{Defect, Kind as DefectKind};
 pub use document::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, BREAK_GLASS, Document, Key, NAME, NAMESPACE};
 pub use entry::Entry;
+#[cfg(any(fuzzing, test))]
+pub use reading::assert_an_edit_reads_the_same;
 pub use yaml::{Unreadable, nests_deeper_than};
 
 use defect::Defects;
@@ -34,8 +36,18 @@ pub struct Access {
 impl Access {
     /// A map that does not exist grants nothing.
     pub fn of(document: Option<&Document>) -> Self {
-        let Some(document) = document else { return Self::default() };
-        let Reading { entries, accounts, unreadable, mut defects } = Reading::of(document);
+        document.map(Reading::of).map(Self::resolve).unwrap_or_default()
+    }
+
+    /// The same as [`Self::of`] each, in about half the time.
+    pub fn before_and_after(old: Option<&Document>, new: Option<&Document>) -> (Self, Self) {
+        let (Some(old), Some(new)) = (old, new) else { return (Self::of(old), Self::of(new)) };
+        let before = Reading::of(old);
+        let after = Reading::after(old, &before, new);
+        (Self::resolve(before), Self::resolve(after))
+    }
+
+    fn resolve(Reading { entries, accounts, unreadable, mut defects, .. }: Reading) -> Self {
         let mut principals: Vec<(String, Entry)> = Vec::with_capacity(entries.len());
         let mut index = HashMap::with_capacity(entries.len());
         let mut losers = Vec::new();

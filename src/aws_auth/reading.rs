@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::defect::{Defects, Kind};
 use super::entry::{self, Entry};
-use super::yaml::{self, Node, Type, Unreadable, Value};
+use super::yaml::{self, Ending, Layout, Node, Type, Unreadable, Value};
 use super::{Document, Key, arn};
 
 const MAX_MISSPELT_KEYS: usize = 8;
@@ -16,13 +16,23 @@ pub struct Reading {
     pub accounts: Vec<String>,
     pub unreadable: Vec<(Key, Unreadable)>,
     pub defects: Defects,
+    /// For each key that was read without a defect, and is laid out plainly.
+    layouts: Vec<(Key, Layout)>,
 }
 
 impl Reading {
     pub fn of(document: &Document) -> Self {
+        Self::after(&Document::default(), &Self::default(), document)
+    }
+
+    /// The same as [`Self::of`], but sooner where `document` shares most of its entries with `old`.
+    pub fn after(old: &Document, earlier: &Self, document: &Document) -> Self {
         let mut reading = Self::default();
         for key in [Key::Users, Key::Roles, Key::Accounts] {
-            if let Some(text) = document.text(key).filter(|text| !matches!(text.trim(), "" | "``" | "\"\"" | "''")) {
+            let text = document.text(key).filter(|text| !matches!(text.trim(), "" | "``" | "\"\"" | "''"));
+            if let Some(text) = text
+                && reading.read_edit(key, old, earlier, text).is_none()
+            {
                 reading.read_key(key, text);
             }
         }
@@ -35,11 +45,34 @@ impl Reading {
         reading
     }
 
+    /// `None`, with nothing added, if the whole text must be read.
+    fn read_edit(&mut self, key: Key, old: &Document, earlier: &Self, text: &str) -> Option<()> {
+        let (_, layout) = earlier.layouts.iter().find(|(own, _)| *own == key)?;
+        let excerpt = layout.excerpt(old.text(key)?, text)?;
+        let mut edited = Self::default();
+        edited.read_key(key, text.get(excerpt.range.clone())?);
+        let tail = layout.tail(&excerpt, &edited.layouts.first()?.1)?;
+
+        let old_entries = || earlier.entries.iter().filter(|entry| entry.key == key);
+        let moved = |entry: Entry, shift| Entry { line: entry.line.saturating_add_signed(shift), ..entry };
+        self.entries.reserve(earlier.entries.len() + edited.entries.len());
+        self.entries.extend(old_entries().take_while(|entry| entry.line < excerpt.first_line).cloned());
+        self.entries.extend(edited.entries.into_iter().map(|entry| moved(entry, excerpt.first_line as i32 - 1)));
+        self.entries.extend(
+            old_entries().filter(|entry| entry.line >= tail.line).map(|entry| moved(entry.clone(), tail.shift)),
+        );
+        Some(())
+    }
+
     fn read_key(&mut self, key: Key, text: &str) {
         let (entries_before, defects_before) = (self.entries.len(), self.defects.0.len());
         match yaml::read_list(text, |item| self.read_item(key, item)) {
-            Ok(None) => {}
-            Ok(Some(unread)) => {
+            Ok(Ending { unread: None, layout }) => {
+                let is_sound =
+                    key != Key::Accounts && self.defects.0.len() == defects_before && !self.defects.is_full();
+                self.layouts.extend(layout.filter(|_| is_sound).map(|layout| (key, layout)));
+            }
+            Ok(Ending { unread: Some(unread), .. }) => {
                 let kind = Kind::NeverRead { after_line: unread.first_line.saturating_sub(1).max(1) };
                 self.note_ignored(key, Some(unread.first_line), &unread.text, &kind);
             }
@@ -86,4 +119,11 @@ impl Reading {
             self.defects.add(key, line, Some(Arc::from(arn)), kind.clone());
         }
     }
+}
+
+/// Panics unless reading `new` after `old` gives just what reading it alone gives.
+#[cfg(any(fuzzing, test))]
+pub fn assert_an_edit_reads_the_same(old: &Document, new: &Document) {
+    let described = |reading: Reading| format!("{:?}", (reading.entries, reading.unreadable, reading.defects.0));
+    assert_eq!(described(Reading::after(old, &Reading::of(old), new)), described(Reading::of(new)), "{old:?} {new:?}");
 }

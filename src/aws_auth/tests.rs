@@ -110,3 +110,41 @@ fn text_past_a_limit_is_unreadable_and_names_the_limit() {
         assert!(problem(&text).contains(expected), "{expected}: {}", problem(&text));
     }
 }
+
+#[test]
+fn reading_only_the_edited_entries_gives_the_same_as_reading_all() {
+    let edits = [
+        "",
+        "x",
+        "\n",
+        "- ",
+        " ",
+        "\"",
+        "[",
+        "#",
+        "\r",
+        "\u{85}",
+        "é",
+        "---\n",
+        "...\n",
+        "%",
+        "&a ",
+        "\u{7}",
+        "|\n",
+        "- rolearn: new\n",
+        "  - rolearn: new\n",
+        "  username: |+\n    u\n\n",
+    ];
+    for indent in ["", "  "] {
+        let item = |n| format!("{indent}- rolearn: r{n}\n{indent}  groups: [g]\n");
+        let old = format!("# head\n{}", (0..9).map(item).collect::<String>());
+        for (at, edit, removed) in (0..=old.len()).flat_map(|at| edits.map(|edit| (at, edit, [0, 1, 0, 28, 0][at % 5])))
+        {
+            let new = [old.get(..at).unwrap(), edit, old.get(at + removed..).unwrap_or_default()].concat();
+            assert_an_edit_reads_the_same(&roles(&old), &roles(&new));
+        }
+        let layout = yaml::read_list(&old, |_| Ok(())).unwrap().layout.unwrap();
+        let excerpt = layout.excerpt(&old, &old.replace("r4", "s4")).unwrap();
+        assert_eq!(old.get(excerpt.range).unwrap(), item(4) + &item(5));
+    }
+}

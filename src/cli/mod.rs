@@ -63,7 +63,7 @@ impl Exit {
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let command = Command::parse();
-    // One thread serves every connection. Judging has threads of its own.
+    // One thread serves every connection. Large reviews have a thread of their own.
     let result =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
             let result = runtime.block_on(dispatch(command));

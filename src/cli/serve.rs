@@ -120,7 +120,7 @@ impl Serve {
             certificate: certificate.clone(),
             draining: draining.clone(),
         };
-        let router = webhook::router(Reviewer { metrics, recorder: recorder.clone() }, policy, tasks.clone());
+        let router = webhook::router(Reviewer { metrics, recorder: recorder.clone() }, policy, tasks.clone())?;
         let tls = Some(certificate.acceptor()?);
         tokio::spawn(
             Server { router, tls, draining: draining.clone(), closing: closing.clone(), tasks: tasks.clone() }

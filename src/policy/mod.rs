@@ -107,8 +107,8 @@ impl Comparison<'_> {
 
 impl Policy {
     pub fn judge(&self, write: &Write) -> Decision {
-        let comparison =
-            Comparison { policy: self, write, before: Access::of(write.old), after: Access::of(write.new) };
+        let (before, after) = Access::before_and_after(write.old, write.new);
+        let comparison = Comparison { policy: self, write, before, after };
         let approvals = [comparison.approval(write.old), comparison.approval(write.new)];
         let break_glass = overrides::break_glass(write);
         let is_node_manager = self.node_managers.contains(&write.caller.username);

@@ -7,6 +7,7 @@ mod review;
 mod reviewer;
 mod server;
 mod validate;
+mod worker;
 
 pub use health::Health;
 pub use reviewer::{PROBE_FIELD_MANAGER, Reviewer};

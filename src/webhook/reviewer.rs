@@ -22,35 +22,37 @@ pub struct Reviewer {
     pub recorder: Option<Recorder>,
 }
 
+pub struct Answer {
+    pub json: String,
+    /// Left for after the answer has gone, so that recording delays nothing.
+    pub recording: Option<Box<dyn FnOnce() + Send>>,
+}
+
 impl Reviewer {
-    /// Calls `answer` before the record is built, so that recording delays nothing.
-    pub fn review(&self, review: Review, policy: &Policy, answer: impl FnOnce(String)) {
-        self.review_with(review, policy, Policy::judge, answer);
+    pub fn review(&self, review: Review, policy: &Policy) -> Answer {
+        self.review_with(review, policy, Policy::judge)
     }
 
-    fn review_with(
-        &self,
-        review: Review,
-        policy: &Policy,
-        judge: fn(&Policy, &Write) -> Decision,
-        answer: impl FnOnce(String),
-    ) {
+    fn review_with(&self, review: Review, policy: &Policy, judge: fn(&Policy, &Write) -> Decision) -> Answer {
+        let unrecorded = |response: Response| Answer { json: response.into_json(), recording: None };
         let Review { uid, attempt } = review;
-        let Some(attempt) = attempt else {
-            return answer(Response::allow(&uid).into_json());
-        };
-        let (write, dry_run) = (attempt.write(Timestamp::now()), attempt.dry_run);
+        let Some(attempt) = attempt else { return unrecorded(Response::allow(&uid)) };
+        let (time, dry_run) = (Timestamp::now(), attempt.dry_run);
+        let write = attempt.write(time);
         let Ok(decision) = catch_unwind(AssertUnwindSafe(|| judge(policy, &write))) else {
             self.metrics.refused_requests.with_label_values(&[Refusal::Internal.name()]).inc();
             log::warn("internal failure while judging a review", &uid);
-            return answer(Response::internal_failure(&uid, policy.mode).into_json());
+            return unrecorded(Response::internal_failure(&uid, policy.mode));
         };
         self.count(&write, &decision, dry_run);
         log_decision(&uid, &write, &decision, dry_run);
-        answer(Response::of(&uid, &decision, write.field_manager).into_json());
-        if let Some(recorder) = self.recorder.as_ref().filter(|_| !dry_run && decision.verdict != Verdict::Allowed) {
-            recorder.submit(Occurrence::reviewed(&write, &decision, attempt.object_uid.clone()));
+        let mut answer = unrecorded(Response::of(&uid, &decision, write.field_manager));
+        if let Some(recorder) = self.recorder.clone().filter(|_| !dry_run && decision.verdict != Verdict::Allowed) {
+            answer.recording = Some(Box::new(move || {
+                recorder.submit(Occurrence::reviewed(&attempt.write(time), &decision, attempt.object_uid.clone()));
+            }));
         }
+        answer
     }
 
     fn count(&self, write: &Write, decision: &Decision, dry_run: bool) {
@@ -101,13 +103,7 @@ mod tests {
         let body = json!({"apiVersion": "admission.k8s.io/v1", "request": {"uid": "u", "operation": "CREATE", "object": object}});
         let review = Review::decode(body.to_string().as_bytes()).unwrap();
         let reviewer = Reviewer { metrics: Metrics::new().unwrap(), recorder: None };
-        let mut answer = String::new();
-        reviewer.review_with(
-            review,
-            &Policy { mode, ..Policy::default() },
-            |_, _| panic!("a bug"),
-            |json| answer = json,
-        );
+        let answer = reviewer.review_with(review, &Policy { mode, ..Policy::default() }, |_, _| panic!("a bug")).json;
         assert!(reviewer.metrics.render().unwrap().contains("refused_requests_total{cause=\"internal\"} 1"));
         serde_json::from_str::<Value>(&answer).unwrap()["response"].take()
     }

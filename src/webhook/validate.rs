@@ -1,5 +1,6 @@
-//! `POST /validate`: lets a review in within the limits, and judges it off the async thread.
+//! `POST /validate`: lets a review in within the limits, and judges a large one off the async thread.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,8 @@ use tokio::time::{timeout, timeout_at};
 use tokio_util::task::TaskTracker;
 
 use super::review::Review;
-use super::reviewer::Reviewer;
+use super::reviewer::{Answer, Reviewer};
+use super::worker::Worker;
 use crate::cluster::CurrentPolicy;
 use crate::log;
 use crate::metrics::Refusal;
@@ -28,7 +30,8 @@ const MAX_REVIEWS_IN_FLIGHT: usize = 64;
 /// Larger bodies share a budget of bytes, so that they cannot crowd out ordinary ones.
 const SMALL_BODY_BYTES: usize = MIB / 4;
 const LARGE_BODIES_BUDGET_BYTES: usize = 48 * MIB;
-const JUDGING_THREADS: usize = 2;
+/// Up to here, handing a review to the worker would cost about as much as judging it.
+const INLINE_BODY_BYTES: usize = 16 << 10;
 /// Leaves a second of the API server's three for the verdict.
 const MAX_WAIT: Duration = Duration::from_secs(2);
 const MAX_BODY_TIME: Duration = Duration::from_secs(5);
@@ -41,15 +44,15 @@ struct Validator {
     tasks: TaskTracker,
     reviews: Arc<Semaphore>,
     large_bytes: Arc<Semaphore>,
-    threads: Arc<Semaphore>,
+    worker: Worker,
 }
 
 /// `tasks` tracks each judgement until its record is queued.
-pub fn router(reviewer: Reviewer, policy: CurrentPolicy, tasks: TaskTracker) -> Router {
-    let [reviews, large_bytes, threads] = [MAX_REVIEWS_IN_FLIGHT, LARGE_BODIES_BUDGET_BYTES, JUDGING_THREADS]
-        .map(|permits| Arc::new(Semaphore::new(permits)));
-    let validator = Validator { reviewer, policy, tasks, reviews, large_bytes, threads };
-    Router::new().route("/validate", post(validate)).with_state(Arc::new(validator))
+pub fn router(reviewer: Reviewer, policy: CurrentPolicy, tasks: TaskTracker) -> std::io::Result<Router> {
+    let [reviews, large_bytes] =
+        [MAX_REVIEWS_IN_FLIGHT, LARGE_BODIES_BUDGET_BYTES].map(|permits| Arc::new(Semaphore::new(permits)));
+    let validator = Validator { reviewer, policy, tasks, reviews, large_bytes, worker: Worker::start()? };
+    Ok(Router::new().route("/validate", post(validate)).with_state(Arc::new(validator)))
 }
 
 async fn validate(State(validator): State<Arc<Validator>>, body: Body) -> Response {
@@ -103,20 +106,36 @@ impl Validator {
             || (Refusal::TooSlow, format!("the body took longer than the limit of {MAX_BODY_TIME:?} to arrive"));
         let bytes = timeout(MAX_BODY_TIME, read(body, length)).await.map_err(|_| too_slow())??;
 
-        let threads_limit = || format!("{MAX_WAIT:?} in the queue of reviews in flight");
-        let thread_permit = acquire(&self.threads, 1, tokio::time::Instant::now() + MAX_WAIT, threads_limit).await?;
-        let (sender, receiver) = oneshot::channel();
-        self.tasks.clone().spawn_blocking(move || {
-            // Held here, since the work goes on if the caller hangs up.
-            let _permits = (bytes_permit, review_permit, thread_permit);
-            let review = Review::decode(&bytes);
+        let deadline = Instant::now() + MAX_WAIT;
+        let (validator, is_small) = (Arc::clone(&self), bytes.len() <= INLINE_BODY_BYTES);
+        let judge = move || {
+            let review = Review::decode(&bytes).map_err(|why| malformed(&why))?;
             drop(bytes);
-            match review {
-                Ok(review) => self.reviewer.review(review, &policy, |json| drop(sender.send(Ok(json)))),
-                Err(why) => drop(sender.send(Err(malformed(&why)))),
+            Ok(validator.reviewer.review(review, &policy))
+        };
+        // These go with the work, which carries on if the caller hangs up.
+        let held = (bytes_permit, review_permit, self.tasks.token());
+        if is_small {
+            let Answer { json, recording } = catch_unwind(AssertUnwindSafe(judge)).map_err(|_| internal())??;
+            if let Some(record) = recording {
+                self.worker.run(move || {
+                    let _held = held;
+                    record();
+                });
             }
+            return Ok(json);
+        }
+        let (sender, receiver) = oneshot::channel();
+        self.worker.run(move || {
+            let _held = held;
+            let is_late = Instant::now() > deadline;
+            let mut answer =
+                if is_late { Err(busy(&format!("{MAX_WAIT:?} in the queue of reviews in flight"))) } else { judge() };
+            let recording = answer.as_mut().ok().and_then(|answer| answer.recording.take());
+            let _ = sender.send(answer.map(|answer| answer.json));
+            recording.into_iter().for_each(|record| record());
         });
-        receiver.await.map_err(|_| (Refusal::Internal, "internal failure while reading the review".to_owned()))?
+        receiver.await.map_err(|_| internal())?
     }
 }
 
@@ -127,7 +146,7 @@ async fn acquire(
     limit: impl FnOnce() -> String,
 ) -> Result<OwnedSemaphorePermit, Refused> {
     let acquired = timeout_at(deadline, Arc::clone(semaphore).acquire_many_owned(permits as u32)).await;
-    acquired.ok().and_then(Result::ok).ok_or_else(|| (Refusal::Busy, format!("busy: past the limit of {}", limit())))
+    acquired.ok().and_then(Result::ok).ok_or_else(|| busy(&limit()))
 }
 
 async fn read(body: &mut BodyDataStream, length: Option<usize>) -> Result<Vec<u8>, Refused> {
@@ -140,6 +159,14 @@ async fn read(body: &mut BodyDataStream, length: Option<usize>) -> Result<Vec<u8
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
+}
+
+fn busy(limit: &str) -> Refused {
+    (Refusal::Busy, format!("busy: past the limit of {limit}"))
+}
+
+fn internal() -> Refused {
+    (Refusal::Internal, "internal failure while reading the review".to_owned())
 }
 
 fn too_large() -> Refused {

@@ -3,10 +3,11 @@
 
 use std::collections::HashMap;
 
-use libyaml_safer::{EventData, ScalarStyle};
+use libyaml_safer::{EventData, ScalarStyle, SequenceStyle};
 
 use super::dialect::Respelt;
 use super::events::{Event, Events};
+use super::layout::Layout;
 use super::node::{Node, Pair, Value};
 use super::{Limit, Position, Unreadable, scalar};
 
@@ -16,11 +17,14 @@ pub struct Unread {
     pub text: String,
 }
 
+#[derive(Default)]
+pub struct Ending {
+    pub unread: Option<Unread>,
+    pub layout: Option<Layout>,
+}
+
 /// Hands each item of the top-level list to `each`. An empty document is an empty list.
-pub fn read_list(
-    text: &str,
-    mut each: impl FnMut(Node) -> Result<(), Unreadable>,
-) -> Result<Option<Unread>, Unreadable> {
+pub fn read_list(text: &str, mut each: impl FnMut(Node) -> Result<(), Unreadable>) -> Result<Ending, Unreadable> {
     Limit::Bytes.check(text.len())?;
     let source = Respelt::new(text)?;
     let mut loader = Loader {
@@ -32,12 +36,16 @@ pub fn read_list(
     };
     loader.events.next()?;
     if loader.events.next()?.data == EventData::StreamEnd {
-        return Ok(None);
+        return Ok(Ending::default());
     }
     let root = loader.events.next()?;
+    let is_block_list = matches!(root.data, EventData::SequenceStart { style: SequenceStyle::Block, .. });
+    // A directive reaches every item, and respelling moves offsets.
+    let mut layout = (is_block_list && !text.contains('%') && source.text.starts_with(text)).then(Layout::default);
     if matches!(root.data, EventData::SequenceStart { .. }) {
         loader.used.nodes += 2; // the document and its root
         while let Some(event) = loader.next_inside()? {
+            layout = layout.and_then(|layout| layout.with_item(text, &event));
             each(loader.node(event, 1)?)?;
         }
     } else {
@@ -47,7 +55,11 @@ pub fn read_list(
         }
     }
     let end = loader.events.next()?;
-    Ok(unread(source.text.get(end.offset..).unwrap_or_default(), end.at.line))
+    let rest = source.text.get(end.offset..).unwrap_or_default();
+    let is_plain =
+        rest.is_empty() && loader.anchors.is_empty() && end.data == EventData::DocumentEnd { implicit: true };
+    let layout = layout.filter(|_| is_plain).map(|layout| layout.of_size(loader.used.nodes));
+    Ok(Ending { unread: unread(rest, end.at.line), layout })
 }
 
 fn unread(rest: &str, first_line: u32) -> Option<Unread> {

@@ -2,12 +2,14 @@
 
 mod dialect;
 mod events;
+mod layout;
 mod loader;
 mod node;
 mod scalar;
 
 pub use events::nests_deeper_than;
-pub use loader::read_list;
+pub use layout::Layout;
+pub use loader::{Ending, read_list};
 pub use node::{Node, Pair, Value};
 pub use scalar::Type;
 
