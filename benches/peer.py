@@ -3,6 +3,7 @@
 import json
 import socket
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benches.measure import cpu_seconds, fresh_review, header, memory_mib, percentile_ms, row
@@ -11,23 +12,34 @@ from harness.guard import Guard, post, unverified_connection
 from harness.paths import RELEASE_BINARY, ROOT
 from harness.processes import Daemon, free_port
 
-REVIEWS = {20: 4000, 200: 600, 2000: 120}
-WARM_UP = 10
+REVIEWS = {20: 2000, 200: 250, 2000: 30}
+ROUNDS = 5
 
 
-def load(server: Daemon, port: int, path: str, size: int) -> tuple[float, float, float]:
-    """CPU a review, p50 and p99, in milliseconds. One kept-alive connection, one review at a time."""
-    connection, latencies, cpu = unverified_connection(port), [], 0.0
-    for turn in range(-WARM_UP, REVIEWS[size]):
-        if turn == 0:
-            cpu = cpu_seconds(server)
-        body, is_allowed = fresh_review(size, turn)
-        started = time.perf_counter()
-        _, answer = post(connection, body, path)
-        latencies.append(time.perf_counter() - started)
-        assert json.loads(answer)["response"]["allowed"] == is_allowed, answer
-    cpu_ms = (cpu_seconds(server) - cpu) * 1000 / REVIEWS[size]
-    return cpu_ms, percentile_ms(latencies[WARM_UP:], 50), percentile_ms(latencies[WARM_UP:], 99)
+@dataclass
+class Target:
+    server: Daemon
+    port: int
+    path: str
+    latencies: list[float] = field(default_factory=list)
+    cpu: float = 0.0
+
+    def load(self, reviews: list[tuple[bytes, bool]]) -> None:
+        """One kept-alive connection, one review at a time."""
+        connection = unverified_connection(self.port)
+        connection.connect()
+        self.cpu -= cpu_seconds(self.server)
+        for body, is_allowed in reviews:
+            started = time.perf_counter()
+            _, answer = post(connection, body, self.path)
+            self.latencies.append(time.perf_counter() - started)
+            assert json.loads(answer)["response"]["allowed"] == is_allowed, answer
+        self.cpu += cpu_seconds(self.server)
+
+    def figures(self) -> tuple[float, float, float]:
+        """CPU a review, p50 and p99, in milliseconds."""
+        latencies = self.latencies
+        return self.cpu * 1000 / len(latencies), percentile_ms(latencies, 50), percentile_ms(latencies, 99)
 
 
 def run(folder: Path) -> None:
@@ -42,8 +54,14 @@ def run(folder: Path) -> None:
     ):
         opa.wait_for("OPA", lambda: socket.create_connection(("127.0.0.1", port))).close()
         header("Entries", "Guard CPU", "OPA CPU", "Ratio", "Guard p50", "Guard p99", "OPA p50", "OPA p99")
-        for size in REVIEWS:
-            ours, theirs = load(guard, guard.port, "/validate", size), load(opa, port, "/", size)
-            row(size, ours[0], theirs[0], f"{theirs[0] / ours[0]:.0f}x", *ours[1:], *theirs[1:])
+        for size, count in REVIEWS.items():
+            targets = Target(guard, guard.port, "/validate"), Target(opa, port, "/")
+            # They take turns, so that a noisy neighbour weighs on both.
+            for first in range(0, count * ROUNDS, count):
+                reviews = [fresh_review(size, first + turn) for turn in range(count)]
+                for target in targets:
+                    target.load(reviews)
+            ours, theirs = (target.figures() for target in targets)
+            row(size, ours[0], theirs[0], f"{theirs[0] / ours[0]:.1f}x", *ours[1:], *theirs[1:])
         own, other = memory_mib(guard), memory_mib(opa)
         print(f"\nTimes in ms. Peak memory: guard {own:.1f} MiB, OPA {other:.1f} MiB, {other / own:.1f}x.")

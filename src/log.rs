@@ -3,26 +3,27 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use crate::text::{clipped, inert_json};
 
-pub fn info(message: &str, fields: Value) {
-    write("info", message, &fields);
+pub fn info(message: &str, fields: impl Serialize) {
+    write("info", message, fields);
 }
 
 pub fn warn(message: &str, error: impl Display) {
-    write("warn", message, &json!({"error": clipped(&format!("{error:#}"), 2000)}));
+    write("warn", message, json!({"error": clipped(&format!("{error:#}"), 2000)}));
 }
 
-fn write(level: &str, message: &str, fields: &Value) {
-    #[derive(serde::Serialize)]
-    struct Line<'a> {
+fn write(level: &str, message: &str, fields: impl Serialize) {
+    #[derive(Serialize)]
+    struct Line<'a, Fields> {
         time: jiff::Timestamp,
         level: &'a str,
         message: &'a str,
         #[serde(flatten)]
-        fields: &'a Value,
+        fields: Fields,
     }
     if let Ok(line) = serde_json::to_string(&Line { time: jiff::Timestamp::now(), level, message, fields }) {
         // A closed log must not stop the guard.

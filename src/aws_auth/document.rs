@@ -77,8 +77,11 @@ impl Key {
             letters.sort_unstable();
             letters
         };
-        let wanted = letters(name);
-        Self::ALL.into_iter().find(|key| letters(key.name()) == wanted)
+        let find = |is_match: &dyn Fn(&str) -> bool| Self::ALL.into_iter().find(|key| is_match(key.name()));
+        find(&|own| own == name).or_else(|| {
+            let wanted = letters(name);
+            find(&|own| letters(own) == wanted)
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! One item of `mapRoles` or `mapUsers`, as Go's JSON decoder fills the authenticator's struct.
 
 use std::collections::BTreeSet;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use super::defect::{Defects, Kind};
@@ -11,15 +12,32 @@ const ROLE_FIELDS: &[&str] = &["rolearn", "username", "groups", "userid", "sso"]
 const USER_FIELDS: &[&str] = &["userarn", "username", "groups", "userid"];
 const SSO_FIELDS: &[&str] = &["permissionSetName", "accountID", "partition"];
 
+/// A mapping, and where it stands. The old and the new map share the mappings that a write keeps.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    /// As written, or `sso:` and the pattern for a matcher.
-    pub arn: String,
-    pub is_sso_matcher: bool,
-    pub username: String,
-    pub groups: Vec<String>,
+    pub mapping: Arc<Mapping>,
     pub key: Key,
     pub line: u32,
+}
+
+#[derive(Debug)]
+pub struct Mapping {
+    /// As written, or `sso:` and the pattern for a matcher.
+    pub arn: String,
+    /// Its [`arn::key`].
+    pub principal: Arc<str>,
+    /// Why no caller can match it.
+    pub flaw: Option<&'static str>,
+    pub username: String,
+    pub groups: Vec<String>,
+}
+
+impl Deref for Entry {
+    type Target = Mapping;
+
+    fn deref(&self) -> &Mapping {
+        &self.mapping
+    }
 }
 
 impl Entry {
@@ -65,14 +83,12 @@ pub fn decode(key: Key, item: Node, defects: &mut Defects) -> Option<Entry> {
         }
     }
     let matcher = identity.ok()?;
-    Some(Entry {
-        is_sso_matcher: matcher.is_some(),
-        arn: matcher.unwrap_or(fields.arn),
-        username: fields.username,
-        groups: fields.groups,
-        key,
-        line,
-    })
+    let is_literal = matcher.is_none();
+    let arn = matcher.unwrap_or(fields.arn);
+    let principal: Arc<str> = arn::key(&arn).into();
+    let flaw = arn::flaw(&principal).filter(|_| is_literal);
+    let mapping = Arc::new(Mapping { arn, principal, flaw, username: fields.username, groups: fields.groups });
+    Some(Entry { mapping, key, line })
 }
 
 #[derive(Default)]

@@ -11,6 +11,7 @@ mod yaml;
 
 use std::collections::hash_map::Entry as Slot;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 pub use defect::{Defect, Kind as DefectKind};
 pub use document::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, BREAK_GLASS, Document, Key, NAME, NAMESPACE};
@@ -25,9 +26,9 @@ use reading::Reading;
 /// Effective access: the one entry that counts for each principal.
 #[derive(Default)]
 pub struct Access {
-    /// With each entry's [`arn::key`], from the last written to the first.
-    principals: Vec<(String, Entry)>,
-    index: HashMap<String, usize>,
+    /// From the last written to the first.
+    principals: Vec<Entry>,
+    index: HashMap<Arc<str>, usize>,
     pub accounts: BTreeSet<String>,
     pub defects: Vec<Defect>,
     unreadable: Vec<(Key, Unreadable)>,
@@ -48,19 +49,18 @@ impl Access {
     }
 
     fn resolve(Reading { entries, accounts, unreadable, mut defects, .. }: Reading) -> Self {
-        let mut principals: Vec<(String, Entry)> = Vec::with_capacity(entries.len());
+        let mut principals: Vec<Entry> = Vec::with_capacity(entries.len());
         let mut index = HashMap::with_capacity(entries.len());
         let mut losers = Vec::new();
         for entry in entries.into_iter().rev() {
-            let key = arn::key(&entry.arn);
-            if let Some(flaw) = arn::flaw(&key).filter(|_| !entry.is_sso_matcher) {
+            if let Some(flaw) = entry.flaw {
                 defects.add_about(&entry, DefectKind::NeverMatches(flaw));
                 continue;
             }
-            match index.entry(key) {
+            match index.entry(Arc::clone(&entry.principal)) {
                 Slot::Vacant(slot) => {
-                    principals.push((slot.key().clone(), entry));
-                    slot.insert(principals.len() - 1);
+                    slot.insert(principals.len());
+                    principals.push(entry);
                 }
                 Slot::Occupied(slot) => losers.push((*slot.get(), entry)),
             }
@@ -74,13 +74,13 @@ impl Access {
 
     /// By [`arn::key`].
     pub fn get(&self, key: &str) -> Option<&Entry> {
-        self.principals.get(*self.index.get(key)?).map(|(_, entry)| entry)
+        self.principals.get(*self.index.get(key)?)
     }
 
     /// Each principal's key and entry: roles, then users, in the order written.
     pub fn principals(&self) -> impl Iterator<Item = (&str, &Entry)> {
-        let of = |wanted| self.principals.iter().rev().filter(move |(_, entry)| entry.key == wanted);
-        of(Key::Roles).chain(of(Key::Users)).map(|(key, entry)| (key.as_str(), entry))
+        let of = |wanted| self.principals.iter().rev().filter(move |entry| entry.key == wanted);
+        of(Key::Roles).chain(of(Key::Users)).map(|entry| (&*entry.principal, entry))
     }
 
     pub fn unreadable(&self, key: Key) -> Option<&Unreadable> {
@@ -89,11 +89,11 @@ impl Access {
 }
 
 /// `losers` hold the index of the principal that each lost to. An exact repeat is no defect.
-fn note_shadowed(principals: &[(String, Entry)], losers: &[(usize, Entry)], defects: &mut Defects) {
+fn note_shadowed(principals: &[Entry], losers: &[(usize, Entry)], defects: &mut Defects) {
     // Built once, since one winner with many groups may have many losers.
     let mut winners_groups = HashMap::new();
     for (index, loser) in losers {
-        let Some((_, winner)) = principals.get(*index) else { continue };
+        let Some(winner) = principals.get(*index) else { continue };
         let groups = winners_groups.entry(index).or_insert_with(|| winner.group_set());
         if loser.username != winner.username || loser.group_set() != *groups {
             defects.add_about(loser, DefectKind::Shadowed { by_key: winner.key, by_line: winner.line });

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::json;
 
 use super::review::API_VERSION;
 use crate::policy::{Decision, Mode, Verdict};
@@ -76,6 +75,14 @@ impl<'a> Response<'a> {
     }
 
     pub fn into_json(self) -> String {
-        json!({"apiVersion": API_VERSION, "kind": "AdmissionReview", "response": self}).to_string()
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Envelope<'a> {
+            api_version: &'a str,
+            kind: &'a str,
+            response: Response<'a>,
+        }
+        serde_json::to_string(&Envelope { api_version: API_VERSION, kind: "AdmissionReview", response: self })
+            .unwrap_or_default()
     }
 }

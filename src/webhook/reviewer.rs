@@ -3,14 +3,14 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde::Serialize;
 
 use super::response::Response;
 use super::review::Review;
 use crate::audit::{Occurrence, Recorder};
 use crate::log;
 use crate::metrics::{Metrics, Refusal};
-use crate::policy::{Decision, Policy, Verdict, Write};
+use crate::policy::{Decision, Finding, Policy, Verdict, Write};
 use crate::text::clipped;
 
 /// Marks the dry runs that `status` sends, which must raise no alert.
@@ -70,30 +70,40 @@ impl Reviewer {
 }
 
 fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Fields {
+        verdict: Verdict,
+        operation: &'static str,
+        dry_run: bool,
+        user: String,
+        iam_arn: Option<String>,
+        field_manager: Option<String>,
+        losses: Vec<Finding>,
+        omitted_losses: usize,
+        break_glass: Option<String>,
+        uid: String,
+    }
     let short = |text: &str| clipped(text, 1000);
     let losses = decision.findings.iter().take(MAX_LOGGED_LOSSES).cloned();
-    let losses: Vec<_> =
-        losses.map(|loss| crate::policy::Finding { arn: loss.arn.as_deref().map(short), ..loss }).collect();
-    log::info(
-        "decision",
-        json!({
-            "uid": short(uid),
-            "user": short(&write.caller.username),
-            "iamArn": write.caller.arn.as_deref().map(short),
-            "fieldManager": write.field_manager.map(short),
-            "operation": write.operation(),
-            "verdict": decision.verdict,
-            "dryRun": dry_run,
-            "omittedLosses": decision.findings.len() - losses.len(),
-            "losses": losses,
-            "breakGlass": decision.break_glass.as_deref().map(short),
-        }),
-    );
+    let fields = Fields {
+        verdict: decision.verdict,
+        operation: write.operation(),
+        dry_run,
+        user: short(&write.caller.username),
+        iam_arn: write.caller.arn.as_deref().map(short),
+        field_manager: write.field_manager.map(short),
+        losses: losses.map(|loss| Finding { arn: loss.arn.as_deref().map(short), ..loss }).collect(),
+        omitted_losses: decision.findings.len().saturating_sub(MAX_LOGGED_LOSSES),
+        break_glass: decision.break_glass.as_deref().map(short),
+        uid: short(uid),
+    };
+    log::info("decision", fields);
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::policy::Mode;

@@ -14,11 +14,11 @@ pub struct Respelt<'a> {
 
 impl<'a> Respelt<'a> {
     pub fn new(original: &'a str) -> Result<Self, Unreadable> {
-        // The parser compares each directive with every other.
-        Limit::TagDirectives.check(original.matches("%TAG").count())?;
         let mut text = Cow::Borrowed(original.strip_prefix('\u{feff}').unwrap_or(original));
         let mut filler = None;
-        if ["!", "\\", "\u{feff}", ":,", ":]", ":}"].iter().any(|part| text.contains(part)) {
+        if needs_a_closer_look(&text) {
+            // The parser compares each directive with every other.
+            Limit::TagDirectives.check(text.matches("%TAG").count())?;
             let unused = unused_character(&text)?;
             text = Cow::Owned(with_filler(&text, unused));
             filler = Some(unused);
@@ -47,6 +47,15 @@ impl<'a> Respelt<'a> {
             value.pop();
         }
     }
+}
+
+/// With no early exit, the compiler turns this into vector code. Few maps need more.
+fn needs_a_closer_look(text: &str) -> bool {
+    let (bytes, next_bytes) = (text.as_bytes(), text.as_bytes().get(1..).unwrap_or_default());
+    let starts_something = |found, byte: &u8| found | matches!(byte, b'!' | b'%' | b'\\' | 0xef);
+    let ends_in_a_colon =
+        |found, (&byte, next): (&u8, &u8)| found | ((byte == b':') & matches!(next, b',' | b']' | b'}'));
+    bytes.iter().fold(false, starts_something) | bytes.iter().zip(next_bytes).fold(false, ends_in_a_colon)
 }
 
 /// In the text neither as itself nor as an escape.
