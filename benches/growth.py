@@ -26,6 +26,7 @@ def approved(count: int) -> Json:
 
 SHAPES: dict[str, Callable[[int], tuple[Json, Json]]] = {
     "One entry added": lambda count: (config_map(nodes(count - 1)), config_map(nodes(count))),
+    "Every entry respelt": lambda count: (config_map(nodes(count)), config_map(nodes(count).replace("    -", "  -"))),
     "Every entry lost": lambda count: (config_map(nodes(count)), config_map("[]")),
     "Every entry shadowed": lambda count: (
         config_map(nodes(count // 2)),

@@ -51,4 +51,26 @@ def fresh_review(count: int, turn: int) -> tuple[bytes, bool]:
     """Every ARN is new. Even turns add a node role, and odd turns drop one. Gives the body and its verdict."""
     old, is_allowed = entries(count, turn), turn % 2 == 0
     new = [*old, maps.node(f"added-{turn}")] if is_allowed else old[1:]
-    return json.dumps(maps.review(maps.config_map("".join(old)), maps.config_map("".join(new)))).encode(), is_allowed
+    review = maps.review(stored("".join(old)), stored("".join(new)))
+    kind, resource = review["request"]["kind"], {"group": "", "version": "v1", "resource": "configmaps"}
+    review["request"] |= {"requestKind": kind, "resource": resource, "requestResource": resource, "dryRun": False}
+    review["request"]["options"] = {
+        "kind": "UpdateOptions",
+        "apiVersion": "meta.k8s.io/v1",
+        "fieldManager": "Terraform",
+    }
+    review["request"]["userInfo"]["extra"] = {"canonicalArn": [maps.ROLE + "ci"], "sessionName": ["apply"]}
+    return json.dumps(review).encode(), is_allowed
+
+
+def stored(roles: str) -> maps.Json:
+    """With the metadata that an API server adds."""
+    time, config_map = "2026-01-01T00:00:00Z", maps.config_map(roles)
+    owner = {"manager": "Terraform", "operation": "Apply", "apiVersion": "v1", "time": time, "fieldsType": "FieldsV1"}
+    config_map["metadata"] |= {
+        "uid": "01645970-b6e2-49ff-aa75-4f806ce3d960",
+        "resourceVersion": "2631",
+        "creationTimestamp": time,
+        "managedFields": [{**owner, "fieldsV1": {"f:data": {"f:mapRoles": {}}}}],
+    }
+    return config_map

@@ -1,3 +1,7 @@
+// A review is mostly small allocations, and glibc's allocator took a fifth of its time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     aws_auth_guard::run()
 }

@@ -43,6 +43,7 @@ pub struct Metrics {
     pub status_probes: IntCounter,
     pub review_duration: Histogram,
     pub certificate_expiry: IntGauge,
+    pub ready: IntGauge,
 }
 
 /// Absent with `--standalone`, where a 0 would be a false statement about a cluster.
@@ -100,6 +101,7 @@ impl Metrics {
                 "certificate_expiry_timestamp_seconds",
                 "When the served certificate expires; 0 without one.",
             )?,
+            ready: gauge(&registry, "ready", "1 while /readyz passes.")?,
             registry,
         })
     }

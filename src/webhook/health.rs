@@ -27,22 +27,27 @@ impl Health {
             .route("/metrics", get(metrics))
             .with_state(self)
     }
+
+    fn why_not_ready(&self) -> Option<&'static str> {
+        if self.draining.is_cancelled() {
+            Some("shutting down\n")
+        } else if !self.policy.is_known() {
+            Some("the cluster's admin bindings have not been read yet\n")
+        } else if self.certificate.current().is_none() {
+            Some("the certificate's CA has not been published yet\n")
+        } else {
+            None
+        }
+    }
 }
 
 async fn readiness(State(health): State<Health>) -> (StatusCode, &'static str) {
-    let why_not = if health.draining.is_cancelled() {
-        "shutting down\n"
-    } else if !health.policy.is_known() {
-        "the cluster's admin bindings have not been read yet\n"
-    } else if health.certificate.current().is_none() {
-        "the certificate's CA has not been published yet\n"
-    } else {
-        return (StatusCode::OK, "ok\n");
-    };
-    (StatusCode::SERVICE_UNAVAILABLE, why_not)
+    health.why_not_ready().map_or((StatusCode::OK, "ok\n"), |why| (StatusCode::SERVICE_UNAVAILABLE, why))
 }
 
 async fn metrics(State(health): State<Health>) -> impl IntoResponse {
+    // Prometheus scrapes unready pods too, and the API server calls none of them.
+    health.metrics.ready.set(health.why_not_ready().is_none().into());
     match health.metrics.render() {
         Ok(text) => Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)),
         Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),

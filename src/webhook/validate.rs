@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, BodyDataStream, HttpBody};
@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::TaskTracker;
 
 use super::review::Review;
@@ -90,7 +90,7 @@ impl Validator {
         if length.is_some_and(|length| length > MAX_BODY_BYTES) {
             return Err(too_large());
         }
-        let deadline = tokio::time::Instant::now() + MAX_WAIT;
+        let deadline = Instant::now() + MAX_WAIT;
         let not_ready =
             || (Refusal::NotReady, "not ready: the cluster's admin bindings have not been read yet".to_owned());
         let policy = timeout_at(deadline, self.policy.get()).await.map_err(|_| not_ready())?;
@@ -104,27 +104,26 @@ impl Validator {
 
         let too_slow =
             || (Refusal::TooSlow, format!("the body took longer than the limit of {MAX_BODY_TIME:?} to arrive"));
+        let wait_left = deadline.saturating_duration_since(Instant::now());
         let bytes = timeout(MAX_BODY_TIME, read(body, length)).await.map_err(|_| too_slow())??;
 
-        let deadline = Instant::now() + MAX_WAIT;
+        let deadline = Instant::now() + wait_left;
         let (validator, is_small) = (Arc::clone(&self), bytes.len() <= INLINE_BODY_BYTES);
         let judge = move || {
             let review = Review::decode(&bytes).map_err(|why| malformed(&why))?;
             drop(bytes);
             Ok(validator.reviewer.review(review, &policy))
         };
-        // These go with the work, which carries on if the caller hangs up.
-        let held = (bytes_permit, review_permit, self.tasks.token());
         if is_small {
             let Answer { json, recording } = catch_unwind(AssertUnwindSafe(judge)).map_err(|_| internal())??;
             if let Some(record) = recording {
-                self.worker.run(move || {
-                    let _held = held;
-                    record();
-                });
+                // It runs once this task has written the answer.
+                self.tasks.spawn(async move { record() });
             }
             return Ok(json);
         }
+        // These go with the work, which carries on if the caller hangs up.
+        let held = (bytes_permit, review_permit, self.tasks.token());
         let (sender, receiver) = oneshot::channel();
         self.worker.run(move || {
             let _held = held;
@@ -142,7 +141,7 @@ impl Validator {
 async fn acquire(
     semaphore: &Arc<Semaphore>,
     permits: usize,
-    deadline: tokio::time::Instant,
+    deadline: Instant,
     limit: impl FnOnce() -> String,
 ) -> Result<OwnedSemaphorePermit, Refused> {
     let acquired = timeout_at(deadline, Arc::clone(semaphore).acquire_many_owned(permits as u32)).await;

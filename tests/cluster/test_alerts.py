@@ -17,7 +17,7 @@ RULES = {
     for rule in yaml.safe_load(RULES_FILE.read_text())["groups"][0]["rules"]
 }
 HEALTHY = {
-    "build_info": "1x300",
+    "ready": "1x300",
     "start_time_seconds": "-86400x300",
     "webhook_registered": "1x300",
     "ca_bundle_matches": "1x300",
@@ -49,6 +49,7 @@ SCENARIOS = [
     ({reviews("excused"): ONCE}, 11, "NodeRoleRemovedByEKS"),
     ({'unreviewed_changes_total{verdict="unguarded"}': ONCE}, 50, "UnguardedChange"),
     (dict.fromkeys(HEALTHY, "stale"), 6, "Down"),
+    ({"ready": FALLS}, 16, "Down"),
     ({"webhook_registered": FALLS, "ca_bundle_matches": FALLS}, 16, "NotRegistered"),
     ({"ca_bundle_matches": FALLS}, 16, "CABundleMismatch"),
     ({"certificate_expiry_timestamp_seconds": "1000000x300"}, 16, "CertificateExpiring"),

@@ -124,3 +124,12 @@ def test_in_kube_system_the_guard_still_cannot_write_aws_auth(make_release, clus
     assert cluster.write_roles(maps.NO_NODES).status == 403
     guard.uninstall()
     cluster.kubectl("delete", "crd", "-l", f"app.kubernetes.io/name={NAME}")
+
+
+def test_a_later_install_in_another_namespace_takes_over_the_kept_crds(release, cluster):
+    release.apply_chart()
+    release.uninstall()
+    elsewhere = ["--namespace=elsewhere", "--create-namespace", "--take-ownership"]
+    run("helm", "install", NAME, CHART, *elsewhere, env=cluster.env)
+    run("helm", "uninstall", NAME, elsewhere[0], env=cluster.env)
+    assert cluster.kubectl("delete", "crd", "-l", f"app.kubernetes.io/name={NAME}").stdout.count("deleted") == 2

@@ -57,7 +57,7 @@ def test_it_is_not_ready_before_it_knows_the_admins(release, cluster):
     pod = release.launch()
     pod.wait_for("a certificate", lambda: pod.logged("serving a new certificate"))
     assert pod.get("/readyz") == (503, "the cluster's admin bindings have not been read yet\n")
-    assert pod.get("/healthz")[0] == 200
+    assert pod.get("/healthz")[0] == 200 and pod.metric("ready") == 0
     cluster.kubectl("patch", "clusterrole", NAME, "-p", json.dumps({"rules": role["rules"]}))
     pod.wait_for("readiness", pod.is_ready)
 

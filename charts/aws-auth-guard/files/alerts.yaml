@@ -82,12 +82,12 @@ groups:
           description: The guard was down, unregistered or bypassed. Run aws-auth-guard restore.
           runbook_url: docs/runbook.md#a-loss-got-past-the-guard
       - alert: AwsAuthGuardDown
-        expr: absent(aws_auth_guard_build_info)
+        expr: absent(aws_auth_guard_ready == 1)
         for: 5m
         labels:
           severity: critical
         annotations:
-          summary: No replica of aws-auth-guard is up
+          summary: No replica of aws-auth-guard is ready
           description: Ordinary writes to aws-auth are refused until one is. Break-glass still works.
           runbook_url: docs/runbook.md#guard-is-down
       - alert: AwsAuthGuardNotRegistered
