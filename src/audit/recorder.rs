@@ -14,7 +14,7 @@ use crate::cluster::is_permanent;
 use crate::log::{self, Failures};
 use crate::metrics::ClusterMetrics;
 
-/// Room for about 3,500 ordinary records, or 120 of the largest.
+/// Room for about 3,800 ordinary records, or 120 of the largest.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// Lets a tight retry loop fold in memory instead of writing each attempt.
