@@ -1,5 +1,5 @@
 # Builds for amd64 and arm64. The compiler runs on the build machine's own architecture.
-ARG BUILDER=docker.io/library/rust:1.95-bookworm
+ARG BUILDER=rust:1.95-bookworm
 FROM --platform=$BUILDPLATFORM $BUILDER AS build
 ARG TARGETARCH
 WORKDIR /src

@@ -139,24 +139,20 @@ impl Map {
             return (!decision.warnings.is_empty()).then_some(Finding { losses: decision.findings, ..finding });
         };
         self.refused_losses.extend(decision.standing().filter_map(crate::policy::Finding::principal_key));
-        let action = match step {
-            Step::Remove if change.writes() => "Replacing it destroys it first or last.",
-            Step::Remove => {
-                "It is destroyed. To stop managing the map and leave it as it is, use a removed block with destroy = false."
-            }
-            Step::Apply if change.does("create") => "It is created.",
-            Step::Apply => "It is updated.",
+        let forget = "To stop managing the map and leave it as it is, use a removed block with destroy = false.\n";
+        let (advice, action) = match step {
+            Step::Remove if change.writes() => ("", "the destroy that is part of this replacement"),
+            Step::Remove => (forget, "this destroy"),
+            Step::Apply if change.does("create") => ("", "this create"),
+            Step::Apply => ("", "this update"),
         };
         let (severity, verdict) = if overrides_are_unknown && denial.command.is_some() {
-            (
-                Severity::Warning,
-                "Its override is unknown until apply. Unless that approves it, the webhook will refuse it",
-            )
+            (Severity::Warning, "Unless an override that is unknown until apply approves it, the webhook will refuse")
         } else {
-            (Severity::Blocked, "The webhook would refuse that")
+            (Severity::Blocked, "The webhook would refuse")
         };
-        let finding =
-            Finding::new(severity, "write_denied", address, format!("{action} {verdict}, because {}", denial.message));
+        let message = format!("{advice}{verdict} {action}, because {}", denial.message);
+        let finding = Finding::new(severity, "write_denied", address, message);
         Some(Finding { command: denial.command.clone(), losses: decision.findings, ..finding })
     }
 }

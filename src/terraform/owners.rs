@@ -50,6 +50,10 @@ fn shared_keys(first: &Writer, second: &Writer) -> Option<Finding> {
             Severity::Warning,
             format!("will revert each other, unless {} has ignore_changes = [data]", shown(&writer.resource.address)),
         ),
+        None if first.has_guessed_keys || second.has_guessed_keys => (
+            Severity::Warning,
+            "will revert each other, if the content that is unknown until apply has such a key".to_owned(),
+        ),
         None if disputed.is_empty() => (Severity::Warning, "will revert each other as soon as they differ".to_owned()),
         None => (Severity::Blocked, "will revert each other on every apply".to_owned()),
     };

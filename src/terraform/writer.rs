@@ -17,6 +17,8 @@ pub struct Writer<'a> {
     /// The whole stored map, where the provider refreshed it.
     pub refreshed: Option<Document>,
     pub unknown_keys: BTreeSet<String>,
+    /// `unknown_keys` is every key, for want of any hint.
+    pub has_guessed_keys: bool,
     pub has_unknown_overrides: bool,
 }
 
@@ -48,8 +50,12 @@ impl<'a> Writer<'a> {
                 before.as_ref().map(|before| Document { data: strings(change.after.pointer(data)), ..before.clone() });
         }
         let mut unknown_keys: BTreeSet<String> = change.unknown_keys(data).cloned().collect();
-        if is_all_unknown {
+        // With the key names unknown too, the ones that it had are the best guide.
+        let has_guessed_keys = is_all_unknown && before.as_ref().is_none_or(|before| before.data.is_empty());
+        if has_guessed_keys {
             unknown_keys.extend(Key::ALL.map(|key| key.name().to_owned()));
+        } else if is_all_unknown {
+            unknown_keys.extend(before.iter().flat_map(|before| before.data.keys().cloned()));
         }
         if let Some(after) = &mut after {
             after.data.retain(|key, _| !unknown_keys.contains(key));
@@ -69,6 +75,7 @@ impl<'a> Writer<'a> {
             after,
             refreshed,
             unknown_keys,
+            has_guessed_keys,
             has_unknown_overrides,
         })
     }

@@ -175,6 +175,22 @@ fn a_known_key_is_judged_beside_an_unknown_one() {
 }
 
 #[test]
+fn unknown_content_does_not_make_a_resource_the_owner_of_another_key() {
+    let mut users = change("kubernetes_config_map_v1_data.users", &["no-op"], Some(""), Some(""));
+    for side in ["before", "after"] {
+        users["change"][side]["data"] = json!({"mapUsers": "[]"});
+        users["change"][side]["field_manager"] = json!("users");
+    }
+    let mut roles = change("kubernetes_config_map_v1_data.roles", &["update"], Some(&node("nodes")), Some(""));
+    roles["change"]["after"]["data"].take();
+    roles["change"]["after_unknown"] = json!({"data": true});
+    assert_eq!(kinds(&judge(&plan_of(&[users.clone(), roles.clone()]), &[])), "warning:known_after_apply");
+    roles["change"]["before"].take();
+    roles["change"]["actions"] = json!(["create"]);
+    assert_eq!(judge(&plan_of(&[users, roles]), &[]).code, 0);
+}
+
+#[test]
 fn the_eks_modules_own_pair_and_two_clusters_are_not_two_owners() {
     let (one, two) = (node("a"), node("a") + &node("b"));
     let pair = [
