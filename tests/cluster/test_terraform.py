@@ -15,7 +15,12 @@ terraform {
     kubectl = { source = "registry.terraform.io/hashicorp/kubectl" }
   }
 }
-provider "kubectl" {}
+variable "kubeconfig" {}
+# Left to its defaults, this provider ignores the environment's kubeconfig and calls localhost.
+provider "kubectl" {
+  load_config_file = true
+  config_path      = var.kubeconfig
+}
 """
 
 
@@ -53,7 +58,9 @@ class Workspace:
     def __init__(self, program, folder, guard, provider=PROVIDER):
         self.guard, self.folder = guard, folder
         kubeconfig = str(guard.cluster.kubeconfig)
-        self.terraform = Terraform(program, folder, {"KUBE_CONFIG_PATH": kubeconfig}, provider)
+        self.terraform = Terraform(
+            program, folder, {"KUBE_CONFIG_PATH": kubeconfig, "TF_VAR_kubeconfig": kubeconfig}, provider
+        )
 
     def plan(self, configuration, with_live_map=False):
         (self.folder / "plan.json").write_text(self.terraform.plan(configuration))
