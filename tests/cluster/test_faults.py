@@ -12,6 +12,8 @@ from harness import maps
 from harness.processes import wait_for
 from harness.release import NAME
 
+# A long run outgrows the default retention, and the sums need every record.
+KEEP_EVERYTHING = {"keepRecords": 60000, "keepVersions": 60000}
 SEED = 1
 ROUNDS = int(os.environ.get("FAULT_ROUNDS", "1"))
 HARMFUL = [maps.NO_NODES, maps.node("nodes"), "[]", maps.GOOD + " - [", maps.GOOD + maps.viewer("ops")]
@@ -85,7 +87,7 @@ def assert_no_harm_was_stored(guard, results):
 
 
 def test_graceful_events_fail_no_request(release, cluster):
-    release.install(audit={"keepVersions": 60000}).wait_for_status(None)
+    release.install(audit=KEEP_EVERYTHING).wait_for_status(None)
     with writers(cluster) as results:
         for _ in range(ROUNDS):
             restart_in_turn(release)
@@ -98,7 +100,7 @@ def test_graceful_events_fail_no_request(release, cluster):
 
 
 def test_outages_let_no_harm_in_and_lose_no_denial(release, cluster):
-    release.install(audit={"keepVersions": 60000}).wait_for_status(None)
+    release.install(audit=KEEP_EVERYTHING).wait_for_status(None)
     with writers(cluster) as results:
         for _ in range(ROUNDS):
             for fault in (stall_etcd, restart_api_server):
