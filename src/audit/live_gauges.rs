@@ -27,7 +27,7 @@ pub async fn run(mut live: watch::Receiver<Option<Document>>, policy: CurrentPol
             metrics.node_roles.set(entries().filter(|entry| entry.is_in(NODES)).count() as i64);
             metrics.admins.set(entries().filter(|entry| policy.is_admin(entry)).count() as i64);
             metrics.defects.set(access.defects.len() as i64);
-            let approval = Approval::read(&annotations, Timestamp::now(), |key| access.get(key).is_some());
+            let approval = Approval::on_map(&annotations, &access, Timestamp::now());
             metrics.override_armed.set(approval.is_armed().into());
             match timeout(REFRESH_INTERVAL, live.changed()).await {
                 Ok(Ok(())) => break,

@@ -142,8 +142,8 @@ fn name(record: &Record, write: &Write, distinction: &str) -> String {
 }
 
 fn summary(decision: &Decision) -> String {
-    let decisive = decision.findings.iter().filter(|finding| finding.stands() || decision.denial.is_none());
-    let mut subjects: Vec<&str> = decisive
+    let mut subjects: Vec<&str> = decision
+        .decisive()
         .map(|finding| {
             finding.arn.as_deref().map_or(finding.loss.as_str(), |arn| arn.splitn(6, ':').last().unwrap_or(arn))
         })

@@ -59,7 +59,7 @@ impl Allow {
         let until = format!("{:.0}", now.checked_add(self.life)?);
         let annotations =
             Annotations { allow_removal: Some(arns.join(" ")), allow_until: Some(until), break_glass: None };
-        let approval = Approval::read(&annotations, now, |key| access.get(key).is_some());
+        let approval = Approval::on_map(&annotations, access, now);
         ensure!(approval.flaws.is_empty(), "this approval would not count: {}", approval.flaws.join("; "));
         ensure!(approval.is_armed(), "give at least one ARN");
         for arn in arns.iter().filter(|arn| !arn.contains(['*', ',', ' ']) && access.get(&arn::key(arn)).is_none()) {

@@ -57,7 +57,7 @@ impl Show {
         };
         let access = Access::of(document.as_ref());
         let annotations = document.as_ref().map(|document| document.annotations.clone()).unwrap_or_default();
-        let approval = Approval::read(&annotations, Timestamp::now(), |key| access.get(key).is_some());
+        let approval = Approval::on_map(&annotations, &access, Timestamp::now());
         let principals: Vec<_> =
             access.principals().map(|(key, entry)| Principal::new(key, entry, &policy, &approval)).collect();
         let defects = access.defects.iter().map(|defect| {

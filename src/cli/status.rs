@@ -139,7 +139,7 @@ async fn why_let_through(client: &Client) -> Result<Cause> {
 
 fn armed_override(map: &Document) -> Option<String> {
     let access = Access::of(Some(map));
-    let is_armed = Approval::read(&map.annotations, jiff::Timestamp::now(), |key| access.get(key).is_some()).is_armed();
+    let is_armed = Approval::on_map(&map.annotations, &access, jiff::Timestamp::now()).is_armed();
     let arns = shown(map.annotations.allow_removal.as_deref().filter(|_| is_armed)?);
     Some(format!("An override is armed for {arns}. To withdraw it: aws-auth-guard allow --clear"))
 }

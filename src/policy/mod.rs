@@ -75,10 +75,13 @@ impl Decision {
         self.findings.iter().filter(|finding| finding.stands())
     }
 
-    /// The rules behind the verdict: those that stand, or else those that were lifted.
+    /// The findings behind the verdict: those that stand, or else those that were lifted.
+    pub fn decisive(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.stands() || self.denial.is_none())
+    }
+
     pub fn reasons(&self) -> BTreeSet<Reason> {
-        let decisive = self.findings.iter().filter(|finding| finding.stands() || self.denial.is_none());
-        decisive.map(|finding| finding.reason).collect()
+        self.decisive().map(|finding| finding.reason).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Pattern, Write};
-use crate::aws_auth::{Annotations, arn};
+use crate::aws_auth::{Access, Annotations, arn};
 use crate::text::{listed, shown};
 
 const MAX_WILDCARD_LIFE: SignedDuration = SignedDuration::from_hours(24);
@@ -50,6 +50,11 @@ impl Approval {
             approval.flaws.push(flaw);
         }
         approval
+    }
+
+    /// For one map on its own, and not for a write between two.
+    pub fn on_map(annotations: &Annotations, access: &Access, now: Timestamp) -> Self {
+        Self::read(annotations, now, |key| access.get(key).is_some())
     }
 
     pub fn names(&self, key: &str) -> bool {
