@@ -21,7 +21,7 @@ use super::version::{LaterOverrides, Outcome};
 use super::{Store, Version};
 use crate::aws_auth::{Document, NAME};
 use crate::cluster::live::{self, Snapshot};
-use crate::cluster::watch::{Seen, one};
+use crate::cluster::watch::{Sighting, one};
 use crate::cluster::{CurrentPolicy, is_permanent};
 use crate::log::Failures;
 use crate::metrics::ClusterMetrics;
@@ -31,7 +31,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const RESYNC_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 const RESYNC_INTERVAL: Duration = Duration::from_secs(300);
 
-pub struct History {
+pub struct VersionSaver {
     pub store: Store,
     pub policy: CurrentPolicy,
     pub metrics: ClusterMetrics,
@@ -40,7 +40,7 @@ pub struct History {
     pub live: watch::Sender<Option<Document>>,
 }
 
-impl History {
+impl VersionSaver {
     pub async fn run(self) {
         let saved = Arc::new(Notify::new());
         tokio::spawn(
@@ -52,9 +52,9 @@ impl History {
         loop {
             let seen = timeout(resync, changes.next()).await.ok().flatten();
             let snapshot = match &seen {
-                Some(Seen::Present(map)) => Some(Snapshot::of(map)),
-                Some(Seen::Deleted(map)) => Some(Snapshot::deleted(map)),
-                Some(Seen::Absent) | None => None,
+                Some(Sighting::Present(map)) => Some(Snapshot::of(map)),
+                Some(Sighting::Deleted(map)) => Some(Snapshot::deleted(map)),
+                Some(Sighting::Absent) | None => None,
             };
             let is_a_change = seen.is_some();
             drop(seen);
@@ -114,7 +114,7 @@ impl History {
         let version = spawn_blocking(move || {
             let mut version = Version::after(Some(&latest.spec), &snapshot, Timestamp::now())?;
             if version.rejudge(&latest.spec, &policy, |_, decision| {
-                decision.findings.iter().any(|finding| finding.arn.is_some())
+                decision.violations.iter().any(|finding| finding.arn.is_some())
             })? {
                 version.outcome = Outcome::Pending;
             }

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use crate::aws_auth::{Access, Document};
+use crate::aws_auth::{AuthMap, Document};
 use crate::cluster::CurrentPolicy;
 use crate::metrics::ClusterMetrics;
 use crate::policy::Approval;
@@ -20,7 +20,7 @@ pub async fn run(mut live: watch::Receiver<Option<Document>>, policy: CurrentPol
     loop {
         let document = live.borrow_and_update().clone();
         let annotations = document.as_ref().map(|document| document.annotations.clone()).unwrap_or_default();
-        let access = spawn_blocking(move || Access::of(document.as_ref())).await.unwrap_or_default();
+        let access = spawn_blocking(move || AuthMap::of(document.as_ref())).await.unwrap_or_default();
         loop {
             let policy = policy.get().await;
             let entries = || access.principals().map(|(_, entry)| entry);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{FORMAT, digest};
 use crate::aws_auth::{Annotations, Document};
 use crate::cluster::live::revision;
-use crate::policy::{Change, Decision, Finding, Reason, Verdict, Write, changes};
+use crate::policy::{Change, Decision, Reason, Verdict, Violation, Write, changes};
 use crate::text::{clipped, listed};
 
 /// For the findings, and again for the changes.
@@ -58,7 +58,7 @@ pub struct Record {
     pub reasons: BTreeSet<Reason>,
     /// One line, for `kubectl get`.
     pub summary: String,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Violation>,
     pub omitted_findings: usize,
     pub changes: Vec<Change>,
     pub omitted_changes: usize,
@@ -100,7 +100,7 @@ impl Occurrence {
         distinction: &str,
     ) -> Self {
         let short = |text: &str| clipped(text, MAX_FIELD_BYTES);
-        let (findings, omitted_findings, finding_bytes) = within_budget(decision.findings.iter().cloned());
+        let (findings, omitted_findings, finding_bytes) = within_budget(decision.violations.iter().cloned());
         let (changes, omitted_changes, change_bytes) = within_budget(changes(&decision.before, &decision.after));
         let judged_against = revision(write.old.and_then(|old| old.resource_version.as_deref()));
         let record = Record {

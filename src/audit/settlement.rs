@@ -18,7 +18,7 @@ use super::{Occurrence, Record, RecordVerdict, Store, Stored, Version, event};
 use crate::cluster::{CurrentPolicy, is_permanent};
 use crate::log::{self, Failures};
 use crate::metrics::ClusterMetrics;
-use crate::policy::Finding;
+use crate::policy::Violation;
 
 /// Counted only while the API server answers, since the other replica cannot write otherwise.
 const GRACE: Duration = Duration::from_secs(15);
@@ -34,17 +34,17 @@ pub struct Settlement {
 }
 
 /// What a record says that the guard let through.
-struct Pass {
+struct LetThrough {
     verdict: RecordVerdict,
     revisions: (u64, u64),
     /// `None` where the record was too long to name them all.
     principals: Option<HashSet<String>>,
 }
 
-impl Pass {
+impl LetThrough {
     fn of(Stored { spec: record, .. }: Stored<Record>) -> Option<Self> {
-        let principals =
-            (record.omitted_findings == 0).then(|| record.findings.iter().filter_map(Finding::principal_key).collect());
+        let principals = (record.omitted_findings == 0)
+            .then(|| record.findings.iter().filter_map(Violation::principal_key).collect());
         // One without a user is an earlier settlement's own.
         record.user?;
         Some(Self { verdict: record.verdict, revisions: (record.first_revision, record.last_revision), principals })
@@ -88,7 +88,7 @@ impl Settlement {
         // Fixed before the records are read, so that a stall cannot age a stale list into a verdict.
         let now = Instant::now();
         let let_through = format!("{VERDICT_LABEL} in (overridden,excused,warned)");
-        let passes = Store::list(&self.store.records, &let_through, Pass::of).await?;
+        let passes = Store::list(&self.store.records, &let_through, LetThrough::of).await?;
         for number in pending {
             let is_overdue = now.duration_since(*self.waiting_since.entry(number).or_insert(now)) >= GRACE;
             self.settle(number, &passes, is_overdue).await?;
@@ -96,7 +96,7 @@ impl Settlement {
         Ok(())
     }
 
-    async fn settle(&self, number: u64, passes: &[Pass], is_overdue: bool) -> Result<()> {
+    async fn settle(&self, number: u64, passes: &[LetThrough], is_overdue: bool) -> Result<()> {
         let Some(mut stored) =
             self.store.version(number).await?.filter(|stored| stored.spec.outcome == Outcome::Pending)
         else {
@@ -114,7 +114,7 @@ impl Settlement {
         let (losses, mut occurrence) = spawn_blocking(move || {
             version.rejudge(&previous.spec, &policy, |write, decision| {
                 let losses: Vec<(String, bool)> = decision
-                    .findings
+                    .violations
                     .iter()
                     .filter_map(|finding| Some((finding.principal_key()?, finding.stands())))
                     .collect();
@@ -125,7 +125,7 @@ impl Settlement {
         })
         .await??;
 
-        let passes: Vec<&Pass> = passes.collect();
+        let passes: Vec<&LetThrough> = passes.collect();
         let is_explained = |key: &str| passes.iter().any(|pass| pass.covers(key));
         let is_approved =
             |key: &str| passes.iter().any(|pass| pass.verdict != RecordVerdict::Warned && pass.covers(key));

@@ -25,7 +25,7 @@ use reading::Reading;
 
 /// Effective access: the one entry that counts for each principal.
 #[derive(Default)]
-pub struct Access {
+pub struct AuthMap {
     /// From the last written to the first.
     principals: Vec<Entry>,
     index: HashMap<Arc<str>, usize>,
@@ -34,7 +34,7 @@ pub struct Access {
     unreadable: Vec<(Key, Unreadable)>,
 }
 
-impl Access {
+impl AuthMap {
     /// A map that does not exist grants nothing.
     pub fn of(document: Option<&Document>) -> Self {
         document.map(Reading::of).map(Self::resolve).unwrap_or_default()

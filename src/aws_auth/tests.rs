@@ -14,7 +14,7 @@ fn entries(reading: &Reading, key: Key) -> Value {
 }
 
 fn problem(text: &str) -> String {
-    Access::of(Some(&roles(text))).defects.iter().map(Defect::problem).collect::<Vec<_>>().join("\n")
+    AuthMap::of(Some(&roles(text))).defects.iter().map(Defect::problem).collect::<Vec<_>>().join("\n")
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn text_on_which_the_parser_and_go_yaml_differ_reads_as_in_go() {
         ("- {uſername: u, rolearn: @}", "u"),
         ("- {x: .nan, x: 1, username: u, rolearn: @}", "u"),
     ] {
-        let access = Access::of(Some(&roles(text)));
+        let access = AuthMap::of(Some(&roles(text)));
         assert_eq!(access.get(ARN).map(|entry| entry.username.as_str()), Some(username), "{text}");
     }
     for text in [
@@ -70,7 +70,7 @@ fn text_on_which_the_parser_and_go_yaml_differ_reads_as_in_go() {
         "\u{fffd}",
         "- rolearn: @\n\u{feff} ",
     ] {
-        assert!(Access::of(Some(&roles(text))).unreadable(Key::Roles).is_some(), "{text}");
+        assert!(AuthMap::of(Some(&roles(text))).unreadable(Key::Roles).is_some(), "{text}");
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::cluster_flags::ClusterFlags;
 use super::output::{OutputFlag, remark};
 use super::{Exit, input};
-use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, Access, Annotations, NAME, NAMESPACE, arn};
+use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, AuthMap, NAME, NAMESPACE, arn};
 use crate::cluster::live;
 use crate::policy::Approval;
 use crate::text::shown;
@@ -35,7 +35,7 @@ impl Allow {
             bail!("{NAMESPACE}/{NAME} does not exist, so there is nothing to approve")
         };
         let annotations =
-            if self.clear { Annotations::default() } else { self.approval(&Access::of(Some(&live::document(&map))))? };
+            if self.clear { Annotations::default() } else { self.approval(&AuthMap::of(Some(&live::document(&map))))? };
         let (arns, until) = (&annotations.allow_removal, &annotations.allow_until);
         let patch = Patch::Merge(json!({"metadata": {"annotations": {ALLOW_REMOVAL: arns, ALLOW_UNTIL: until}}}));
         let params = PatchParams { field_manager: Some("aws-auth-guard-allow".to_owned()), ..PatchParams::default() };
@@ -48,7 +48,7 @@ impl Allow {
     }
 
     /// Read back as the webhook will read it, so that an approval that would not count is refused here.
-    fn approval(&self, access: &Access) -> Result<Annotations> {
+    fn approval(&self, access: &AuthMap) -> Result<Annotations> {
         let now = Timestamp::now();
         // IAM and Terraform print a role's ARN with its path, and the map lists it without.
         let as_listed = |arn: &String| match access.get(&arn::canonical_key(arn)) {

@@ -53,7 +53,7 @@ impl Check {
         let json = json!({
             "allowed": is_allowed,
             "verdict": decision.verdict,
-            "findings": decision.findings,
+            "findings": decision.violations,
             "warnings": decision.warnings,
             "changes": changes,
             "message": denial.map(|denial| &denial.message),

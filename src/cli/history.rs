@@ -6,7 +6,7 @@ use super::Exit;
 use super::cluster_flags::ClusterFlags;
 use super::output::OutputFlag;
 use crate::audit::Version;
-use crate::aws_auth::{Access, NAME, NAMESPACE};
+use crate::aws_auth::{AuthMap, NAME, NAMESPACE};
 use crate::policy::{Change, changes};
 use crate::text::{fitted, shown};
 
@@ -66,9 +66,9 @@ impl History {
             return Ok(Exit::Passed);
         }
         let mut steps = Vec::new();
-        let mut before = Access::default();
+        let mut before = AuthMap::default();
         for version in &versions {
-            let after = Access::of(version.document()?.as_ref());
+            let after = AuthMap::of(version.document()?.as_ref());
             steps.push(Step {
                 version: version.number,
                 changed_at: version.changed_at,

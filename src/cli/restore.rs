@@ -68,12 +68,12 @@ impl Restore {
         let decision = policy.judge(&Write::between(old.as_ref(), Some(&new), Timestamp::now()));
         let changes: Vec<_> = changes(&decision.before, &decision.after).collect();
         // An approval that happens to be armed was given for some other write.
-        let is_harmful = !decision.findings.is_empty();
+        let is_harmful = !decision.violations.is_empty();
         let preview = format!(
             "Restoring version {number} of {:.0}.\n{}{}",
             version.changed_at,
             section("Access", &changes),
-            section("It would drop protected access or break the map", &decision.findings)
+            section("It would drop protected access or break the map", &decision.violations)
         );
 
         let asks = !self.yes && !self.dry_run;
@@ -101,7 +101,7 @@ impl Restore {
         } else {
             write(&live::api(&client), map, new.data, number, self.allow_loss).await?
         };
-        let json = json!({"result": result, "version": number, "changes": changes, "findings": decision.findings});
+        let json = json!({"result": result, "version": number, "changes": changes, "findings": decision.violations});
         self.output.report(&json, || if asks { text } else { format!("{preview}\n{text}") })?;
         Ok(Exit::passed_if(matches!(result, "restored" | "unchanged" | "dry-run")))
     }

@@ -20,7 +20,7 @@ use super::cluster_flags::ClusterFlags;
 use super::output::remark;
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
-use crate::audit::history::History;
+use crate::audit::history::VersionSaver;
 use crate::audit::retention::Retention;
 use crate::audit::{Recorder, Store, live_gauges};
 use crate::cluster::watch::{Latest, READ_TIMEOUT};
@@ -28,7 +28,7 @@ use crate::cluster::{self, CurrentPolicy, GUARD_NAME};
 use crate::log;
 use crate::metrics::Metrics;
 use crate::tls::files::Files;
-use crate::tls::{Served, registration, self_managed};
+use crate::tls::{ServedCertificate, registration, self_managed};
 use crate::webhook::{self, Health, Reviewer, Server};
 
 const MAX_TIME_FOR_LAST_REQUESTS: Duration = Duration::from_secs(8);
@@ -85,7 +85,7 @@ impl Serve {
         let (webhook_port, plain_port) =
             (bind("--listen", &self.listen).await?, bind("--metrics-listen", &self.metrics_listen).await?);
         let metrics = Metrics::new()?;
-        let certificate = Served::new(metrics.certificate_expiry.clone());
+        let certificate = ServedCertificate::new(metrics.certificate_expiry.clone());
         if let Some((chain, key)) = self.tls_cert.clone().zip(self.tls_key.clone()) {
             tokio::spawn(Files::load(chain, key, certificate.clone())?.keep_current());
         } else if self.standalone {
@@ -145,7 +145,11 @@ impl Serve {
         Ok(Exit::Passed)
     }
 
-    async fn join_cluster(&self, metrics: &Metrics, certificate: &Served) -> Result<(CurrentPolicy, Recorder)> {
+    async fn join_cluster(
+        &self,
+        metrics: &Metrics,
+        certificate: &ServedCertificate,
+    ) -> Result<(CurrentPolicy, Recorder)> {
         let ClusterFlags { kubeconfig, context, namespace } = &self.cluster;
         let client = cluster::connect(kubeconfig.as_deref(), context.as_deref(), READ_TIMEOUT).await;
         let client = client.context("cannot reach a cluster (--standalone needs none)")?;
@@ -175,7 +179,7 @@ impl Serve {
         let (live, live_changes) = watch::channel(None);
         tokio::spawn(live_gauges::run(live_changes, policy.clone(), metrics.clone()));
         tokio::spawn(
-            History {
+            VersionSaver {
                 store: store.clone(),
                 policy: policy.clone(),
                 metrics: metrics.clone(),

@@ -9,7 +9,7 @@ use super::cluster_flags::ClusterFlags;
 use super::output::{OutputFlag, section, table};
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
-use crate::aws_auth::{Access, Entry, Key, NAME, NAMESPACE};
+use crate::aws_auth::{AuthMap, Entry, Key, NAME, NAMESPACE};
 use crate::cluster::live;
 use crate::policy::protection::NODES;
 use crate::policy::{Approval, Policy};
@@ -55,7 +55,7 @@ impl Show {
                 (live::get(&client).await?.as_ref().map(live::document), self.cluster.policy(&client, self.rules).await)
             }
         };
-        let access = Access::of(document.as_ref());
+        let access = AuthMap::of(document.as_ref());
         let annotations = document.as_ref().map(|document| document.annotations.clone()).unwrap_or_default();
         let approval = Approval::on_map(&annotations, &access, Timestamp::now());
         let principals: Vec<_> =

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Exit;
 use super::cluster_flags::ClusterFlags;
 use super::output::{OutputFlag, section};
-use crate::aws_auth::{Access, Document, NAME, NAMESPACE};
+use crate::aws_auth::{AuthMap, Document, NAME, NAMESPACE};
 use crate::cluster::{GUARD_NAME, live};
 use crate::policy::{Approval, WARN_MODE_PREFIX};
 use crate::text::shown;
@@ -138,7 +138,7 @@ async fn why_let_through(client: &Client) -> Result<Cause> {
 }
 
 fn armed_override(map: &Document) -> Option<String> {
-    let access = Access::of(Some(map));
+    let access = AuthMap::of(Some(map));
     let is_armed = Approval::on_map(&map.annotations, &access, jiff::Timestamp::now()).is_armed();
     let arns = shown(map.annotations.allow_removal.as_deref().filter(|_| is_armed)?);
     Some(format!("An override is armed for {arns}. To withdraw it: aws-auth-guard allow --clear"))

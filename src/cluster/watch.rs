@@ -36,7 +36,7 @@ pub fn events<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = E
     })
 }
 
-pub enum Seen<K> {
+pub enum Sighting<K> {
     Present(K),
     Deleted(K),
     /// Missing from a fresh list.
@@ -44,7 +44,7 @@ pub enum Seen<K> {
 }
 
 /// The field selector lets RBAC confine the watch to this one name.
-pub fn one<K: Watchable>(api: Api<K>, name: &str) -> impl Stream<Item = Seen<K>> + Send + use<K> {
+pub fn one<K: Watchable>(api: Api<K>, name: &str) -> impl Stream<Item = Sighting<K>> + Send + use<K> {
     let mut was_listed = false;
     events(api, Config::default().fields(&format!("metadata.name={name}"))).filter_map(move |event| {
         future::ready(match event {
@@ -54,10 +54,10 @@ pub fn one<K: Watchable>(api: Api<K>, name: &str) -> impl Stream<Item = Seen<K>>
             }
             Event::InitApply(object) | Event::Apply(object) => {
                 was_listed = true;
-                Some(Seen::Present(object))
+                Some(Sighting::Present(object))
             }
-            Event::InitDone => (!was_listed).then_some(Seen::Absent),
-            Event::Delete(object) => Some(Seen::Deleted(object)),
+            Event::InitDone => (!was_listed).then_some(Sighting::Absent),
+            Event::Delete(object) => Some(Sighting::Deleted(object)),
         })
     })
 }
@@ -70,7 +70,7 @@ impl<K: Watchable> Latest<K> {
     pub fn watch(api: Api<K>, name: &str) -> Self {
         let (sender, receiver) = watch::channel(None);
         tokio::spawn(one(api, name).for_each(move |seen| {
-            sender.send_replace(Some(if let Seen::Present(object) = seen { Some(object) } else { None }));
+            sender.send_replace(Some(if let Sighting::Present(object) = seen { Some(object) } else { None }));
             future::ready(())
         }));
         Self(receiver)

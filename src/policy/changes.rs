@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::aws_auth::{Access, Entry};
+use crate::aws_auth::{AuthMap, Entry};
 use crate::text::{listed, shown};
 
 /// Part of the JSON output and of stored records.
@@ -30,7 +30,7 @@ impl From<&Entry> for Grant {
 }
 
 /// Those who had access first, then those who gain it, then accounts.
-pub fn changes<'a>(before: &'a Access, after: &'a Access) -> impl Iterator<Item = Change> + 'a {
+pub fn changes<'a>(before: &'a AuthMap, after: &'a AuthMap) -> impl Iterator<Item = Change> + 'a {
     let changed = before.principals().filter_map(|(key, old)| {
         let new = after.get(key);
         (!new.is_some_and(|new| new.grants_the_same_as(old))).then(|| Change {
@@ -42,7 +42,7 @@ pub fn changes<'a>(before: &'a Access, after: &'a Access) -> impl Iterator<Item 
     let added = after.principals().filter(|(key, _)| before.get(key).is_none());
     let added = added.map(|(_, new)| Change { arn: new.arn.clone(), before: None, after: Some(new.into()) });
     let accounts = before.accounts.symmetric_difference(&after.accounts).map(|account| {
-        let grant = |access: &Access| access.accounts.contains(account).then(Grant::default);
+        let grant = |access: &AuthMap| access.accounts.contains(account).then(Grant::default);
         Change { arn: format!("account {account}"), before: grant(before), after: grant(after) }
     });
     changed.chain(added).chain(accounts)

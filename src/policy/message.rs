@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::SignedDuration;
 
 use super::overrides::{Approval, break_glass_flaw};
-use super::{Comparison, Finding, Lift, Reason};
+use super::{Comparison, Lift, Reason, Violation};
 use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, NAME, NAMESPACE};
 use crate::text::{fitted, listed, shell_quoted, shown};
 
@@ -19,8 +19,8 @@ pub struct Denial {
     pub command: Option<String>,
 }
 
-pub fn denial(comparison: &Comparison, findings: &[Finding], approvals: &[Approval]) -> Denial {
-    let standing: Vec<&Finding> = findings.iter().filter(|finding| finding.stands()).collect();
+pub fn denial(comparison: &Comparison, violations: &[Violation], approvals: &[Approval]) -> Denial {
+    let standing: Vec<&Violation> = violations.iter().filter(|violation| violation.stands()).collect();
     let mut lines = vec![format!("this write would harm {NAMESPACE}/{NAME}:")];
     lines.extend(fitted(standing.iter(), MAX_LIST_BYTES).iter().map(|line| format!("- {line}")));
     lines.extend(takeover(comparison));
@@ -29,10 +29,10 @@ pub fn denial(comparison: &Comparison, findings: &[Finding], approvals: &[Approv
     );
     lines.extend(advice(comparison, &standing).into_iter().map(str::to_owned));
     let mut command = None;
-    if standing.iter().all(|finding| finding.arn.is_some()) {
+    if standing.iter().all(|violation| violation.arn.is_some()) {
         if comparison.write.old.is_some() {
             lines.push("If the loss is intended, approve it for an hour, then repeat the write:".to_owned());
-            command = Some(approval_command(comparison, findings));
+            command = Some(approval_command(comparison, violations));
         } else {
             lines.push(format!(
                 "If the loss is intended, create the map with the ARN in the annotation {ALLOW_REMOVAL}."
@@ -53,7 +53,11 @@ fn takeover(Comparison { write, .. }: &Comparison) -> Option<String> {
     ))
 }
 
-fn idle_overrides(Comparison { write, .. }: &Comparison, standing: &[&Finding], approvals: &[Approval]) -> Vec<String> {
+fn idle_overrides(
+    Comparison { write, .. }: &Comparison,
+    standing: &[&Violation],
+    approvals: &[Approval],
+) -> Vec<String> {
     let mut reasons: Vec<String> = Vec::new();
     for flaw in approvals.iter().flat_map(|approval| &approval.flaws) {
         if !reasons.contains(flaw) {
@@ -62,8 +66,8 @@ fn idle_overrides(Comparison { write, .. }: &Comparison, standing: &[&Finding], 
     }
     let is_present = [write.old, write.new].into_iter().flatten().any(|map| map.annotations.allow_removal.is_some());
     if is_present && (reasons.is_empty() || approvals.iter().any(Approval::is_armed)) {
-        reasons.push(match standing.iter().find(|finding| finding.arn.is_none()) {
-            Some(finding) => format!("allow-removal never lifts the rule \"{}\"", finding.reason.name()),
+        reasons.push(match standing.iter().find(|violation| violation.arn.is_none()) {
+            Some(violation) => format!("allow-removal never lifts the rule \"{}\"", violation.reason.name()),
             None => format!("allow-removal does not name {}", listed(distinct_arns(standing.iter().copied()), 3)),
         });
     }
@@ -71,8 +75,8 @@ fn idle_overrides(Comparison { write, .. }: &Comparison, standing: &[&Finding], 
     reasons
 }
 
-fn advice(Comparison { write, before, after, .. }: &Comparison, standing: &[&Finding]) -> Vec<&'static str> {
-    let has = |reason| standing.iter().any(|finding| finding.reason == reason);
+fn advice(Comparison { write, before, after, .. }: &Comparison, standing: &[&Violation]) -> Vec<&'static str> {
+    let has = |reason| standing.iter().any(|violation| violation.reason == reason);
     let mut advice = Vec::new();
     if has(Reason::Immutable) {
         advice.push("Remove immutable: true from the write.");
@@ -88,7 +92,7 @@ fn advice(Comparison { write, before, after, .. }: &Comparison, standing: &[&Fin
         advice.push("Update the map in place instead of deleting it.");
     } else if has(Reason::NodeAccessLost) || has(Reason::AdminAccessLost) || has(Reason::ProtectedAccessLost) {
         advice.push("To keep this access, correct what you are writing so that each of these entries stays as it was.");
-        let is_gone = |finding: &&Finding| finding.principal_key().is_some_and(|key| after.get(&key).is_none());
+        let is_gone = |violation: &&Violation| violation.principal_key().is_some_and(|key| after.get(&key).is_none());
         if standing.iter().any(is_gone) && after.principals().any(|(key, _)| before.get(key).is_none()) {
             advice.push("To replace or correct an ARN, add the right entry now, keep the old one, and approve its removal later.");
         }
@@ -96,14 +100,14 @@ fn advice(Comparison { write, before, after, .. }: &Comparison, standing: &[&Fin
     advice
 }
 
-fn distinct_arns<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<&'a str> {
+fn distinct_arns<'a>(violations: impl Iterator<Item = &'a Violation>) -> Vec<&'a str> {
     let mut seen = HashSet::new();
-    findings.filter_map(|finding| finding.arn.as_deref()).filter(|arn| seen.insert(*arn)).collect()
+    violations.filter_map(|violation| violation.arn.as_deref()).filter(|arn| seen.insert(*arn)).collect()
 }
 
-fn approval_command(Comparison { write, .. }: &Comparison, findings: &[Finding]) -> String {
+fn approval_command(Comparison { write, .. }: &Comparison, violations: &[Violation]) -> String {
     // It replaces the annotation, so it must also name the losses that the present one approves.
-    let arns = distinct_arns(findings.iter().filter(|finding| finding.lifted_by != Some(Lift::NodeManager)));
+    let arns = distinct_arns(violations.iter().filter(|violation| violation.lifted_by != Some(Lift::NodeManager)));
     let is_short =
         arns.len() <= MAX_ARNS_IN_COMMAND && arns.iter().map(|arn| arn.len()).sum::<usize>() <= MAX_COMMAND_BYTES;
     let value = shell_quoted(&if is_short { arns.join(" ") } else { "*".to_owned() });

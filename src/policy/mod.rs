@@ -2,7 +2,6 @@
 //! `restore` all call [`Policy::judge`], so they cannot disagree.
 
 mod changes;
-mod finding;
 mod message;
 mod overrides;
 mod pattern;
@@ -12,6 +11,7 @@ pub mod protection;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod violation;
 mod warnings;
 mod write;
 
@@ -20,14 +20,14 @@ use std::collections::{BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 
 pub use changes::{Change, changes};
-pub use finding::{Finding, Lift};
 pub use message::Denial;
 pub use overrides::Approval;
 pub use pattern::Pattern;
 pub use protection::{BoundAdmins, Mode, Policy, Reason};
+pub use violation::{Lift, Violation};
 pub use write::{Caller, Takeover, Write};
 
-use crate::aws_auth::{Access, Defect, Document};
+use crate::aws_auth::{AuthMap, Defect, Document};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -54,34 +54,34 @@ impl Verdict {
     }
 }
 
-/// Opens each warning about a finding that warn mode let through. `status` looks for it.
+/// Opens each warning about a violation that warn mode let through. `status` looks for it.
 pub const WARN_MODE_PREFIX: &str = "warn mode, would be denied";
 
 pub struct Decision {
     pub verdict: Verdict,
-    pub findings: Vec<Finding>,
+    pub violations: Vec<Violation>,
     /// For a denied or warned write.
     pub denial: Option<Denial>,
     /// Empty for a denied write.
     pub warnings: Vec<String>,
     /// The reason given, if break-glass lifted anything.
     pub break_glass: Option<String>,
-    pub before: Access,
-    pub after: Access,
+    pub before: AuthMap,
+    pub after: AuthMap,
 }
 
 impl Decision {
-    pub fn standing(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.stands())
+    pub fn standing(&self) -> impl Iterator<Item = &Violation> {
+        self.violations.iter().filter(|violation| violation.stands())
     }
 
-    /// The findings behind the verdict: those that stand, or else those that were lifted.
-    pub fn decisive(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.stands() || self.denial.is_none())
+    /// The violations behind the verdict: those that stand, or else those that were lifted.
+    pub fn decisive(&self) -> impl Iterator<Item = &Violation> {
+        self.violations.iter().filter(|violation| violation.stands() || self.denial.is_none())
     }
 
     pub fn reasons(&self) -> BTreeSet<Reason> {
-        self.decisive().map(|finding| finding.reason).collect()
+        self.decisive().map(|violation| violation.reason).collect()
     }
 }
 
@@ -89,8 +89,8 @@ impl Decision {
 struct Comparison<'a> {
     policy: &'a Policy,
     write: &'a Write<'a>,
-    before: Access,
-    after: Access,
+    before: AuthMap,
+    after: AuthMap,
 }
 
 impl Comparison<'_> {
@@ -110,38 +110,38 @@ impl Comparison<'_> {
 
 impl Policy {
     pub fn judge(&self, write: &Write) -> Decision {
-        let (before, after) = Access::before_and_after(write.old, write.new);
+        let (before, after) = AuthMap::before_and_after(write.old, write.new);
         let comparison = Comparison { policy: self, write, before, after };
         let approvals = [comparison.approval(write.old), comparison.approval(write.new)];
         let break_glass = overrides::break_glass(write);
         let is_node_manager = self.node_managers.contains(&write.caller.username);
 
-        let mut findings = rules::findings(&comparison);
-        for finding in &mut findings {
+        let mut violations = rules::violations(&comparison);
+        for violation in &mut violations {
             let is_approved = |key: String| approvals.iter().any(|approval| approval.covers(&key));
-            finding.lifted_by = if is_node_manager && finding.reason == Reason::NodeAccessLost {
+            violation.lifted_by = if is_node_manager && violation.reason == Reason::NodeAccessLost {
                 Some(Lift::NodeManager)
-            } else if finding.principal_key().is_some_and(is_approved) {
+            } else if violation.principal_key().is_some_and(is_approved) {
                 Some(Lift::AllowRemoval)
             } else {
                 break_glass.map(|_| Lift::BreakGlass)
             };
         }
 
-        let verdict = self.verdict(&findings);
-        let standing = findings.iter().filter(|finding| finding.stands());
-        let denial = (standing.clone().next().is_some()).then(|| message::denial(&comparison, &findings, &approvals));
+        let verdict = self.verdict(&violations);
+        let standing = violations.iter().filter(|violation| violation.stands());
+        let denial = (standing.clone().next().is_some()).then(|| message::denial(&comparison, &violations, &approvals));
         let mut warnings = Vec::new();
         if verdict != Verdict::Denied {
             let [_, approval_left] = &approvals;
-            warnings.extend(standing.map(|finding| format!("{WARN_MODE_PREFIX}: {finding}")));
-            warnings.extend(warnings::warnings(&comparison, &findings, approval_left));
+            warnings.extend(standing.map(|violation| format!("{WARN_MODE_PREFIX}: {violation}")));
+            warnings.extend(warnings::warnings(&comparison, &violations, approval_left));
         }
-        let used_break_glass = findings.iter().any(|finding| finding.lifted_by == Some(Lift::BreakGlass));
+        let used_break_glass = violations.iter().any(|violation| violation.lifted_by == Some(Lift::BreakGlass));
         let break_glass = break_glass.filter(|_| used_break_glass).map(str::to_owned);
         Decision {
             verdict,
-            findings,
+            violations,
             denial,
             warnings,
             break_glass,
@@ -150,12 +150,12 @@ impl Policy {
         }
     }
 
-    fn verdict(&self, findings: &[Finding]) -> Verdict {
-        if findings.is_empty() {
+    fn verdict(&self, violations: &[Violation]) -> Verdict {
+        if violations.is_empty() {
             Verdict::Allowed
-        } else if findings.iter().all(|finding| finding.lifted_by == Some(Lift::NodeManager)) {
+        } else if violations.iter().all(|violation| violation.lifted_by == Some(Lift::NodeManager)) {
             Verdict::Excused
-        } else if !findings.iter().any(Finding::stands) {
+        } else if !violations.iter().any(Violation::stands) {
             Verdict::Overridden
         } else if self.mode == Mode::Warn {
             Verdict::Warned

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Pattern, Write};
-use crate::aws_auth::{Access, Annotations, arn};
+use crate::aws_auth::{Annotations, AuthMap, arn};
 use crate::text::{listed, shown};
 
 const MAX_WILDCARD_LIFE: SignedDuration = SignedDuration::from_hours(24);
@@ -53,7 +53,7 @@ impl Approval {
     }
 
     /// For one map on its own, and not for a write between two.
-    pub fn on_map(annotations: &Annotations, access: &Access, now: Timestamp) -> Self {
+    pub fn on_map(annotations: &Annotations, access: &AuthMap, now: Timestamp) -> Self {
         Self::read(annotations, now, |key| access.get(key).is_some())
     }
 

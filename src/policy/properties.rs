@@ -63,8 +63,8 @@ proptest! {
     #[test]
     fn respelling_never_changes_a_verdict(old in vec(mapping(), 0..6), new in vec(mapping(), 0..6), a in 0..SPELLINGS, b in 0..SPELLINGS) {
         let outcome = |decision: Decision| {
-            let findings: Vec<_> = decision.findings.iter().map(|f| (f.reason, f.principal_key())).collect();
-            (decision.verdict, findings, decision.warnings.len())
+            let violations: Vec<_> = decision.violations.iter().map(|f| (f.reason, f.principal_key())).collect();
+            (decision.verdict, violations, decision.warnings.len())
         };
         let plain = outcome(judge(&policy(), &spelt(&old, 0), &spelt(&new, 0)));
         prop_assert_eq!(outcome(judge(&policy(), &spelt(&old, a), &spelt(&new, b))), plain);
@@ -92,10 +92,10 @@ proptest! {
             annotate(denial.message.lines().last().unwrap(), &mut old);
             prop_assert_eq!(attempt(&old).verdict, Verdict::Overridden);
             // And it approves nothing else.
-            let lost: Vec<_> = attempt(&old).findings.iter().filter_map(Finding::principal_key).collect();
+            let lost: Vec<_> = attempt(&old).violations.iter().filter_map(Violation::principal_key).collect();
             let wipe = policy().judge(&Write::between(Some(&old), None, now()));
-            for finding in wipe.findings {
-                prop_assert_eq!(finding.stands(), !lost.contains(&finding.principal_key().unwrap()));
+            for violation in wipe.violations {
+                prop_assert_eq!(violation.stands(), !lost.contains(&violation.principal_key().unwrap()));
             }
         }
     }

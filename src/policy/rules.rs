@@ -3,25 +3,25 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::protection::{MASTERS, NODES, is_for_instances};
-use super::{Comparison, Finding, Reason};
-use crate::aws_auth::{Access, Defect, DefectKind, Entry, Key, Unreadable, arn};
+use super::{Comparison, Reason, Violation};
+use crate::aws_auth::{AuthMap, Defect, DefectKind, Entry, Key, Unreadable, arn};
 
-pub fn findings(comparison: &Comparison) -> Vec<Finding> {
-    let mut findings = unreadable_keys(comparison);
-    findings.extend(made_immutable(comparison));
-    findings.extend(lost_access(comparison));
-    findings.extend(demoted_creators(comparison));
-    findings
+pub fn violations(comparison: &Comparison) -> Vec<Violation> {
+    let mut violations = unreadable_keys(comparison);
+    violations.extend(made_immutable(comparison));
+    violations.extend(lost_access(comparison));
+    violations.extend(demoted_creators(comparison));
+    violations
 }
 
-fn finding(reason: Reason, arn: Option<&str>, loss: String, cause: String) -> Finding {
-    Finding { reason, arn: arn.map(str::to_owned), loss, cause, lifted_by: None }
+fn violation(reason: Reason, arn: Option<&str>, loss: String, cause: String) -> Violation {
+    Violation { reason, arn: arn.map(str::to_owned), loss, cause, lifted_by: None }
 }
 
 /// One bad character costs every entry in the key, protected or not.
-fn unreadable_keys(Comparison { policy, write, before, after, .. }: &Comparison) -> Vec<Finding> {
+fn unreadable_keys(Comparison { policy, write, before, after, .. }: &Comparison) -> Vec<Violation> {
     let grants_a_way_in =
-        |access: &Access| access.principals().any(|(_, entry)| entry.is_in(NODES) || policy.is_admin(entry));
+        |access: &AuthMap| access.principals().any(|(_, entry)| entry.is_in(NODES) || policy.is_admin(entry));
     let broken = [Key::Roles, Key::Users].into_iter().filter_map(|key| {
         let why = after.unreadable(key)?;
         // The authenticator may read text that is past the guard's limits, so none may come in unjudged.
@@ -29,34 +29,34 @@ fn unreadable_keys(Comparison { policy, write, before, after, .. }: &Comparison)
             && write.old.and_then(|old| old.text(key)) != write.new.and_then(|new| new.text(key));
         let is_half_a_recovery = !grants_a_way_in(before) && grants_a_way_in(after);
         ((before.unreadable(key).is_none() || is_unjudged) && !is_half_a_recovery)
-            .then(|| finding(Reason::Unreadable, None, format!("{key} becomes unreadable"), why.to_string()))
+            .then(|| violation(Reason::Unreadable, None, format!("{key} becomes unreadable"), why.to_string()))
     });
     broken.collect()
 }
 
-fn made_immutable(Comparison { write, .. }: &Comparison) -> Option<Finding> {
+fn made_immutable(Comparison { write, .. }: &Comparison) -> Option<Violation> {
     (write.new?.immutable && !write.old.is_some_and(|old| old.immutable)).then(|| {
         let cause = "immutable: true would block every later repair".to_owned();
-        finding(Reason::Immutable, None, "the map becomes immutable".to_owned(), cause)
+        violation(Reason::Immutable, None, "the map becomes immutable".to_owned(), cause)
     })
 }
 
-fn lost_access(comparison: &Comparison) -> Vec<Finding> {
+fn lost_access(comparison: &Comparison) -> Vec<Violation> {
     let mut defect_of: HashMap<String, &Defect> = HashMap::new();
     for defect in comparison.new_defects() {
         if let Some(key) = defect.principal_key() {
             defect_of.entry(intended_principal(&key)).or_insert(defect);
         }
     }
-    let mut findings = Vec::new();
+    let mut violations = Vec::new();
     for (key, old) in comparison.before.principals() {
         let new = comparison.after.get(key);
         for (reason, loss) in comparison.policy.losses(key, old, new) {
             let defect = defect_of.get(&intended_principal(key)).copied();
-            findings.push(finding(reason, Some(&old.arn), loss, cause(comparison, old, new, defect)));
+            violations.push(violation(reason, Some(&old.arn), loss, cause(comparison, old, new, defect)));
         }
     }
-    findings
+    violations
 }
 
 /// The bare name, so that an ARN spoilt by a path, a space or an instance profile is still traced.
@@ -79,7 +79,7 @@ fn cause(comparison: &Comparison, old: &Entry, new: Option<&Entry>, defect: Opti
 }
 
 /// The creator is an admin only while it has no entry. Its first entry replaces that.
-fn demoted_creators(Comparison { policy, write, before, after, .. }: &Comparison) -> Vec<Finding> {
+fn demoted_creators(Comparison { policy, write, before, after, .. }: &Comparison) -> Vec<Violation> {
     let caller = write.caller.arn.as_deref().filter(|_| write.caller.groups.iter().any(|group| group == MASTERS));
     let creators: BTreeSet<String> = policy.creators.iter().cloned().chain(caller.map(arn::key)).collect();
     let demoted = creators.iter().filter(|key| before.get(key).is_none()).filter_map(|key| {
@@ -92,7 +92,7 @@ fn demoted_creators(Comparison { policy, write, before, after, .. }: &Comparison
         (!was_hidden).then(|| {
             let loss = "loses the admin access that it has as the cluster's creator".to_owned();
             let cause = format!("its first entry, at {} line {}, is not a working admin", entry.key, entry.line);
-            finding(Reason::CreatorDemoted, Some(&entry.arn), loss, cause)
+            violation(Reason::CreatorDemoted, Some(&entry.arn), loss, cause)
         })
     });
     demoted.collect()

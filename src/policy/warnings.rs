@@ -3,18 +3,18 @@
 
 use super::overrides::Approval;
 use super::protection::is_for_instances;
-use super::{Comparison, Finding, Lift};
+use super::{Comparison, Lift, Violation};
 use crate::aws_auth::{DefectKind, Entry, Key, Unreadable};
 use crate::text::shown;
 
 /// Most urgent first. `approval` is the one that the write leaves on the map.
-pub fn warnings(comparison: &Comparison, findings: &[Finding], approval: &Approval) -> Vec<String> {
+pub fn warnings(comparison: &Comparison, violations: &[Violation], approval: &Approval) -> Vec<String> {
     let Comparison { policy, write, before, after, .. } = comparison;
     let mut warnings = Vec::new();
-    warnings.extend(findings.iter().filter_map(|finding| match finding.lifted_by? {
-        Lift::NodeManager => Some(format!("excused for node manager {}: {finding}", shown(&write.caller.username))),
-        Lift::AllowRemoval => Some(format!("approved by allow-removal: {finding}")),
-        Lift::BreakGlass => Some(format!("forced by break-glass: {finding}")),
+    warnings.extend(violations.iter().filter_map(|violation| match violation.lifted_by? {
+        Lift::NodeManager => Some(format!("excused for node manager {}: {violation}", shown(&write.caller.username))),
+        Lift::AllowRemoval => Some(format!("approved by allow-removal: {violation}")),
+        Lift::BreakGlass => Some(format!("forced by break-glass: {violation}")),
     }));
     for key in Key::ALL {
         if let Some(why) = after.unreadable(key) {

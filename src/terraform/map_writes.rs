@@ -136,9 +136,9 @@ impl Map {
         let Some(denial) = &decision.denial else {
             let warnings = fitted(decision.warnings.iter(), MAX_WARNING_BYTES).join("\n");
             let finding = Finding::new(Severity::Warning, "write_allowed", address, warnings);
-            return (!decision.warnings.is_empty()).then_some(Finding { losses: decision.findings, ..finding });
+            return (!decision.warnings.is_empty()).then_some(Finding { losses: decision.violations, ..finding });
         };
-        self.refused_losses.extend(decision.standing().filter_map(crate::policy::Finding::principal_key));
+        self.refused_losses.extend(decision.standing().filter_map(crate::policy::Violation::principal_key));
         let forget = "To stop managing the map and leave it as it is, use a removed block with destroy = false.\n";
         let (advice, action) = match step {
             Step::Remove if change.writes() => ("", "the destroy that is part of this replacement"),
@@ -153,7 +153,7 @@ impl Map {
         };
         let message = format!("{advice}{verdict} {action}, because {}", denial.message);
         let finding = Finding::new(severity, "write_denied", address, message);
-        Some(Finding { command: denial.command.clone(), losses: decision.findings, ..finding })
+        Some(Finding { command: denial.command.clone(), losses: decision.violations, ..finding })
     }
 }
 

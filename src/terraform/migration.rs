@@ -7,7 +7,7 @@ use super::cluster::{authentication_mode, switches_aws_auth_off};
 use super::map_writes::Map;
 use super::report::{Finding, Severity};
 use super::resource::Resource;
-use crate::aws_auth::{Access, Entry, Key};
+use crate::aws_auth::{AuthMap, Entry, Key};
 use crate::policy::protection::NODES;
 use crate::policy::{Approval, Policy};
 use crate::text::{fitted, listed, shown};
@@ -19,7 +19,7 @@ pub struct Migration<'a> {
     cluster: Option<&'a Resource>,
     map: Option<&'a Map>,
     /// What the map grants before and after the plan.
-    access: [Access; 2],
+    access: [AuthMap; 2],
     before: AccessEntries<'a>,
     after: AccessEntries<'a>,
     policy: &'a Policy,
@@ -32,7 +32,7 @@ impl<'a> Migration<'a> {
         map: Option<&'a Map>,
         policy: &'a Policy,
     ) -> Self {
-        let access = [map.and_then(|map| map.before.as_ref()), map.and_then(|map| map.after.as_ref())].map(Access::of);
+        let access = [map.and_then(|map| map.before.as_ref()), map.and_then(|map| map.after.as_ref())].map(AuthMap::of);
         Self {
             cluster,
             map,

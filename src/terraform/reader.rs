@@ -9,7 +9,7 @@ use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::resource::{Change, Kind, Resource};
+use super::resource::{Kind, PlannedChange, Resource};
 use crate::aws_auth::NAME;
 use crate::text::{clipped, shown};
 
@@ -231,7 +231,7 @@ impl Item {
         let change = if self.change.is_some() {
             serde_json::from_str(body.get())?
         } else {
-            Change::none(serde_json::from_str(body.get())?)
+            PlannedChange::none(serde_json::from_str(body.get())?)
         };
         let is_data_source = self.mode == "data";
         Ok(Some(Resource {

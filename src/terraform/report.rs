@@ -22,7 +22,7 @@ pub struct Finding {
     pub resources: Vec<String>,
     pub message: String,
     /// The webhook's own findings, for a write to the map.
-    pub losses: Vec<crate::policy::Finding>,
+    pub losses: Vec<crate::policy::Violation>,
     pub command: Option<String>,
 }
 

@@ -47,7 +47,7 @@ pub struct Resource {
     pub kind: Kind,
     pub is_data_source: bool,
     pub action_reason: Option<String>,
-    pub change: Change,
+    pub change: PlannedChange,
     /// Absent once the resource has left the configuration.
     pub provider: Option<String>,
     /// Whether the configuration gives `kubernetes_groups`, which is unknown on creation either way.
@@ -55,7 +55,7 @@ pub struct Resource {
 }
 
 #[derive(Deserialize)]
-pub struct Change {
+pub struct PlannedChange {
     pub actions: Vec<String>,
     #[serde(default)]
     pub before: Value,
@@ -66,7 +66,7 @@ pub struct Change {
     pub replace_paths: Option<Vec<Vec<Value>>>,
 }
 
-impl Change {
+impl PlannedChange {
     pub fn none(values: Value) -> Self {
         Self {
             actions: Vec::new(),

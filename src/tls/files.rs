@@ -8,7 +8,7 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::sign::CertifiedKey;
 
-use super::{Served, certificates_in, provider};
+use super::{ServedCertificate, certificates_in, provider};
 use crate::log::Failures;
 
 /// Polled, since the kubelet swaps a symbolic link and file notifications miss that.
@@ -18,11 +18,11 @@ pub struct Files {
     certificate: PathBuf,
     key: PathBuf,
     loaded: Option<(Vec<u8>, Vec<u8>)>,
-    served: Served,
+    served: ServedCertificate,
 }
 
 impl Files {
-    pub fn load(certificate: PathBuf, key: PathBuf, served: Served) -> Result<Self> {
+    pub fn load(certificate: PathBuf, key: PathBuf, served: ServedCertificate) -> Result<Self> {
         let mut files = Self { certificate, key, loaded: None, served };
         files.reload()?;
         Ok(files)

@@ -25,12 +25,12 @@ use authority::Authority;
 
 /// Swapped in memory, so that no handshake reads a file.
 #[derive(Clone, Debug)]
-pub struct Served {
+pub struct ServedCertificate {
     pair: watch::Sender<Option<Arc<CertifiedKey>>>,
     expiry: IntGauge,
 }
 
-impl Served {
+impl ServedCertificate {
     pub fn new(expiry: IntGauge) -> Self {
         Self { pair: watch::Sender::new(None), expiry }
     }
@@ -62,7 +62,7 @@ impl Served {
     }
 }
 
-impl ResolvesServerCert for Served {
+impl ResolvesServerCert for ServedCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.current()
     }

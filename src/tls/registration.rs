@@ -9,7 +9,7 @@ use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 
-use super::{Served, certificates_in, provider};
+use super::{ServedCertificate, certificates_in, provider};
 use crate::cluster::watch::Latest;
 use crate::metrics::ClusterMetrics;
 
@@ -26,7 +26,7 @@ pub fn bundle(webhook: &ValidatingWebhook) -> Vec<CertificateDer<'static>> {
     webhook.client_config.ca_bundle.as_ref().map(|pem| certificates_in(&pem.0)).unwrap_or_default()
 }
 
-pub async fn report(mut configuration: Configuration, served: Served, metrics: ClusterMetrics) {
+pub async fn report(mut configuration: Configuration, served: ServedCertificate, metrics: ClusterMetrics) {
     let mut pair = served.pair.subscribe();
     loop {
         let current = configuration.get().await;

@@ -18,7 +18,7 @@ use rustls::pki_types::CertificateDer;
 use serde_json::json;
 
 use super::registration::{Configuration, bundle, webhooks};
-use super::{Authority, Served, Validity};
+use super::{Authority, ServedCertificate, Validity};
 use crate::cluster::watch::Latest;
 use crate::cluster::{GUARD_NAME, unless_outrun};
 use crate::log::Failures;
@@ -37,7 +37,7 @@ struct SelfManaged {
     configurations: Api<ValidatingWebhookConfiguration>,
     host_name: String,
     lifetime: SignedDuration,
-    served: Served,
+    served: ServedCertificate,
     /// The last one that the Secret held.
     authority: Option<Authority>,
     published_since: Option<Instant>,
@@ -49,7 +49,7 @@ pub async fn run(
     namespace: String,
     lifetime: SignedDuration,
     mut configuration: Configuration,
-    served: Served,
+    served: ServedCertificate,
 ) {
     let mut state = SelfManaged {
         secrets: Api::namespaced(client.clone(), &namespace),

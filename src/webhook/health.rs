@@ -9,13 +9,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::CurrentPolicy;
 use crate::metrics::Metrics;
-use crate::tls::Served;
+use crate::tls::ServedCertificate;
 
 #[derive(Clone)]
 pub struct Health {
     pub metrics: Metrics,
     pub policy: CurrentPolicy,
-    pub certificate: Served,
+    pub certificate: ServedCertificate,
     pub draining: CancellationToken,
 }
 

@@ -54,7 +54,7 @@ impl<'a> Response<'a> {
             ("reasons", listed(decision.reasons().iter().map(|reason| reason.name()), usize::MAX)),
             (
                 "principals",
-                listed(decision.findings.iter().filter_map(|finding| finding.arn.as_ref()), MAX_AUDITED_ARNS),
+                listed(decision.violations.iter().filter_map(|finding| finding.arn.as_ref()), MAX_AUDITED_ARNS),
             ),
             ("field-manager", field_manager.map(shown).unwrap_or_default()),
             ("break-glass", decision.break_glass.as_deref().map(shown).unwrap_or_default()),

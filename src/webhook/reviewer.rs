@@ -10,7 +10,7 @@ use super::review::Review;
 use crate::audit::{Occurrence, Recorder};
 use crate::log;
 use crate::metrics::{Metrics, Refusal};
-use crate::policy::{Decision, Finding, Policy, Verdict, Write};
+use crate::policy::{Decision, Policy, Verdict, Violation, Write};
 use crate::text::clipped;
 
 /// Marks the dry runs that `status` sends, which must raise no alert.
@@ -79,13 +79,13 @@ fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
         user: String,
         iam_arn: Option<String>,
         field_manager: Option<String>,
-        losses: Vec<Finding>,
+        losses: Vec<Violation>,
         omitted_losses: usize,
         break_glass: Option<String>,
         uid: String,
     }
     let short = |text: &str| clipped(text, 1000);
-    let losses = decision.findings.iter().take(MAX_LOGGED_LOSSES).cloned();
+    let losses = decision.violations.iter().take(MAX_LOGGED_LOSSES).cloned();
     let fields = Fields {
         verdict: decision.verdict,
         operation: write.operation(),
@@ -93,8 +93,8 @@ fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
         user: short(&write.caller.username),
         iam_arn: write.caller.arn.as_deref().map(short),
         field_manager: write.field_manager.map(short),
-        losses: losses.map(|loss| Finding { arn: loss.arn.as_deref().map(short), ..loss }).collect(),
-        omitted_losses: decision.findings.len().saturating_sub(MAX_LOGGED_LOSSES),
+        losses: losses.map(|loss| Violation { arn: loss.arn.as_deref().map(short), ..loss }).collect(),
+        omitted_losses: decision.violations.len().saturating_sub(MAX_LOGGED_LOSSES),
         break_glass: decision.break_glass.as_deref().map(short),
         uid: short(uid),
     };

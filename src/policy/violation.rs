@@ -11,7 +11,7 @@ use crate::text::shown;
 /// Part of the JSON output and of stored records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Finding {
+pub struct Violation {
     pub reason: Reason,
     /// Absent for the rules about the whole map, which `allow-removal` cannot lift.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,7 +30,7 @@ pub enum Lift {
     BreakGlass,
 }
 
-impl Finding {
+impl Violation {
     pub fn stands(&self) -> bool {
         self.lifted_by.is_none()
     }
@@ -40,7 +40,7 @@ impl Finding {
     }
 }
 
-impl fmt::Display for Finding {
+impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(arn) = &self.arn {
             write!(f, "{} ", shown(arn))?;
