@@ -5,6 +5,7 @@ from typing import Any
 Json = Any
 ROLE = "arn:aws:iam::111122223333:role/"
 ALLOW_REMOVAL = "aws-auth-guard.io/allow-removal"
+ALLOW_UNTIL = "aws-auth-guard.io/allow-until"
 BREAK_GLASS = "aws-auth-guard.io/break-glass"
 
 

@@ -3,7 +3,9 @@
 
 use jiff::Timestamp;
 
+use crate::access::Facts;
 use crate::aws_auth::{Document, assert_an_edit_reads_the_same};
+use crate::manifest::Manifest;
 use crate::policy::{Decision, Pattern, Policy, Verdict, Write};
 use crate::terraform::{self, Options};
 use crate::text::shown_lines;
@@ -22,7 +24,7 @@ fn assert_inert(decision: &Decision) {
         assert!(!warning.contains('\n') && shown_lines(warning) == *warning, "{warning:?}");
     }
     if let Some(denial) = &decision.denial {
-        assert_eq!(shown_lines(&denial.message), denial.message);
+        assert_eq!(shown_lines(&denial.message()), denial.message());
     }
 }
 
@@ -39,7 +41,10 @@ pub fn loader(text: &str) {
         return assert_an_edit_reads_the_same(&long, &short);
     }
     let map = with_text(&["mapRoles", "mapUsers", "mapAccounts"], text);
-    let judge = |old, new| policy().judge(&Write::between(old, new, Timestamp::UNIX_EPOCH));
+    let judge = |old: Option<&Document>, new: Option<&Document>| {
+        policy()
+            .judge(&Write::between(&Facts::default().around_write(old.cloned(), new.cloned()), Timestamp::UNIX_EPOCH))
+    };
     assert_eq!(
         judge(Some(&map), Some(&map)).verdict,
         Verdict::Allowed,
@@ -49,36 +54,55 @@ pub fn loader(text: &str) {
     assert_inert(&judge(Some(&map), None));
 }
 
-/// The body of a request.
-pub fn review(body: &[u8]) {
-    let Ok(Review { uid, attempt: Some(attempt) }) = Review::decode(body) else { return };
-    let decision = policy().judge(&attempt.write(Timestamp::UNIX_EPOCH));
+/// The body of a request. Gives whether it was judged.
+pub fn review(body: &[u8]) -> bool {
+    let Ok(Review { uid, attempt: Some(mut attempt) }) = Review::decode(body) else { return false };
+    let states = attempt.take_states(&Facts::default());
+    let decision = policy().judge(&attempt.write(&states, Timestamp::UNIX_EPOCH));
     assert_inert(&decision);
     let answer = Response::of(&uid, &decision, attempt.field_manager.as_deref()).into_json();
     assert!(serde_json::from_str::<serde_json::Value>(&answer).is_ok());
+    true
 }
 
-/// The output of `terraform show -json`.
-pub fn plan(json: &[u8]) {
-    let options =
-        Options { policy: &policy(), live_map: None, allow_cluster_delete: false, now: Timestamp::UNIX_EPOCH };
-    for finding in terraform::read(json).and_then(|plan| terraform::judge(&plan, &options)).unwrap_or_default() {
+/// The output of `terraform show -json`. Gives whether anything was found in it.
+pub fn plan(json: &[u8]) -> bool {
+    let (policy, live) = (&policy(), &Facts::default());
+    let options = Options { policy, live, approvals: None, allow_cluster_delete: false, now: Timestamp::UNIX_EPOCH };
+    let findings =
+        terraform::read(json).and_then(|plan| terraform::judge(&plan, &options)).unwrap_or_default().findings;
+    for finding in &findings {
         assert_eq!(shown_lines(&finding.message), finding.message);
     }
+    !findings.is_empty()
+}
+
+/// A file for `check`, as both OLD and NEW. Gives whether it was judged.
+pub fn manifest(text: &str) -> bool {
+    let judged = || {
+        let base = Manifest::read(text)?.into_base()?;
+        let states = [base.facts.clone(), Manifest::read(text)?.applied_to(&base, false)?];
+        anyhow::Ok(policy().judge(&Write::between(&states, Timestamp::UNIX_EPOCH)))
+    };
+    judged().inspect(|decision| assert_eq!(decision.verdict, Verdict::Allowed, "a file differs from itself")).is_ok()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn every_kept_input_passes() {
-        let inputs = |target: &str| {
+    fn every_kept_input_reaches_its_checks_and_passes() {
+        let replay = |target: &str, run: fn(&str) -> bool| {
             let folder = std::fs::read_dir(format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-            let inputs: Vec<Vec<u8>> = folder.map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
-            assert!(!inputs.is_empty(), "{target}");
-            inputs
+            let files: Vec<_> = folder.map(|file| file.unwrap().path()).collect();
+            assert!(!files.is_empty(), "{target}");
+            files.iter().for_each(|file| assert!(run(&std::fs::read_to_string(file).unwrap()), "{file:?}"));
         };
-        inputs("loader").iter().for_each(|input| super::loader(std::str::from_utf8(input).unwrap()));
-        inputs("review").iter().for_each(|input| super::review(input));
-        inputs("plan").iter().for_each(|input| super::plan(input));
+        replay("loader", |text| {
+            super::loader(text);
+            true
+        });
+        replay("review", |text| super::review(text.as_bytes()));
+        replay("plan", |text| super::plan(text.as_bytes()));
+        replay("manifest", super::manifest);
     }
 }

@@ -3,6 +3,7 @@
 //! The product is the command line, the webhook and the chart. This library exposes only [`run`].
 //! `docs/architecture.md` maps the modules.
 
+mod access;
 mod audit;
 mod aws_auth;
 mod cli;
@@ -12,7 +13,9 @@ pub mod fuzzing;
 mod log;
 mod manifest;
 mod metrics;
+mod ops;
 mod policy;
+mod signals;
 mod terraform;
 mod text;
 mod tls;

@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| aws_auth_guard::fuzzing::review(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    aws_auth_guard::fuzzing::review(input);
+});

@@ -22,7 +22,7 @@ use super::{Store, Version};
 use crate::aws_auth::{Document, NAME};
 use crate::cluster::live::{self, Snapshot};
 use crate::cluster::watch::{Sighting, one};
-use crate::cluster::{CurrentPolicy, is_permanent};
+use crate::cluster::{CurrentSituation, is_permanent};
 use crate::log::Failures;
 use crate::metrics::ClusterMetrics;
 
@@ -33,7 +33,7 @@ const RESYNC_INTERVAL: Duration = Duration::from_secs(300);
 
 pub struct VersionSaver {
     pub store: Store,
-    pub policy: CurrentPolicy,
+    pub situation: CurrentSituation,
     pub metrics: ClusterMetrics,
     /// Tells retention that there is more.
     pub stored: Arc<Notify>,
@@ -44,7 +44,7 @@ impl VersionSaver {
     pub async fn run(self) {
         let saved = Arc::new(Notify::new());
         tokio::spawn(
-            Settlement::new(self.store.clone(), self.policy.clone(), self.metrics.clone()).run(Arc::clone(&saved)),
+            Settlement::new(self.store.clone(), self.situation.clone(), self.metrics.clone()).run(Arc::clone(&saved)),
         );
         let mut changes = pin!(one::<ConfigMap>(live::api(&self.store.client), NAME));
         let mut failures = Failures::default();
@@ -110,10 +110,10 @@ impl VersionSaver {
             }
             _ => {}
         }
-        let (policy, snapshot) = (self.policy.get().await, snapshot.clone());
+        let (situation, snapshot) = (self.situation.get().await, snapshot.clone());
         let version = spawn_blocking(move || {
             let mut version = Version::after(Some(&latest.spec), &snapshot, Timestamp::now())?;
-            if version.rejudge(&latest.spec, &policy, |_, decision| {
+            if version.rejudge(&latest.spec, &situation, |_, decision| {
                 decision.violations.iter().any(|finding| finding.arn.is_some())
             })? {
                 version.outcome = Outcome::Pending;

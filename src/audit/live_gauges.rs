@@ -8,24 +8,23 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use crate::aws_auth::{AuthMap, Document};
-use crate::cluster::CurrentPolicy;
+use crate::cluster::CurrentSituation;
 use crate::metrics::ClusterMetrics;
 use crate::policy::Approval;
-use crate::policy::protection::NODES;
 
 /// An override expires and bindings change while the map stays the same.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
 
-pub async fn run(mut live: watch::Receiver<Option<Document>>, policy: CurrentPolicy, metrics: ClusterMetrics) {
+pub async fn run(mut live: watch::Receiver<Option<Document>>, situation: CurrentSituation, metrics: ClusterMetrics) {
     loop {
         let document = live.borrow_and_update().clone();
         let annotations = document.as_ref().map(|document| document.annotations.clone()).unwrap_or_default();
         let access = spawn_blocking(move || AuthMap::of(document.as_ref())).await.unwrap_or_default();
         loop {
-            let policy = policy.get().await;
+            let situation = situation.get().await;
             let entries = || access.principals().map(|(_, entry)| entry);
-            metrics.node_roles.set(entries().filter(|entry| entry.is_in(NODES)).count() as i64);
-            metrics.admins.set(entries().filter(|entry| policy.is_admin(entry)).count() as i64);
+            metrics.node_roles.set(entries().filter(|entry| entry.is_node()).count() as i64);
+            metrics.admins.set(entries().filter(|entry| situation.protection().is_admin(entry)).count() as i64);
             metrics.defects.set(access.defects.len() as i64);
             let approval = Approval::on_map(&annotations, &access, Timestamp::now());
             metrics.override_armed.set(approval.is_armed().into());

@@ -101,8 +101,9 @@ impl Occurrence {
     ) -> Self {
         let short = |text: &str| clipped(text, MAX_FIELD_BYTES);
         let (findings, omitted_findings, finding_bytes) = within_budget(decision.violations.iter().cloned());
-        let (changes, omitted_changes, change_bytes) = within_budget(changes(&decision.before, &decision.after));
-        let judged_against = revision(write.old.and_then(|old| old.resource_version.as_deref()));
+        let (changes, omitted_changes, change_bytes) =
+            within_budget(changes(write.before.mapped(), write.after.mapped()));
+        let judged_against = revision(write.old_map().and_then(|old| old.resource_version.as_deref()));
         let record = Record {
             format: FORMAT,
             verdict,
@@ -134,7 +135,7 @@ fn name(record: &Record, write: &Write, distinction: &str) -> String {
     let optional = [user, iam_arn, field_manager, &overrides.allow_removal, &overrides.break_glass];
     let who =
         optional.into_iter().map(|text| text.as_deref().unwrap_or_default()).chain([&record.operation, distinction]);
-    let content = [write.old, write.new].into_iter().flatten().flat_map(|document: &Document| {
+    let content = [write.old_map(), write.new_map()].into_iter().flatten().flat_map(|document: &Document| {
         let pairs = document.data.iter().flat_map(|(key, text)| [key.as_str(), text]);
         pairs.chain([if document.immutable { "immutable" } else { "mutable" }])
     });
@@ -154,7 +155,7 @@ fn summary(decision: &Decision) -> String {
 
 /// The annotations on either object, the new one's first.
 fn overrides(write: &Write, decision: &Decision) -> Annotations {
-    let sides = [write.new, write.old].into_iter().flatten().map(|document| &document.annotations);
+    let sides = [write.new_map(), write.old_map()].into_iter().flatten().map(|document| &document.annotations);
     let mut sides: Vec<&Annotations> = sides.filter(|side| side.allow_removal.is_some()).collect();
     sides.dedup_by_key(|side| (&side.allow_removal, &side.allow_until));
     let joined = |field: fn(&Annotations) -> Option<&str>| {

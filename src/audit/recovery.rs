@@ -6,12 +6,11 @@ use jiff::Timestamp;
 use super::Version;
 use super::version::Outcome;
 use crate::aws_auth::Entry;
+use crate::cluster::Situation;
 use crate::cluster::live::Snapshot;
-use crate::policy::Policy;
 
 struct OpenLoss<'a> {
     last_good: &'a Version,
-    key: String,
     had: Entry,
 }
 
@@ -20,7 +19,7 @@ struct OpenLoss<'a> {
 pub fn last_good<'a>(
     versions: &'a [Version],
     live: &Snapshot,
-    policy: &Policy,
+    situation: &Situation,
     now: Timestamp,
 ) -> Result<Option<&'a Version>> {
     // With the guard down, the history has not heard of the last change.
@@ -29,11 +28,16 @@ pub fn last_good<'a>(
     for (previous, version) in versions.iter().zip(versions.iter().skip(1).chain([&unsaved])) {
         let may_be_unapproved =
             std::ptr::eq(version, &unsaved) || !matches!(version.outcome, Outcome::Harmless | Outcome::Approved);
-        version.rejudge(previous, policy, |_, decision| {
-            open.retain(|loss| policy.losses(&loss.key, &loss.had, decision.after.get(&loss.key)).next().is_some());
+        version.rejudge(previous, situation, |write, decision| {
+            let protection = situation.protection();
+            open.retain(|loss| {
+                protection.losses(&loss.had, write.after.mapped().get(&loss.had.principal), protection).next().is_some()
+            });
             let lost = decision.standing().filter(|_| may_be_unapproved).filter_map(|finding| {
-                let key = finding.principal_key()?;
-                Some(OpenLoss { last_good: previous, had: decision.before.get(&key)?.clone(), key })
+                Some(OpenLoss {
+                    last_good: previous,
+                    had: write.before.mapped().get(&finding.principal_key()?)?.clone(),
+                })
             });
             open.extend(lost);
         })?;

@@ -15,7 +15,8 @@ use super::recorder::count_dropped;
 use super::store::{OUTCOME_LABEL, VERDICT_LABEL, version_number};
 use super::version::Outcome;
 use super::{Occurrence, Record, RecordVerdict, Store, Stored, Version, event};
-use crate::cluster::{CurrentPolicy, is_permanent};
+use crate::aws_auth::PrincipalKey;
+use crate::cluster::{CurrentSituation, is_permanent};
 use crate::log::{self, Failures};
 use crate::metrics::ClusterMetrics;
 use crate::policy::Violation;
@@ -28,7 +29,7 @@ const MAX_HEALTHY_LATENCY: Duration = Duration::from_secs(5);
 
 pub struct Settlement {
     store: Store,
-    policy: CurrentPolicy,
+    situation: CurrentSituation,
     metrics: ClusterMetrics,
     waiting_since: HashMap<u64, Instant>,
 }
@@ -38,7 +39,7 @@ struct LetThrough {
     verdict: RecordVerdict,
     revisions: (u64, u64),
     /// `None` where the record was too long to name them all.
-    principals: Option<HashSet<String>>,
+    principals: Option<HashSet<PrincipalKey>>,
 }
 
 impl LetThrough {
@@ -50,14 +51,14 @@ impl LetThrough {
         Some(Self { verdict: record.verdict, revisions: (record.first_revision, record.last_revision), principals })
     }
 
-    fn covers(&self, key: &str) -> bool {
+    fn covers(&self, key: &PrincipalKey) -> bool {
         self.principals.as_ref().is_none_or(|principals| principals.contains(key))
     }
 }
 
 impl Settlement {
-    pub fn new(store: Store, policy: CurrentPolicy, metrics: ClusterMetrics) -> Self {
-        Self { store, policy, metrics, waiting_since: HashMap::new() }
+    pub fn new(store: Store, situation: CurrentSituation, metrics: ClusterMetrics) -> Self {
+        Self { store, situation, metrics, waiting_since: HashMap::new() }
     }
 
     pub async fn run(mut self, saved: Arc<Notify>) {
@@ -109,11 +110,11 @@ impl Settlement {
         };
         let span = previous.spec.revision..stored.spec.revision;
         let passes = passes.iter().filter(|pass| pass.revisions.1 >= span.start && pass.revisions.0 < span.end);
-        let (policy, version) = (self.policy.get().await, stored.spec.clone());
+        let (situation, version) = (self.situation.get().await, stored.spec.clone());
         let distinction = stored.metadata.uid.clone().unwrap_or_default();
         let (losses, mut occurrence) = spawn_blocking(move || {
-            version.rejudge(&previous.spec, &policy, |write, decision| {
-                let losses: Vec<(String, bool)> = decision
+            version.rejudge(&previous.spec, &situation, |write, decision| {
+                let losses: Vec<(PrincipalKey, bool)> = decision
                     .violations
                     .iter()
                     .filter_map(|finding| Some((finding.principal_key()?, finding.stands())))
@@ -126,10 +127,10 @@ impl Settlement {
         .await??;
 
         let passes: Vec<&LetThrough> = passes.collect();
-        let is_explained = |key: &str| passes.iter().any(|pass| pass.covers(key));
+        let is_explained = |key: &PrincipalKey| passes.iter().any(|pass| pass.covers(key));
         let is_approved =
-            |key: &str| passes.iter().any(|pass| pass.verdict != RecordVerdict::Warned && pass.covers(key));
-        let standing = || losses.iter().filter(|(_, stands)| *stands).map(|(key, _)| key.as_str());
+            |key: &PrincipalKey| passes.iter().any(|pass| pass.verdict != RecordVerdict::Warned && pass.covers(key));
+        let standing = || losses.iter().filter(|(_, stands)| *stands).map(|(key, _)| key);
         let was_let_through =
             standing().all(is_explained) && (losses.is_empty() || losses.iter().any(|(key, _)| is_explained(key)));
         if was_let_through {

@@ -14,7 +14,8 @@ fn admins(names: impl IntoIterator<Item = impl std::fmt::Display>) -> Document {
 
 pub fn denial_by(username: &str, lost: usize) -> Occurrence {
     let (old, caller) = (admins(0..lost), Caller { username: username.into(), ..Caller::default() });
-    let write = Write { caller: &caller, ..Write::between(Some(&old), None, Timestamp::now()) };
+    let states = crate::policy::tests::states(Some(&old), None);
+    let write = Write { caller: &caller, ..Write::between(&states, Timestamp::now()) };
     Occurrence::reviewed(&write, &Policy::default().judge(&write), None)
 }
 
@@ -80,7 +81,7 @@ fn restore_goes_back_to_before_the_earliest_open_loss() {
             versions.last_mut().unwrap().outcome = outcome;
         }
         let live = snapshot(live.map(|names| admins(names.chars())));
-        recovery::last_good(&versions, &live, &Policy::default(), Timestamp::now())
+        recovery::last_good(&versions, &live, &Default::default(), Timestamp::now())
             .unwrap()
             .map(|version| version.number)
     };

@@ -11,9 +11,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::FORMAT;
-use crate::aws_auth::{Annotations, Document};
+use crate::aws_auth::{Annotations, Document, Key};
+use crate::cluster::Situation;
 use crate::cluster::live::Snapshot;
-use crate::policy::{Decision, Mode, Policy, Write};
+use crate::policy::{Decision, Write};
 
 /// JSON escapes can make text six times as long, and etcd takes 1.5 MiB.
 const MAX_PLAIN_BYTES: usize = 128 << 10;
@@ -82,8 +83,8 @@ impl Version {
         let document = snapshot.document.clone().unwrap_or_default();
         // Changing a key makes the writer its owner. A write that only removes keys leaves no trace.
         let old = previous.map(Self::document).transpose()?.flatten().unwrap_or_default();
-        let writers = snapshot.owners.iter().filter(|owner| old.text(owner.key) != document.text(owner.key));
-        let writer = writers.max_by_key(|owner| owner.time);
+        let changed = Key::ALL.into_iter().filter(|&key| old.text(key) != document.text(key));
+        let writer = changed.flat_map(|key| document.owners(key)).max_by_key(|owner| owner.time).cloned();
         let json = serde_json::to_vec(&document.data)?;
         let (data, packed_data) = if json.len() <= MAX_PLAIN_BYTES {
             (Some(document.data), None)
@@ -96,11 +97,11 @@ impl Version {
             format: FORMAT,
             number: previous.map_or(1, |previous| previous.number + 1),
             // A change made while no replica ran is judged as of then, when its override was in force.
-            changed_at: writer.map_or(now, |owner| owner.time),
+            changed_at: writer.as_ref().and_then(|owner| owner.time).unwrap_or(now),
             outcome: Outcome::Harmless,
             revision: snapshot.revision,
             object_uid: snapshot.uid.clone(),
-            field_manager: writer.map(|owner| owner.manager.clone()),
+            field_manager: writer.map(|owner| owner.name),
             deleted: snapshot.document.is_none(),
             immutable: document.immutable,
             data,
@@ -132,6 +133,7 @@ impl Version {
             immutable: self.immutable,
             annotations: self.overrides.clone(),
             resource_version: Some(self.revision.to_string()),
+            managers: Vec::new(),
         }))
     }
 
@@ -142,12 +144,14 @@ impl Version {
     }
 
     /// Judges the stored pair again, overrides included, and hands over the write with its decision.
-    pub fn rejudge<T>(&self, previous: &Self, policy: &Policy, then: impl FnOnce(&Write, Decision) -> T) -> Result<T> {
-        let (old, new) = (previous.final_document()?, self.document()?);
-        let write = Write {
-            field_manager: self.field_manager.as_deref(),
-            ..Write::between(old.as_ref(), new.as_ref(), self.changed_at)
-        };
-        Ok(then(&write, Policy { mode: Mode::Enforce, ..policy.clone() }.judge(&write)))
+    pub fn rejudge<T>(
+        &self,
+        previous: &Self,
+        situation: &Situation,
+        then: impl FnOnce(&Write, Decision) -> T,
+    ) -> Result<T> {
+        let states = situation.facts.around_write(previous.final_document()?, self.document()?);
+        let write = Write { field_manager: self.field_manager.as_deref(), ..Write::between(&states, self.changed_at) };
+        Ok(then(&write, situation.policy.enforcing().judge(&write)))
     }
 }

@@ -1,16 +1,41 @@
 //! Which ARNs a caller can have. The authenticator compares against the caller's canonical ARN,
 //! so any other spelling grants nothing.
 
+use std::sync::Arc;
+
 /// Prefixes the key of an `sso:` matcher, which is a principal of its own.
 pub const SSO_PREFIX: &str = "sso:";
 
-/// ARNs match in any letter case.
-pub fn key(arn: &str) -> String {
-    arn.to_lowercase()
+/// What the authenticator looks a caller up by: its ARN in lower case, a role's without its path.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PrincipalKey(Arc<str>);
+
+impl PrincipalKey {
+    /// From an ARN as the map or an override spells it. A role's path stays, and so spoils the key.
+    pub fn of(arn: &str) -> Self {
+        Self(arn.to_lowercase().into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn account(&self) -> Option<&str> {
+        self.0.trim_start_matches(SSO_PREFIX).split(':').nth(4)
+    }
+
+    /// Of the role or user.
+    pub fn name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Why no caller can have it.
+    pub fn flaw(&self) -> Option<&'static str> {
+        flaw(&self.0)
+    }
 }
 
-/// Why no caller can have this [`key`].
-pub fn flaw(key: &str) -> Option<&'static str> {
+fn flaw(key: &str) -> Option<&'static str> {
     if key.contains(char::is_whitespace) {
         return Some("it holds white space");
     }
@@ -40,6 +65,9 @@ pub fn flaw(key: &str) -> Option<&'static str> {
         (_, Some(("assumed-role", _))) => return Some("it names a session; use the role's ARN"),
         _ => return Some("it names no IAM role or user"),
     };
+    if name.contains('*') {
+        return Some("an ARN is matched whole, and * is no wildcard");
+    }
     (!is_name(name)).then_some("an IAM name has only letters, digits and +=,.@_-")
 }
 
@@ -54,15 +82,6 @@ pub fn is_account(text: &str) -> bool {
 
 pub fn is_name(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+=,.@_-".contains(&byte))
-}
-
-/// The [`key`] under which aws-auth must list an ARN as IAM spells it: a role loses its path.
-pub fn canonical_key(arn: &str) -> String {
-    let key = key(arn);
-    match (key.split_once('/'), key.rsplit_once('/')) {
-        (Some((head, _)), Some((_, name))) if head.ends_with(":role") => format!("{head}/{name}"),
-        _ => key,
-    }
 }
 
 /// The ARNs in text that was not parsed.
@@ -105,11 +124,5 @@ mod tests {
         ] {
             assert!(flaw(arn).is_some_and(|flaw| flaw.contains(why)), "{arn}");
         }
-    }
-
-    #[test]
-    fn only_roles_lose_their_path() {
-        assert_eq!(canonical_key("arn:aws:iam::1:role/a/b/C"), "arn:aws:iam::1:role/c");
-        assert_eq!(canonical_key("arn:aws:iam::1:user/a/b"), "arn:aws:iam::1:user/a/b");
     }
 }

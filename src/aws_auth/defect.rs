@@ -4,7 +4,7 @@ use std::fmt;
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
-use super::{Entry, Key, Unreadable};
+use super::{Entry, Key, PrincipalKey, Unreadable};
 use crate::text::shown;
 
 /// More than a full map has entries. Without a cap, a megabyte of dashes takes a lot of memory.
@@ -28,6 +28,12 @@ pub enum Kind {
     },
     Skipped(&'static str),
     NeverMatches(&'static str),
+    BrokenNode(&'static str),
+    Twin {
+        of_line: u32,
+    },
+    /// The creator's own access is probably looked up only where the map has no answer.
+    MayHideCreator,
     Shadowed {
         by_key: Key,
         by_line: u32,
@@ -66,19 +72,19 @@ impl Defects {
 
 impl Defect {
     /// The same after lines move or the map is respelt.
-    pub fn identity(&self) -> (Key, Discriminant<Kind>, String, &str) {
+    pub fn identity(&self) -> (Key, Discriminant<Kind>, Option<PrincipalKey>, &str) {
         let detail = match &self.kind {
             Kind::MisspeltKey(name) => name,
             Kind::UnknownField(name) => name.as_str(),
             Kind::Overwritten { field, .. } | Kind::WrongType { field, .. } => field,
             _ => "",
         };
-        (self.key, discriminant(&self.kind), self.principal_key().unwrap_or_default(), detail)
+        (self.key, discriminant(&self.kind), self.principal_key(), detail)
     }
 
     /// Cut short: many defects may share one huge value, and no real ARN is that long.
-    pub fn principal_key(&self) -> Option<String> {
-        self.arn.as_deref().map(|arn| super::arn::key(&crate::text::clipped(arn, 700)))
+    pub fn principal_key(&self) -> Option<PrincipalKey> {
+        self.arn.as_deref().map(|arn| PrincipalKey::of(&crate::text::clipped(arn, 700)))
     }
 
     /// What is wrong and where, without naming the principal.
@@ -93,6 +99,15 @@ impl Defect {
             ),
             Kind::Skipped(why) => format!("the entry at {place} is skipped: {why}"),
             Kind::NeverMatches(why) => format!("the entry at {place} can never match: {why}"),
+            Kind::BrokenNode(why) => format!("no node can get in by the entry at {place}: {why}"),
+            Kind::Twin { of_line } => format!(
+                "the ARNs at {place} and line {of_line} differ only in letter case, so the authenticator picks one of \
+                 the two entries at random; merge them"
+            ),
+            Kind::MayHideCreator => format!(
+                "its account is in {key}, which may let the cluster's creator in with no groups in place of its admin \
+                 access; give it an admin entry of its own"
+            ),
             Kind::Shadowed { by_key, by_line } if *by_key == key => {
                 format!("{place} is shadowed by line {by_line}; the last entry for an ARN wins, so merge the two")
             }

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use super::Manager;
 
 pub const NAMESPACE: &str = "kube-system";
 pub const NAME: &str = "aws-auth";
@@ -18,6 +21,8 @@ pub struct Document {
     pub immutable: bool,
     pub annotations: Annotations,
     pub resource_version: Option<String>,
+    /// Empty where the source does not show them.
+    pub managers: Vec<Manager>,
 }
 
 impl Document {
@@ -38,6 +43,15 @@ pub struct Annotations {
 }
 
 impl Annotations {
+    /// `allow-until`, if it is an RFC 3339 time.
+    pub fn end(&self) -> Option<Timestamp> {
+        let text = self.allow_until.as_deref()?.trim();
+        // jiff also takes ISO 8601's shorter forms, which RFC 3339 does not.
+        let is_in_full =
+            text.get(16..17) == Some(":") && (text.ends_with(['Z', 'z']) || text.bytes().nth_back(2) == Some(b':'));
+        text.parse().ok().filter(|_| is_in_full)
+    }
+
     pub fn pick(all: &BTreeMap<String, String>) -> Self {
         Self {
             allow_removal: all.get(ALLOW_REMOVAL).cloned(),

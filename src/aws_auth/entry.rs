@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::defect::{Defects, Kind};
 use super::yaml::{Node, Pair, Type, Value};
-use super::{Key, arn};
+use super::{Key, PrincipalKey, arn};
 
 const ROLE_FIELDS: &[&str] = &["rolearn", "username", "groups", "userid", "sso"];
 const USER_FIELDS: &[&str] = &["userarn", "username", "groups", "userid"];
@@ -24,8 +24,7 @@ pub struct Entry {
 pub struct Mapping {
     /// As written, or `sso:` and the pattern for a matcher.
     pub arn: String,
-    /// Its [`arn::key`].
-    pub principal: Arc<str>,
+    pub principal: PrincipalKey,
     /// Why no caller can match it.
     pub flaw: Option<&'static str>,
     pub username: String,
@@ -41,6 +40,13 @@ impl Deref for Entry {
 }
 
 impl Entry {
+    pub(super) fn vouch_for(&mut self, arn: String) {
+        let (username, groups) = (self.username.clone(), self.groups.clone());
+        self.mapping = Arc::new(Mapping { principal: PrincipalKey::of(&arn), arn, flaw: None, username, groups });
+    }
+}
+
+impl Mapping {
     pub fn is_in(&self, group: &str) -> bool {
         self.groups.iter().any(|own| own == group)
     }
@@ -85,8 +91,14 @@ pub fn decode(key: Key, item: Node, defects: &mut Defects) -> Option<Entry> {
     let matcher = identity.ok()?;
     let is_literal = matcher.is_none();
     let arn = matcher.unwrap_or(fields.arn);
-    let principal: Arc<str> = arn::key(&arn).into();
-    let flaw = arn::flaw(&principal).filter(|_| is_literal);
+    let principal = PrincipalKey::of(&arn);
+    let flaw = if is_literal {
+        principal.flaw()
+    } else {
+        // The authenticator fills in the default partition, and forgets to copy one that is given.
+        let has_partition = fields.sso.is_some_and(|sso| !sso.partition.is_empty());
+        has_partition.then_some("an sso matcher works only without a partition")
+    };
     let mapping = Arc::new(Mapping { arn, principal, flaw, username: fields.username, groups: fields.groups });
     Some(Entry { mapping, key, line })
 }
@@ -212,7 +224,7 @@ impl Fields {
             return Err("sso needs a valid permissionSetName and a quoted 12-digit accountID");
         }
         let pattern = format!("arn:{partition}:iam::{}:role/AWSReservedSSO_{}_*", sso.account, sso.permission_set);
-        Ok(Some(format!("{}{}", arn::SSO_PREFIX, arn::key(&pattern))))
+        Ok(Some(format!("{}{}", arn::SSO_PREFIX, pattern.to_lowercase())))
     }
 }
 

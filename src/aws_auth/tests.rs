@@ -56,7 +56,7 @@ fn text_on_which_the_parser_and_go_yaml_differ_reads_as_in_go() {
         ("- {x: .nan, x: 1, username: u, rolearn: @}", "u"),
     ] {
         let access = AuthMap::of(Some(&roles(text)));
-        assert_eq!(access.get(ARN).map(|entry| entry.username.as_str()), Some(username), "{text}");
+        assert_eq!(access.get(&PrincipalKey::of(ARN)).map(|entry| entry.username.as_str()), Some(username), "{text}");
     }
     for text in [
         "[!,]",

@@ -1,70 +1,143 @@
-use anyhow::{Context, Result, bail, ensure};
-use jiff::{SignedDuration, Timestamp};
-use kube::api::{Patch, PatchParams};
-use serde_json::json;
+use std::ffi::OsString;
+use std::path::PathBuf;
 
-use super::cluster_flags::ClusterFlags;
+use anyhow::{Context, Result};
+use futures_util::FutureExt;
+use jiff::SignedDuration;
+
+use super::cluster_flags::{ClusterFlags, connect};
 use super::output::{OutputFlag, remark};
-use super::{Exit, input};
-use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, AuthMap, NAME, NAMESPACE, arn};
-use crate::cluster::live;
-use crate::policy::Approval;
-use crate::text::shown;
+use super::plan::GateFlags;
+use super::rule_flags::RuleFlags;
+use super::{Exit, input, plan};
+use crate::cluster::causes;
+use crate::manifest::Placeholders;
+use crate::ops::allow::{self, Lease, Report};
+use crate::ops::{self, Connection, child};
+use crate::signals::StopSignals;
+use crate::text::{listed, shown};
 
 #[derive(clap::Args)]
 pub struct Allow {
-    /// The principals that may lose access, or * patterns. They replace any earlier approval
-    #[arg(value_name = "ARN", required_unless_present = "clear")]
+    /// The principals that may lose access, or * patterns. With no command, they replace any earlier approval
+    #[arg(value_name = "ARN", required_unless_present_any = ["clear", "plan", "approvals"])]
     arns: Vec<String>,
-    /// How long the approval lasts; at most 24h with a * pattern
+    /// More of them, one a line, with # comments
+    #[arg(long, value_name = "FILE")]
+    approvals: Option<PathBuf>,
+    /// Judge this plan live, stop if it fails, and approve only the losses in it; - is standard input
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    /// How long the approval lasts; at most 24h with a * pattern. It is renewed while a command runs
     #[arg(long = "for", value_name = "TIME", default_value = "1h", value_parser = input::duration)]
     life: SignedDuration,
-    /// Remove the approval
-    #[arg(long, conflicts_with_all = ["arns", "life"])]
+    /// Remove every approval
+    #[arg(long, conflicts_with_all = ["arns", "life", "approvals", "plan", "command"])]
     clear: bool,
+    /// Run this with the approval armed, withdraw it however that ends, and pass on its exit status
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    gate: GateFlags,
     #[command(flatten)]
     output: OutputFlag,
+    #[command(flatten)]
+    rules: RuleFlags,
     #[command(flatten)]
     cluster: ClusterFlags,
 }
 
 impl Allow {
     pub async fn run(self) -> Result<Exit> {
-        let client = self.cluster.connect().await?;
-        let Some(map) = live::get(&client).await? else {
-            bail!("{NAMESPACE}/{NAME} does not exist, so there is nothing to approve")
+        input::ensure_one_stdin([self.plan.as_ref(), self.approvals.as_ref()])?;
+        let mut approvals = input::approvals(self.approvals.as_deref(), &Placeholders::default())?;
+        let connection = connect(&self.cluster).await?;
+        let arns = match &self.plan {
+            Some(file) => {
+                self.arns.iter().for_each(|arn| approvals.get_or_insert_default().add(arn));
+                let situation = ops::plan::live_situation(&connection, self.rules.settings()).await?;
+                let report = plan::judge(file, &self.gate, &situation, approvals.as_ref())?;
+                if !report.passed {
+                    self.output
+                        .report(&report, || plan::text(&report) + "\nNothing was approved, and nothing was run.")?;
+                    return Ok(Exit::Blocked);
+                }
+                // Standard output is the command's.
+                remark(&plan::text(&report));
+                report.to_arm.into_iter().collect()
+            }
+            None => [self.arns.clone(), allow::still_mapped(&connection, approvals.as_ref()).await?].concat(),
         };
-        let annotations =
-            if self.clear { Annotations::default() } else { self.approval(&AuthMap::of(Some(&live::document(&map))))? };
-        let (arns, until) = (&annotations.allow_removal, &annotations.allow_until);
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {ALLOW_REMOVAL: arns, ALLOW_UNTIL: until}}}));
-        let params = PatchParams { field_manager: Some("aws-auth-guard-allow".to_owned()), ..PatchParams::default() };
-        live::api(&client).patch(NAME, &params, &patch).await.context("cannot annotate the map")?;
-        self.output.report(&json!({"allowRemoval": arns, "allowUntil": until}), || match arns.as_ref().zip(until.as_ref()) {
-            Some((arns, until)) => format!("Until {until}, these may lose access: {arns}\nRepeat your write, then run: aws-auth-guard allow --clear"),
-            None => "No removal is approved.".to_owned(),
-        })?;
+        if let Some((program, arguments)) = self.command.split_first() {
+            return self.run_armed(&connection, &arns, program, arguments).await;
+        }
+        if arns.is_empty() && !self.clear {
+            self.output.report(&Report::default(), || "Nothing needs an approval, so none was changed.".to_owned())?;
+        } else {
+            let report = allow::set(&connection, (!self.clear).then_some((&arns, self.life))).await?;
+            self.output.report(&report, || text(&report))?;
+        }
         Ok(Exit::Passed)
     }
 
-    /// Read back as the webhook will read it, so that an approval that would not count is refused here.
-    fn approval(&self, access: &AuthMap) -> Result<Annotations> {
-        let now = Timestamp::now();
-        // IAM and Terraform print a role's ARN with its path, and the map lists it without.
-        let as_listed = |arn: &String| match access.get(&arn::canonical_key(arn)) {
-            Some(entry) => entry.arn.clone(),
-            None => arn.clone(),
+    async fn run_armed(
+        &self,
+        connection: &Connection,
+        arns: &[String],
+        program: &OsString,
+        arguments: &[OsString],
+    ) -> Result<Exit> {
+        let (lease, mut signals) = (Lease::new(connection, self.life)?, StopSignals::catch()?);
+        let armed_and_run = async {
+            if !arns.is_empty() {
+                let armed = lease.take(arns).await?;
+                armed.first().inspect(|_| {
+                    remark(&format!("While the command runs, these may lose access: {}", listed(&armed, 50)))
+                });
+            }
+            if let Some(stop) = signals.next().now_or_never() {
+                return Ok(128 + stop as u8);
+            }
+            tokio::select! {
+                status = child::run(program, arguments, &mut signals) => {
+                    status.with_context(|| format!("cannot run {}", shown(&program.to_string_lossy())))
+                }
+                never = lease.keep(), if !arns.is_empty() => match never {},
+            }
         };
-        let arns: Vec<String> = self.arns.iter().map(as_listed).collect();
-        let until = format!("{:.0}", now.checked_add(self.life)?);
-        let annotations =
-            Annotations { allow_removal: Some(arns.join(" ")), allow_until: Some(until), break_glass: None };
-        let approval = Approval::on_map(&annotations, access, now);
-        ensure!(approval.flaws.is_empty(), "this approval would not count: {}", approval.flaws.join("; "));
-        ensure!(approval.is_armed(), "give at least one ARN");
-        for arn in arns.iter().filter(|arn| !arn.contains(['*', ',', ' ']) && access.get(&arn::key(arn)).is_none()) {
-            remark(&format!("note: {} has no entry in the map; is it spelt right?", shown(arn)));
+        let status = armed_and_run.await;
+        // Also after a failure to arm, since a write may be stored and its reply lost.
+        if !arns.is_empty()
+            && let Err(error) = lease.release().await
+        {
+            remark(&format!(
+                "aws-auth-guard: the approval may still be armed, for up to {:#}. To withdraw it: aws-auth-guard allow --clear\n{}",
+                self.life,
+                causes(&error)
+            ));
         }
-        Ok(annotations)
+        status.map(Exit::Status)
     }
+}
+
+fn text(Report { approval, replaced, held_by_runs }: &Report) -> String {
+    let armed = approval.allow_removal.as_ref().zip(approval.allow_until.as_ref());
+    let mut lines = vec![match armed {
+        Some((arns, until)) => format!("Until {until}, these may lose access: {arns}"),
+        None => "No removal is approved.".to_owned(),
+    }];
+    if let Some(old) = replaced {
+        let end = old.allow_until.as_deref().map_or("with no end".to_owned(), |end| format!("until {}", shown(end)));
+        let verb = if armed.is_some() { "replaces" } else { "withdraws" };
+        lines.push(format!(
+            "This {verb} the approval of {} ({end}).",
+            shown(old.allow_removal.as_deref().unwrap_or_default())
+        ));
+    }
+    if !held_by_runs.is_empty() {
+        let fate = if armed.is_some() { "stays" } else { "is withdrawn too" };
+        lines.push(format!("What running commands hold {fate}: {}", listed(held_by_runs, 10)));
+    }
+    lines.extend(armed.map(|_| "Repeat your write, then run: aws-auth-guard allow --clear".to_owned()));
+    lines.join("\n")
 }

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::cluster_flags::{ClusterFlags, list_stored};
+use super::cluster_flags::{ClusterFlags, connect};
 use super::output::{OutputFlag, section, table};
 use super::{Exit, input};
 use crate::audit::{Record, RecordVerdict};
@@ -58,8 +58,7 @@ struct Named {
 
 impl Audit {
     pub async fn run(self) -> Result<Exit> {
-        let client = self.cluster.connect().await?;
-        let stored = list_stored(&self.cluster.store(&client).await.records).await?;
+        let stored = crate::ops::Connection::list_stored(&connect(&self.cluster).await?.store().await.records).await?;
         let mut records: Vec<Named> =
             stored.into_iter().map(|stored| Named { name: stored.name_any(), record: stored.spec }).collect();
         if let Some(name) = &self.record {

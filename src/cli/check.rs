@@ -1,28 +1,35 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::api::PostParams;
-use kube::{Api, Client};
-use serde_json::json;
+use anyhow::{Context, Result};
 
-use super::cluster_flags::ClusterFlags;
-use super::output::{OutputFlag, section};
+use super::cluster_flags::{ClusterFlags, connect};
+use super::markdown::Markdown;
+use super::output::{ReviewOutputFlag, section};
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
-use crate::cluster::live;
-use crate::policy::{Caller, Verdict, Write, changes};
+use crate::access::Topic;
+use crate::manifest::Manifest;
+use crate::ops::check::{Baseline, Options, Report};
+use crate::policy::Caller;
 
 #[derive(clap::Args)]
 #[command(allow_missing_positional = true)]
 pub struct Check {
     /// The manifest before the change [default: the live map, with the installed guard's settings]
     old: Option<PathBuf>,
-    /// The manifest after the change; - is standard input
+    /// The manifest after the change, an eksctl ClusterConfig, or the bare text of a key; - is standard input
     new: PathBuf,
+    /// NEW is a merge patch: keys that it leaves out stay, and null removes one
+    #[arg(long)]
+    patch: bool,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// ARNs whose loss is approved, one a line, with # comments
+    #[arg(long, value_name = "FILE")]
+    approvals: Option<PathBuf>,
     #[command(flatten)]
-    output: OutputFlag,
+    output: ReviewOutputFlag,
     #[command(flatten)]
     rules: RuleFlags,
     #[command(flatten)]
@@ -31,60 +38,51 @@ pub struct Check {
 
 impl Check {
     pub async fn run(self) -> Result<Exit> {
-        ensure!(
-            !(input::is_stdin(&self.new) && self.old.as_deref().is_some_and(input::is_stdin)),
-            "only one of OLD and NEW can be standard input"
-        );
-        let old = self.old.as_deref().map(input::manifest).transpose()?;
-        let new = input::manifest(&self.new)?;
-        let (old, policy, caller) = match old {
-            Some(old) => (Some(old), self.rules.into_policy(), Caller::default()),
-            None => {
-                let client = self.cluster.connect().await?;
-                let old = live::get(&client).await?.as_ref().map(live::document);
-                (old, self.cluster.policy(&client, self.rules).await, who_am_i(&client).await?)
-            }
+        input::ensure_one_stdin([self.old.as_ref(), Some(&self.new), self.approvals.as_ref()])?;
+        let old = self.old.as_deref().map(|old| input::manifest(old, Manifest::into_base)).transpose()?;
+        let new = input::manifest(&self.new, Ok)?;
+        let baseline = match old {
+            Some(base) => Baseline { base, policy: self.rules.settings().into_policy(), caller: Caller::default() },
+            None => Baseline::live(&connect(&self.cluster).await?, self.rules.settings()).await?,
         };
-        let decision =
-            policy.judge(&Write { caller: &caller, ..Write::between(old.as_ref(), Some(&new), Timestamp::now()) });
-        let changes: Vec<_> = changes(&decision.before, &decision.after).collect();
-        let is_allowed = decision.verdict != Verdict::Denied;
-        let denial = decision.denial.as_ref();
-        let json = json!({
-            "allowed": is_allowed,
-            "verdict": decision.verdict,
-            "findings": decision.violations,
-            "warnings": decision.warnings,
-            "changes": changes,
-            "message": denial.map(|denial| &denial.message),
-            "command": denial.and_then(|denial| denial.command.as_ref()),
-        });
-        self.output.report(&json, || match denial.filter(|_| !is_allowed) {
-            Some(denial) => format!("denied: {}", denial.message),
-            None => format!(
-                "{}\n{}{}",
-                decision.verdict.name(),
-                section("Access", &changes),
-                section("Warnings", &decision.warnings)
-            ),
-        })?;
-        Ok(Exit::passed_if(is_allowed))
+        let approvals = input::approvals(self.approvals.as_deref(), &baseline.base.placeholders)?;
+        let options = Options { is_patch: self.patch, is_strict: self.strict, approvals: approvals.as_ref() };
+        let report = baseline.judge(&new, &options).with_context(|| input::name(&self.new))?;
+        self.output.report(&report, || text(&report), || markdown(&report))?;
+        Ok(Exit::passed_if(report.passed))
     }
 }
 
-/// The webhook's verdict depends on the caller: it may be the creator or a node manager.
-async fn who_am_i(client: &Client) -> Result<Caller> {
-    let review = Api::<SelfSubjectReview>::all(client.clone())
-        .create(&PostParams::default(), &SelfSubjectReview::default())
-        .await;
-    let user = review
-        .context("cannot ask the cluster who you are")?
-        .status
-        .and_then(|status| status.user_info)
-        .unwrap_or_default();
-    Ok(Caller {
-        username: user.username.unwrap_or_default(),
-        groups: user.groups.unwrap_or_default(),
-        arn: user.extra.and_then(|mut extra| extra.remove("canonicalArn")?.into_iter().next()),
-    })
+const STRICT_FAILURE: &str = "Failed: --strict allows no warnings.";
+
+fn text(report: &Report) -> String {
+    if let Some(message) = report.message.as_ref().filter(|_| !report.allowed) {
+        return format!("denied: {message}");
+    }
+    let closing =
+        Topic::sentence(&report.not_checked).into_iter().chain((!report.passed).then(|| STRICT_FAILURE.to_owned()));
+    format!(
+        "{}\n{}{}{}\n{}",
+        report.verdict.name(),
+        section("Access", &report.changes),
+        section("Warnings", &report.warnings),
+        section("Notes", &report.notes),
+        closing.collect::<Vec<_>>().join("\n")
+    )
+}
+
+fn markdown(report: &Report) -> String {
+    let verdict = match (report.allowed, report.passed) {
+        (false, _) => "Denied: the webhook would refuse this change.",
+        (true, false) => STRICT_FAILURE,
+        (true, true) if !report.warnings.is_empty() => "Passed with warnings.",
+        (true, true) if !report.findings.is_empty() => "Passed: each loss that was seen is approved.",
+        (true, true) => "Passed: no loss of node or admin access was seen.",
+    };
+    Markdown::new("aws-auth-guard check", verdict)
+        .block("Denied", "text", report.message.iter().filter(|_| !report.allowed))
+        .block("Access", "diff", &report.changes)
+        .block("Warnings", "text", &report.warnings)
+        .block("Notes", "text", &report.notes)
+        .finish(Topic::sentence(&report.not_checked))
 }

@@ -3,7 +3,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Exit;
-use super::cluster_flags::ClusterFlags;
+use super::cluster_flags::{ClusterFlags, connect};
 use super::output::OutputFlag;
 use crate::audit::Version;
 use crate::aws_auth::{AuthMap, NAME, NAMESPACE};
@@ -50,7 +50,7 @@ struct Step<'a> {
 
 impl History {
     pub async fn run(self) -> Result<Exit> {
-        let versions = self.cluster.versions(&self.cluster.connect().await?).await?;
+        let versions = connect(&self.cluster).await?.versions().await?;
         if let Some(number) = self.version {
             let document = find(&versions, number)?
                 .document()?

@@ -6,6 +6,7 @@ mod check;
 mod cluster_flags;
 mod history;
 mod input;
+mod markdown;
 mod output;
 mod plan;
 mod restore;
@@ -37,7 +38,7 @@ enum Command {
     Plan(plan::Plan),
     /// Say whether this cluster is protected right now
     Status(status::Status),
-    /// Approve a loss of access for a while, or withdraw the approval
+    /// Approve a loss of access for a while or for one command, or withdraw the approval
     Allow(allow::Allow),
     /// List the writes that were denied, overridden, excused, warned or unguarded
     Audit(audit::Audit),
@@ -52,6 +53,8 @@ enum Command {
 enum Exit {
     Passed,
     Blocked,
+    /// Of a user's command.
+    Status(u8),
 }
 
 impl Exit {
@@ -73,8 +76,9 @@ pub fn run() -> ExitCode {
     match result {
         Ok(Exit::Passed) => ExitCode::SUCCESS,
         Ok(Exit::Blocked) => ExitCode::from(1),
+        Ok(Exit::Status(status)) => ExitCode::from(status),
         Err(error) => {
-            output::remark(&format!("aws-auth-guard: {}", output::causes(&error)));
+            output::remark(&format!("aws-auth-guard: {}", crate::cluster::causes(&error)));
             ExitCode::from(2)
         }
     }
@@ -85,7 +89,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Serve(command) => command.run().await,
         Command::Check(command) => command.run().await,
         Command::Show(command) => command.run().await,
-        Command::Plan(command) => command.run(),
+        Command::Plan(command) => command.run().await,
         Command::Status(command) => command.run().await,
         Command::Allow(command) => command.run().await,
         Command::Audit(command) => command.run().await,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use crate::text::{clipped, inert_json, shown, shown_lines};
+use crate::text::{inert_json, shown, shown_lines};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -23,43 +23,56 @@ pub struct OutputFlag {
 }
 
 impl OutputFlag {
-    pub fn is_json(&self) -> bool {
-        self.output == Format::Json
-    }
-
     pub fn report(&self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        let report =
-            if self.is_json() { inert_json(&serde_json::to_string_pretty(json)?) } else { shown_lines(&text()) };
-        match writeln!(std::io::stdout(), "{report}") {
-            // The reader, such as `head`, has all that it wants.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-            written => Ok(written?),
+        print(&match self.output {
+            Format::Text => shown_lines(&text()),
+            Format::Json => inert_json(&serde_json::to_string_pretty(json)?),
+        })
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ReviewFormat {
+    #[value(alias = "table")]
+    Text,
+    Json,
+    Markdown,
+}
+
+/// For the commands whose report belongs in a pull request.
+#[derive(Args)]
+pub struct ReviewOutputFlag {
+    /// The form of the report
+    #[arg(long, short, value_enum, default_value = "text")]
+    output: ReviewFormat,
+}
+
+impl ReviewOutputFlag {
+    pub fn report(
+        &self,
+        json: &impl Serialize,
+        text: impl FnOnce() -> String,
+        markdown: impl FnOnce() -> String,
+    ) -> Result<()> {
+        match self.output {
+            ReviewFormat::Text => OutputFlag { output: Format::Text }.report(json, text),
+            ReviewFormat::Json => OutputFlag { output: Format::Json }.report(json, text),
+            ReviewFormat::Markdown => print(markdown().trim_end()),
         }
+    }
+}
+
+fn print(report: &str) -> Result<()> {
+    match writeln!(std::io::stdout(), "{report}") {
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
     }
 }
 
 /// To standard error, so that it never mixes with JSON.
 pub fn remark(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", shown_lines(text));
-}
-
-/// The chain of causes, less the repeats and the debug dumps that kube's errors carry.
-pub fn causes(error: &anyhow::Error) -> String {
-    let mut text = String::new();
-    for cause in error.chain() {
-        let (cause, is_last) = match cause.downcast_ref() {
-            Some(kube::Error::Api(status)) => (status.message.clone(), true),
-            _ => (cause.to_string(), false),
-        };
-        if !text.contains(&cause) {
-            text += if text.is_empty() { "" } else { ": " };
-            text += &clipped(&cause, 40_000);
-        }
-        if is_last {
-            break;
-        }
-    }
-    text
 }
 
 /// Aligned columns. An empty cell shows as `-`.

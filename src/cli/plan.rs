@@ -1,59 +1,127 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
-use serde_json::json;
 
-use super::output::OutputFlag;
+use super::cluster_flags::{ClusterFlags, connect};
+use super::markdown::Markdown;
+use super::output::ReviewOutputFlag;
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
-use crate::terraform::{self, Options, Severity};
+use crate::access::Topic;
+use crate::cluster::Situation;
+use crate::manifest::Placeholders;
+use crate::ops::plan::{self, Gate, Outcome, Report};
+use crate::policy::{ApprovalList, Finding, Kind, Severity};
+use crate::terraform::{self, Options};
+use crate::text::listed;
 
 #[derive(clap::Args)]
 pub struct Plan {
     /// The output of `terraform show -json plan.out` or `tofu show -json plan.out`; - is standard input
     file: PathBuf,
+    /// Read the map, RBAC and the installed guard's settings from the cluster
+    #[arg(long)]
+    live: bool,
     /// The live map, from `kubectl get configmap aws-auth -n kube-system -o yaml`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "live")]
     aws_auth: Option<PathBuf>,
-    /// Let the plan replace or destroy an aws_eks_cluster
-    #[arg(long)]
-    allow_cluster_delete: bool,
-    /// Fail on warnings too
-    #[arg(long)]
-    strict: bool,
+    /// ARNs whose loss is approved, one a line, with # comments. A role that the plan destroys needs no line
+    #[arg(long, value_name = "FILE")]
+    approvals: Option<PathBuf>,
     #[command(flatten)]
-    output: OutputFlag,
+    gate: GateFlags,
+    #[command(flatten)]
+    output: ReviewOutputFlag,
     #[command(flatten)]
     rules: RuleFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+#[derive(clap::Args)]
+pub struct GateFlags {
+    /// Let the plan replace or destroy a cluster
+    #[arg(long)]
+    allow_cluster_delete: bool,
+    /// Fail on the plan's warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Fail on a finding of this kind, however severe (repeatable)
+    #[arg(long, value_enum, value_name = "KIND", value_delimiter = ',', hide_possible_values = true)]
+    fail_on: Vec<Kind>,
+    /// Make a finding of this kind a note (repeatable)
+    #[arg(long, value_enum, value_name = "KIND", value_delimiter = ',', hide_possible_values = true)]
+    ignore: Vec<Kind>,
 }
 
 impl Plan {
-    pub fn run(self) -> Result<Exit> {
-        ensure!(
-            !(input::is_stdin(&self.file) && self.aws_auth.as_deref().is_some_and(input::is_stdin)),
-            "only one of FILE and --aws-auth can be standard input"
-        );
-        let live_map = self.aws_auth.as_deref().map(input::manifest).transpose()?;
-        let options = Options {
-            policy: &self.rules.into_policy(),
-            live_map: live_map.as_ref(),
-            allow_cluster_delete: self.allow_cluster_delete,
-            now: Timestamp::now(),
+    pub async fn run(self) -> Result<Exit> {
+        input::ensure_one_stdin([Some(&self.file), self.aws_auth.as_ref(), self.approvals.as_ref()])?;
+        let approvals = input::approvals(self.approvals.as_deref(), &Placeholders::default())?;
+        let situation = if self.live {
+            plan::live_situation(&connect(&self.cluster).await?, self.rules.settings()).await?
+        } else {
+            let facts =
+                self.aws_auth.as_deref().map(|file| input::manifest(file, |live| live.as_stored())).transpose()?;
+            Situation { policy: self.rules.settings().into_policy().into(), facts: facts.unwrap_or_default() }
         };
-        let findings = input::with_file(&self.file, |file| terraform::judge(&terraform::read(file)?, &options))?;
-        let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
-        let (blocked, warnings) = (count(Severity::Blocked), count(Severity::Warning));
-        let passed = blocked == 0 && !(self.strict && warnings > 0);
-        self.output.report(&json!({"passed": passed, "findings": findings}), || {
-            let verdict = match (blocked, warnings) {
-                (0, 0) => "Passed: this plan takes away no node or admin access.",
-                (0, _) if passed => "Passed with warnings.",
-                (0, _) => "Failed: --strict allows no warnings.",
-                _ => "Blocked: do not apply this plan as it is.",
-            };
-            findings.iter().map(|finding| format!("{finding}\n")).chain([verdict.to_owned()]).collect()
-        })?;
-        Ok(Exit::passed_if(passed))
+        let report = judge(&self.file, &self.gate, &situation, approvals.as_ref())?;
+        self.output.report(&report, || text(&report), || markdown(&report))?;
+        Ok(Exit::passed_if(report.passed))
     }
+}
+
+pub fn judge(
+    file: &Path,
+    flags: &GateFlags,
+    situation: &Situation,
+    approvals: Option<&ApprovalList>,
+) -> Result<Report> {
+    let options = Options {
+        policy: &situation.policy,
+        live: &situation.facts,
+        approvals,
+        allow_cluster_delete: flags.allow_cluster_delete,
+        now: Timestamp::now(),
+    };
+    let gate = Gate { is_strict: flags.strict, fail_on: &flags.fail_on, ignore: &flags.ignore };
+    input::with_file(file, |file| plan::judge(&terraform::read(file)?, &options, &gate))
+}
+
+fn verdict(outcome: Outcome) -> String {
+    match outcome {
+        Outcome::Clean => "Passed: no loss of node or admin access was seen.".to_owned(),
+        Outcome::Tolerated => "Passed: each loss that was seen is approved or ignored.".to_owned(),
+        Outcome::Warned => "Passed with warnings.".to_owned(),
+        Outcome::FailedStrict => "Failed: --strict allows no warnings.".to_owned(),
+        Outcome::FailedOn(kind) => format!("Failed: --fail-on names {kind}."),
+        Outcome::Blocked => "Blocked: do not apply this plan as it is.".to_owned(),
+    }
+}
+
+fn label(finding: &Finding) -> &'static str {
+    match finding.severity {
+        Severity::Blocked => "BLOCKED",
+        Severity::Warning => "WARNING",
+        Severity::Note => "NOTE",
+    }
+}
+
+pub fn text(report: &Report) -> String {
+    let findings = report.findings.iter().map(|finding| {
+        let heading = format!("{} {}", label(finding), listed(&finding.resources, 5));
+        format!("{} ({})\n{}\n", heading.trim_end(), finding.kind, finding.message)
+    });
+    findings.chain(Topic::sentence(&report.not_checked)).chain([verdict(report.outcome)]).collect::<Vec<_>>().join("\n")
+}
+
+fn markdown(report: &Report) -> String {
+    let start = Markdown::new("aws-auth-guard plan", &verdict(report.outcome));
+    let all = report.findings.iter().fold(start, |markdown, finding| {
+        let resources = Some(listed(&finding.resources, 5)).filter(|resources| !resources.is_empty());
+        let lines = resources.into_iter().chain(finding.message.lines().map(str::to_owned));
+        markdown.block(&format!("{}: `{}`", label(finding), finding.kind), "text", lines)
+    });
+    all.finish(Topic::sentence(&report.not_checked))
 }

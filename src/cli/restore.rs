@@ -7,7 +7,7 @@ use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::cluster_flags::ClusterFlags;
+use super::cluster_flags::{ClusterFlags, connect};
 use super::output::{OutputFlag, remark, section};
 use super::rule_flags::RuleFlags;
 use super::{Exit, history};
@@ -15,7 +15,7 @@ use crate::audit::{Version, recovery};
 use crate::aws_auth::{BREAK_GLASS, Document, NAME, NAMESPACE};
 use crate::cluster::live::{self, Snapshot};
 use crate::cluster::status_code;
-use crate::policy::{Policy, Write, changes};
+use crate::policy::{Write, changes};
 
 const FIELD_MANAGER: &str = "aws-auth-guard-restore";
 
@@ -46,15 +46,15 @@ type Ending = (&'static str, String);
 
 impl Restore {
     pub async fn run(self) -> Result<Exit> {
-        let client = self.cluster.connect().await?;
-        let versions = self.cluster.versions(&client).await?;
+        let connection = connect(&self.cluster).await?;
+        let (client, versions) = (connection.client.clone(), connection.versions().await?);
         ensure!(
             !versions.is_empty(),
             "there is no saved version to restore; the guard saves one when it first sees the map"
         );
         let map = live::get(&client).await?;
-        let policy = self.cluster.policy(&client, self.rules.clone()).await;
-        let Some(version) = self.choose(&versions, map.as_ref(), &policy)? else {
+        let situation = connection.situation(self.rules.settings()).await;
+        let Some(version) = self.choose(&versions, map.as_ref(), &situation)? else {
             let text = "Nothing to restore: every loss was approved or has been repaired. To choose a version: aws-auth-guard history";
             self.output.report(&json!({"result": "unchanged"}), || text.to_owned())?;
             return Ok(Exit::Passed);
@@ -65,8 +65,9 @@ impl Restore {
             .with_context(|| format!("version {number} is the map's deletion; choose an earlier one"))?;
         let old = map.as_ref().map(live::document);
         let new = Document { data: saved.data, ..Document::default() };
-        let decision = policy.judge(&Write::between(old.as_ref(), Some(&new), Timestamp::now()));
-        let changes: Vec<_> = changes(&decision.before, &decision.after).collect();
+        let states = situation.facts.around_write(old.clone(), Some(new.clone()));
+        let decision = situation.policy.judge(&Write::between(&states, Timestamp::now()));
+        let changes: Vec<_> = changes(states[0].mapped(), states[1].mapped()).collect();
         // An approval that happens to be armed was given for some other write.
         let is_harmful = !decision.violations.is_empty();
         let preview = format!(
@@ -110,13 +111,13 @@ impl Restore {
         &self,
         versions: &'a [Version],
         map: Option<&ConfigMap>,
-        policy: &Policy,
+        situation: &crate::cluster::Situation,
     ) -> Result<Option<&'a Version>> {
         if let Some(number) = self.version {
             return history::find(versions, number).map(Some);
         }
         let live = map.map(Snapshot::of).unwrap_or_default();
-        recovery::last_good(versions, &live, policy, Timestamp::now())
+        recovery::last_good(versions, &live, situation, Timestamp::now())
     }
 }
 

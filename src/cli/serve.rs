@@ -10,7 +10,6 @@ use jiff::SignedDuration;
 use kube::Api;
 use serde_json::json;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -24,9 +23,10 @@ use crate::audit::history::VersionSaver;
 use crate::audit::retention::Retention;
 use crate::audit::{Recorder, Store, live_gauges};
 use crate::cluster::watch::{Latest, READ_TIMEOUT};
-use crate::cluster::{self, CurrentPolicy, GUARD_NAME};
+use crate::cluster::{self, CurrentSituation, GUARD_NAME};
 use crate::log;
 use crate::metrics::Metrics;
+use crate::signals::StopSignals;
 use crate::tls::files::Files;
 use crate::tls::{ServedCertificate, registration, self_managed};
 use crate::webhook::{self, Health, Reviewer, Server};
@@ -81,7 +81,7 @@ fn ca_lifetime(text: &str) -> Result<SignedDuration, String> {
 
 impl Serve {
     pub async fn run(self) -> Result<Exit> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut signals = StopSignals::catch()?;
         let (webhook_port, plain_port) =
             (bind("--listen", &self.listen).await?, bind("--metrics-listen", &self.metrics_listen).await?);
         let metrics = Metrics::new()?;
@@ -91,10 +91,10 @@ impl Serve {
         } else if self.standalone {
             certificate.make_throwaway()?;
         }
-        let (policy, recorder) = if self.standalone {
-            (CurrentPolicy::fixed(self.rules.clone().into_policy()), None)
+        let (situation, recorder) = if self.standalone {
+            (CurrentSituation::fixed(self.rules.settings().into_policy()), None)
         } else {
-            self.join_cluster(&metrics, &certificate).await.map(|(policy, recorder)| (policy, Some(recorder)))?
+            self.join_cluster(&metrics, &certificate).await.map(|(situation, recorder)| (situation, Some(recorder)))?
         };
         let (address, metrics_address) = (webhook_port.local_addr()?, plain_port.local_addr()?);
         log::info(
@@ -116,11 +116,11 @@ impl Serve {
         let (draining, closing, tasks) = (CancellationToken::new(), CancellationToken::new(), TaskTracker::new());
         let health = Health {
             metrics: metrics.clone(),
-            policy: policy.clone(),
+            situation: situation.clone(),
             certificate: certificate.clone(),
             draining: draining.clone(),
         };
-        let router = webhook::router(Reviewer { metrics, recorder: recorder.clone() }, policy, tasks.clone())?;
+        let router = webhook::router(Reviewer { metrics, recorder: recorder.clone() }, situation, tasks.clone())?;
         let tls = Some(certificate.acceptor()?);
         tokio::spawn(
             Server { router, tls, draining: draining.clone(), closing: closing.clone(), tasks: tasks.clone() }
@@ -129,10 +129,7 @@ impl Serve {
         // The plain port answers until the process ends.
         tokio::spawn(Server { router: health.router(), ..Server::default() }.run(plain_port));
 
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        signals.next().await;
         log::info("shutting down", json!({}));
         draining.cancel();
         sleep(self.drain_delay.unsigned_abs()).await;
@@ -149,13 +146,13 @@ impl Serve {
         &self,
         metrics: &Metrics,
         certificate: &ServedCertificate,
-    ) -> Result<(CurrentPolicy, Recorder)> {
+    ) -> Result<(CurrentSituation, Recorder)> {
         let ClusterFlags { kubeconfig, context, namespace } = &self.cluster;
         let client = cluster::connect(kubeconfig.as_deref(), context.as_deref(), READ_TIMEOUT).await;
         let client = client.context("cannot reach a cluster (--standalone needs none)")?;
         let namespace = namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
         let metrics = metrics.for_cluster()?;
-        let policy = CurrentPolicy::watch(client.clone(), self.rules.clone().into_policy());
+        let situation = CurrentSituation::watch(client.clone(), self.rules.settings().into_policy());
 
         let configuration = Latest::watch(Api::all(client.clone()), GUARD_NAME);
         tokio::spawn(registration::report(configuration.clone(), certificate.clone(), metrics.clone()));
@@ -177,18 +174,18 @@ impl Serve {
         };
         tokio::spawn(retention.run(store.clone(), Arc::clone(&stored)));
         let (live, live_changes) = watch::channel(None);
-        tokio::spawn(live_gauges::run(live_changes, policy.clone(), metrics.clone()));
+        tokio::spawn(live_gauges::run(live_changes, situation.clone(), metrics.clone()));
         tokio::spawn(
             VersionSaver {
                 store: store.clone(),
-                policy: policy.clone(),
+                situation: situation.clone(),
                 metrics: metrics.clone(),
                 stored: Arc::clone(&stored),
                 live,
             }
             .run(),
         );
-        Ok((policy, Recorder::start(store, metrics, stored)))
+        Ok((situation, Recorder::start(store, metrics, stored)))
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Exit;
-use super::cluster_flags::ClusterFlags;
+use super::cluster_flags::{ClusterFlags, connect};
 use super::output::{OutputFlag, section};
 use crate::aws_auth::{AuthMap, Document, NAME, NAMESPACE};
 use crate::cluster::{GUARD_NAME, live};
@@ -65,7 +65,7 @@ struct Answer {
 
 impl Status {
     pub async fn run(self) -> Result<Exit> {
-        let client = self.cluster.connect().await?;
+        let client = connect(&self.cluster).await?.client;
         let map = live::get(&client).await?.as_ref().map(live::document);
         let answer = probe(&client, map.is_some()).await.context("cannot send the dry run")?;
         let is_denied =

@@ -1,12 +1,11 @@
 //! The stored aws-auth.
 
 use anyhow::Context;
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use crate::aws_auth::{Annotations, Document, Key, NAME, NAMESPACE};
+use crate::aws_auth::{Annotations, Document, NAME, NAMESPACE};
 
 pub fn api(client: &Client) -> Api<ConfigMap> {
     Api::namespaced(client.clone(), NAMESPACE)
@@ -17,12 +16,15 @@ pub async fn get(client: &Client) -> anyhow::Result<Option<ConfigMap>> {
 }
 
 pub fn document(map: &ConfigMap) -> Document {
-    Document {
+    let managers = serde_json::to_value(map.managed_fields()).and_then(serde_json::from_value);
+    let document = Document {
         data: map.data.clone().unwrap_or_default(),
         immutable: map.immutable.unwrap_or_default(),
         annotations: Annotations::pick(map.annotations()),
         resource_version: map.resource_version(),
-    }
+        managers: Vec::new(),
+    };
+    document.managed_by(managers.unwrap_or_default())
 }
 
 /// Every API server backed by etcd counts these up, and Kubernetes guarantees it from 1.35.
@@ -37,26 +39,11 @@ pub struct Snapshot {
     pub document: Option<Document>,
     pub revision: u64,
     pub uid: Option<String>,
-    pub owners: Vec<Owner>,
-}
-
-/// A field manager that owns a key, and when it last wrote anything.
-#[derive(Clone)]
-pub struct Owner {
-    pub key: Key,
-    pub manager: String,
-    pub time: Timestamp,
 }
 
 impl Snapshot {
     pub fn of(map: &ConfigMap) -> Self {
-        let owners = map.managed_fields().iter().flat_map(|entry| {
-            Key::ALL.into_iter().filter_map(|key| {
-                entry.fields_v1.as_ref()?.0.get("f:data")?.get(format!("f:{key}"))?;
-                Some(Owner { key, manager: entry.manager.clone()?, time: entry.time.as_ref()?.0 })
-            })
-        });
-        Self { document: Some(document(map)), owners: owners.collect(), ..Self::deleted(map) }
+        Self { document: Some(document(map)), ..Self::deleted(map) }
     }
 
     pub fn deleted(map: &ConfigMap) -> Self {

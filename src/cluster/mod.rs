@@ -1,8 +1,10 @@
 //! Reading from a cluster: the connection, watches, the live map, the admins and the installation.
 
-pub mod admins;
 pub mod installation;
 pub mod live;
+pub mod ownership;
+pub mod rbac;
+mod situation;
 pub mod watch;
 
 use std::path::Path;
@@ -13,7 +15,9 @@ use kube::api::{ListParams, ObjectList};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
-pub use admins::CurrentPolicy;
+pub use situation::{CurrentSituation, Situation};
+
+use crate::text::clipped;
 
 /// A cluster has one aws-auth and so one guard. The chart gives its objects this name, which
 /// lets every runbook command be pasted as it stands.
@@ -34,6 +38,25 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>, read_time
     config.read_timeout = Some(read_timeout);
     config.default_retry = false;
     Client::try_from(config).context("cannot use the cluster settings")
+}
+
+/// The chain of causes, less the repeats and the debug dumps that kube's errors carry.
+pub fn causes(error: &anyhow::Error) -> String {
+    let mut text = String::new();
+    for cause in error.chain() {
+        let (cause, is_last) = match cause.downcast_ref() {
+            Some(kube::Error::Api(status)) => (status.message.clone(), true),
+            _ => (cause.to_string(), false),
+        };
+        if !text.contains(&cause) {
+            text += if text.is_empty() { "" } else { ": " };
+            text += &clipped(&cause, 40_000);
+        }
+        if is_last {
+            break;
+        }
+    }
+    text
 }
 
 pub fn status_code(error: &kube::Error) -> Option<u16> {

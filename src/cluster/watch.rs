@@ -1,11 +1,12 @@
 //! Watches that outlast an outage: they resume, and list again when their version has expired.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, future};
 use kube::runtime::watcher::{Config, Event, watcher};
-use kube::{Api, Resource};
+use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
@@ -34,6 +35,48 @@ pub fn events<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = E
             event.ok()
         }
     })
+}
+
+/// What matters of each object, by name. A new list replaces it only once complete.
+pub struct Mirror<T> {
+    pub current: Option<BTreeMap<String, T>>,
+    listing: BTreeMap<String, T>,
+}
+
+impl<T> Default for Mirror<T> {
+    fn default() -> Self {
+        Self { current: None, listing: BTreeMap::new() }
+    }
+}
+
+impl<T: PartialEq> Mirror<T> {
+    /// Whether `current` has changed.
+    pub fn apply<K: Resource>(&mut self, event: Event<K>, keep: impl FnOnce(K) -> Option<T>) -> bool {
+        let (name, kept) = match event {
+            Event::Init => {
+                self.listing.clear();
+                return false;
+            }
+            Event::InitApply(object) => {
+                let name = object.name_any();
+                self.listing.extend(keep(object).map(|kept| (name, kept)));
+                return false;
+            }
+            Event::InitDone => {
+                let listed = Some(std::mem::take(&mut self.listing));
+                return std::mem::replace(&mut self.current, listed) != self.current;
+            }
+            Event::Apply(object) => (object.name_any(), keep(object)),
+            Event::Delete(object) => (object.name_any(), None),
+        };
+        let current = self.current.get_or_insert_default();
+        let has_changed = current.get(&name) != kept.as_ref();
+        match kept {
+            Some(kept) => current.insert(name, kept),
+            None => current.remove(&name),
+        };
+        has_changed
+    }
 }
 
 pub enum Sighting<K> {

@@ -14,33 +14,47 @@ const MAX_ARNS_IN_COMMAND: usize = 50;
 const MAX_COMMAND_BYTES: usize = 32 << 10;
 
 pub struct Denial {
-    /// Ends with the command, where there is one.
-    pub message: String,
+    explanation: Vec<String>,
+    /// How to approve the loss. It ends with the command, where there is one.
+    way_out: Vec<String>,
     pub command: Option<String>,
 }
 
-pub fn denial(comparison: &Comparison, violations: &[Violation], approvals: &[Approval]) -> Denial {
+impl Denial {
+    pub fn message(&self) -> String {
+        self.message_with(&[])
+    }
+
+    /// With more advice, which leaves the command on the last line.
+    pub fn message_with(&self, advice: &[String]) -> String {
+        [&self.explanation, advice, &self.way_out].concat().join("\n")
+    }
+}
+
+pub fn denial(comparison: &Comparison, violations: &[Violation]) -> Denial {
     let standing: Vec<&Violation> = violations.iter().filter(|violation| violation.stands()).collect();
-    let mut lines = vec![format!("this write would harm {NAMESPACE}/{NAME}:")];
+    let mut lines = vec![if standing.iter().all(|violation| violation.binding.is_some()) {
+        format!("this write would harm admins in {NAMESPACE}/{NAME}:")
+    } else {
+        format!("this write would harm {NAMESPACE}/{NAME}:")
+    }];
     lines.extend(fitted(standing.iter(), MAX_LIST_BYTES).iter().map(|line| format!("- {line}")));
     lines.extend(takeover(comparison));
-    lines.extend(
-        idle_overrides(comparison, &standing, approvals).iter().map(|why| format!("Override not counted: {why}.")),
-    );
+    lines.extend(idle_overrides(comparison, &standing).iter().map(|why| format!("Override not counted: {why}.")));
     lines.extend(advice(comparison, &standing).into_iter().map(str::to_owned));
-    let mut command = None;
+    let mut denial = Denial { explanation: lines, way_out: Vec::new(), command: None };
     if standing.iter().all(|violation| violation.arn.is_some()) {
-        if comparison.write.old.is_some() {
-            lines.push("If the loss is intended, approve it for an hour, then repeat the write:".to_owned());
-            command = Some(approval_command(comparison, violations));
+        if comparison.write.old_map().is_some() {
+            let command = approval_command(comparison, violations);
+            let lead = "If the loss is intended, approve it for an hour, then repeat the write:";
+            (denial.way_out, denial.command) = (vec![lead.to_owned(), command.clone()], Some(command));
         } else {
-            lines.push(format!(
+            denial.way_out = vec![format!(
                 "If the loss is intended, create the map with the ARN in the annotation {ALLOW_REMOVAL}."
-            ));
+            )];
         }
     }
-    lines.extend(command.clone());
-    Denial { message: lines.join("\n"), command }
+    denial
 }
 
 fn takeover(Comparison { write, .. }: &Comparison) -> Option<String> {
@@ -53,18 +67,15 @@ fn takeover(Comparison { write, .. }: &Comparison) -> Option<String> {
     ))
 }
 
-fn idle_overrides(
-    Comparison { write, .. }: &Comparison,
-    standing: &[&Violation],
-    approvals: &[Approval],
-) -> Vec<String> {
+fn idle_overrides(Comparison { write, approvals, .. }: &Comparison, standing: &[&Violation]) -> Vec<String> {
     let mut reasons: Vec<String> = Vec::new();
     for flaw in approvals.iter().flat_map(|approval| &approval.flaws) {
         if !reasons.contains(flaw) {
             reasons.push(flaw.clone());
         }
     }
-    let is_present = [write.old, write.new].into_iter().flatten().any(|map| map.annotations.allow_removal.is_some());
+    let is_present =
+        [write.old_map(), write.new_map()].into_iter().flatten().any(|map| map.annotations.allow_removal.is_some());
     if is_present && (reasons.is_empty() || approvals.iter().any(Approval::is_armed)) {
         reasons.push(match standing.iter().find(|violation| violation.arn.is_none()) {
             Some(violation) => format!("allow-removal never lifts the rule \"{}\"", violation.reason.name()),
@@ -76,8 +87,11 @@ fn idle_overrides(
 }
 
 fn advice(Comparison { write, before, after, .. }: &Comparison, standing: &[&Violation]) -> Vec<&'static str> {
-    let has = |reason| standing.iter().any(|violation| violation.reason == reason);
+    let has = |reason| standing.iter().any(|violation| violation.reason == reason && violation.binding.is_none());
     let mut advice = Vec::new();
+    if standing.iter().any(|violation| violation.binding.is_some()) {
+        advice.push("To keep this access, leave that binding and its role as they are, or first add another binding.");
+    }
     if has(Reason::Immutable) {
         advice.push("Remove immutable: true from the write.");
     }
@@ -88,7 +102,7 @@ fn advice(Comparison { write, before, after, .. }: &Comparison, standing: &[&Vio
     }
     if has(Reason::Unreadable) {
         advice.push("Fix that text and repeat the write. Line 1 is the first line of the key's own text.");
-    } else if write.new.is_none() {
+    } else if write.new_map().is_none() {
         advice.push("Update the map in place instead of deleting it.");
     } else if has(Reason::NodeAccessLost) || has(Reason::AdminAccessLost) || has(Reason::ProtectedAccessLost) {
         advice.push("To keep this access, correct what you are writing so that each of these entries stays as it was.");
@@ -112,7 +126,7 @@ fn approval_command(Comparison { write, .. }: &Comparison, violations: &[Violati
         arns.len() <= MAX_ARNS_IN_COMMAND && arns.iter().map(|arn| arn.len()).sum::<usize>() <= MAX_COMMAND_BYTES;
     let value = shell_quoted(&if is_short { arns.join(" ") } else { "*".to_owned() });
     let until = write.time.checked_add(SignedDuration::from_hours(1)).unwrap_or(write.time);
-    let version = write.old.and_then(|old| old.resource_version.as_deref()).filter(|version| !version.is_empty());
+    let version = write.old_map().and_then(|old| old.resource_version.as_deref()).filter(|version| !version.is_empty());
     let version =
         version.map(|version| format!(" --resource-version={}", shell_quoted(&shown(version)))).unwrap_or_default();
     format!(

@@ -1,16 +1,22 @@
-//! From a write to a verdict. Pure and synchronous: the webhook, `check`, `plan`, the history and
-//! `restore` all call [`Policy::judge`], so they cannot disagree.
+//! From two states of a cluster to a verdict. Pure and synchronous: the webhook, `check`, `plan`,
+//! the history and `restore` all call [`Policy::judge`], so they cannot disagree.
 
+mod approval_list;
+mod cause;
 mod changes;
+mod creator;
+mod eks;
+mod finding;
 mod message;
 mod overrides;
 mod pattern;
 #[cfg(test)]
 mod properties;
-pub mod protection;
+mod protection;
 mod rules;
+mod settings;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod violation;
 mod warnings;
 mod write;
@@ -19,15 +25,18 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use approval_list::ApprovalList;
 pub use changes::{Change, changes};
+pub use finding::{Finding, Kind, Severity};
 pub use message::Denial;
 pub use overrides::Approval;
 pub use pattern::Pattern;
-pub use protection::{BoundAdmins, Mode, Policy, Reason};
-pub use violation::{Lift, Violation};
-pub use write::{Caller, Takeover, Write};
+pub use protection::Protection;
+pub use settings::{BindingsMode, Mode, Policy, Settings};
+pub use violation::{Lift, Reason, Violation};
+pub use write::{Caller, Write};
 
-use crate::aws_auth::{AuthMap, Defect, Document};
+use crate::aws_auth::{AuthMap, Defect, PrincipalKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -54,7 +63,8 @@ impl Verdict {
     }
 }
 
-/// Opens each warning about a violation that warn mode let through. `status` looks for it.
+/// Opens each warning about a violation that warn mode let through. `status` looks for it in what
+/// any release sends, so it must never change.
 pub const WARN_MODE_PREFIX: &str = "warn mode, would be denied";
 
 pub struct Decision {
@@ -64,10 +74,10 @@ pub struct Decision {
     pub denial: Option<Denial>,
     /// Empty for a denied write.
     pub warnings: Vec<String>,
+    /// The losses that `--approvals` approves.
+    pub notes: Vec<String>,
     /// The reason given, if break-glass lifted anything.
     pub break_glass: Option<String>,
-    pub before: AuthMap,
-    pub after: AuthMap,
 }
 
 impl Decision {
@@ -83,71 +93,79 @@ impl Decision {
     pub fn reasons(&self) -> BTreeSet<Reason> {
         self.decisive().map(|violation| violation.reason).collect()
     }
+
+    /// Whether it has a denial that approving the principals would end.
+    pub fn is_approvable(&self) -> bool {
+        self.denial.is_some() && self.standing().all(|violation| violation.arn.is_some())
+    }
 }
 
 /// What the rules, the warnings and the message all look at.
 struct Comparison<'a> {
     policy: &'a Policy,
     write: &'a Write<'a>,
-    before: AuthMap,
-    after: AuthMap,
+    /// What the map grants.
+    before: &'a AuthMap,
+    after: &'a AuthMap,
+    /// Who is protected.
+    was: Protection<'a>,
+    will_be: Protection<'a>,
+    /// On the old object and on the new one.
+    approvals: [Approval; 2],
 }
 
-impl Comparison<'_> {
+impl<'a> Comparison<'a> {
+    fn new(policy: &'a Policy, write: &'a Write<'a>) -> Self {
+        let (was, will_be) = (policy.on(write.before), policy.on(write.after));
+        let (before, after) = (write.before.mapped(), write.after.mapped());
+        Self { policy, write, before, after, was, will_be, approvals: Approval::around(write) }
+    }
+
     /// A defect that was there before is never held against a write.
-    fn new_defects(&self) -> impl Iterator<Item = &Defect> {
+    fn new_defects(&self) -> impl Iterator<Item = &'a Defect> + use<'a> {
         let known: HashSet<_> = self.before.defects.iter().map(Defect::identity).collect();
         self.after.defects.iter().filter(move |defect| !known.contains(&defect.identity()))
     }
 
-    fn approval(&self, document: Option<&Document>) -> Approval {
-        let is_principal = |key: &str| self.before.get(key).or(self.after.get(key)).is_some();
-        document
-            .map(|document| Approval::read(&document.annotations, self.write.time, is_principal))
-            .unwrap_or_default()
+    fn is_armed_for(&self, key: &PrincipalKey) -> bool {
+        self.approvals.iter().any(|approval| approval.covers(key))
+    }
+
+    fn lift(&self, violation: &Violation) -> Option<Lift> {
+        let key = violation.principal_key();
+        if violation.reason == Reason::NodeAccessLost && self.policy.node_managers.contains(&self.write.caller.username)
+        {
+            Some(Lift::NodeManager)
+        } else if key.as_ref().is_some_and(|key| self.write.approval_of(key).is_some()) {
+            Some(Lift::Approvals)
+        } else if key.is_some_and(|key| self.is_armed_for(&key)) {
+            Some(Lift::AllowRemoval)
+        } else {
+            overrides::break_glass(self.write).map(|_| Lift::BreakGlass)
+        }
+    }
+
+    fn decide(&self, mut violations: Vec<Violation>) -> Decision {
+        for violation in &mut violations {
+            violation.lifted_by = self.lift(violation);
+        }
+        let verdict = self.policy.verdict(&violations);
+        let denial = violations.iter().any(Violation::stands).then(|| message::denial(self, &violations));
+        let warnings = if verdict == Verdict::Denied { Vec::new() } else { warnings::warnings(self, &violations) };
+        let used_break_glass = violations.iter().any(|violation| violation.lifted_by == Some(Lift::BreakGlass));
+        let break_glass = overrides::break_glass(self.write).filter(|_| used_break_glass).map(str::to_owned);
+        Decision { verdict, notes: warnings::notes(self, &violations), violations, denial, warnings, break_glass }
     }
 }
 
 impl Policy {
     pub fn judge(&self, write: &Write) -> Decision {
-        let (before, after) = AuthMap::before_and_after(write.old, write.new);
-        let comparison = Comparison { policy: self, write, before, after };
-        let approvals = [comparison.approval(write.old), comparison.approval(write.new)];
-        let break_glass = overrides::break_glass(write);
-        let is_node_manager = self.node_managers.contains(&write.caller.username);
+        let comparison = Comparison::new(self, write);
+        comparison.decide(rules::violations(&comparison))
+    }
 
-        let mut violations = rules::violations(&comparison);
-        for violation in &mut violations {
-            let is_approved = |key: String| approvals.iter().any(|approval| approval.covers(&key));
-            violation.lifted_by = if is_node_manager && violation.reason == Reason::NodeAccessLost {
-                Some(Lift::NodeManager)
-            } else if violation.principal_key().is_some_and(is_approved) {
-                Some(Lift::AllowRemoval)
-            } else {
-                break_glass.map(|_| Lift::BreakGlass)
-            };
-        }
-
-        let verdict = self.verdict(&violations);
-        let standing = violations.iter().filter(|violation| violation.stands());
-        let denial = (standing.clone().next().is_some()).then(|| message::denial(&comparison, &violations, &approvals));
-        let mut warnings = Vec::new();
-        if verdict != Verdict::Denied {
-            let [_, approval_left] = &approvals;
-            warnings.extend(standing.map(|violation| format!("{WARN_MODE_PREFIX}: {violation}")));
-            warnings.extend(warnings::warnings(&comparison, &violations, approval_left));
-        }
-        let used_break_glass = violations.iter().any(|violation| violation.lifted_by == Some(Lift::BreakGlass));
-        let break_glass = break_glass.filter(|_| used_break_glass).map(str::to_owned);
-        Decision {
-            verdict,
-            violations,
-            denial,
-            warnings,
-            break_glass,
-            before: comparison.before,
-            after: comparison.after,
-        }
+    fn enforces(&self, violation: &Violation) -> bool {
+        self.mode == Mode::Enforce && (violation.binding.is_none() || self.bindings_mode == BindingsMode::Enforce)
     }
 
     fn verdict(&self, violations: &[Violation]) -> Verdict {
@@ -157,10 +175,10 @@ impl Policy {
             Verdict::Excused
         } else if !violations.iter().any(Violation::stands) {
             Verdict::Overridden
-        } else if self.mode == Mode::Warn {
-            Verdict::Warned
-        } else {
+        } else if violations.iter().any(|violation| violation.stands() && self.enforces(violation)) {
             Verdict::Denied
+        } else {
+            Verdict::Warned
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Pattern, Write};
-use crate::aws_auth::{Annotations, AuthMap, arn};
+use crate::aws_auth::{Annotations, AuthMap, Document, PrincipalKey, arn};
 use crate::text::{listed, shown};
 
 const MAX_WILDCARD_LIFE: SignedDuration = SignedDuration::from_hours(24);
@@ -16,7 +16,7 @@ const MAX_PATTERN_BYTES: usize = 256;
 /// What one object's `allow-removal` approves right now.
 #[derive(Default)]
 pub struct Approval {
-    named: HashSet<String>,
+    named: HashSet<PrincipalKey>,
     patterns: Vec<Pattern>,
     /// Why all or part of it does not count.
     pub flaws: Vec<String>,
@@ -24,20 +24,20 @@ pub struct Approval {
 
 impl Approval {
     /// `is_principal` settles whether a comma or a `*` is part of an ARN's own spelling.
-    pub fn read(annotations: &Annotations, now: Timestamp, is_principal: impl Fn(&str) -> bool) -> Self {
+    fn read(annotations: &Annotations, now: Timestamp, is_principal: impl Fn(&str) -> bool) -> Self {
         let mut approval = Self::default();
         let Some(value) = &annotations.allow_removal else { return approval };
-        let end = match annotations.allow_until.as_deref().map(|text| end_time(text, now)).transpose() {
+        let end = match end_time(annotations, now) {
             Ok(end) => end,
             Err(flaw) => return Self { flaws: vec![flaw], ..approval },
         };
-        let value = arn::key(value);
+        let value = value.to_lowercase();
         let mut strays = Vec::new();
         for item in value.split_whitespace().flat_map(|word| split_at_commas(word, &is_principal)) {
             if item.contains('*') && !is_principal(item) {
                 approval.patterns.push(Pattern::new(item));
             } else if item.starts_with("arn:") || item.starts_with(arn::SSO_PREFIX) {
-                approval.named.insert(item.to_owned());
+                approval.named.insert(PrincipalKey::of(item));
             } else {
                 strays.push(item);
             }
@@ -53,16 +53,41 @@ impl Approval {
     }
 
     /// For one map on its own, and not for a write between two.
-    pub fn on_map(annotations: &Annotations, access: &AuthMap, now: Timestamp) -> Self {
-        Self::read(annotations, now, |key| access.get(key).is_some())
+    pub fn on_map(annotations: &Annotations, map: &AuthMap, now: Timestamp) -> Self {
+        Self::read(annotations, now, |arn| map.get(&PrincipalKey::of(arn)).is_some())
     }
 
-    pub fn names(&self, key: &str) -> bool {
+    /// The old object's and the new one's.
+    pub fn around(write: &Write) -> [Self; 2] {
+        let is_principal = |arn: &str| {
+            let key = PrincipalKey::of(arn);
+            write.before.mapped().get(&key).or(write.after.mapped().get(&key)).is_some()
+        };
+        let read = |annotations: &Annotations| Self::read(annotations, write.time, is_principal);
+        let on = |map: Option<&Document>| map.map(|map| read(&map.annotations)).unwrap_or_default();
+        let mut new = on(write.new_map());
+        // An end that had passed before this write belongs to an earlier approval, and not to names that it adds.
+        if let Some((old_map, new_map)) = write.old_map().zip(write.new_map())
+            && old_map.annotations.allow_until == new_map.annotations.allow_until
+            && old_map.annotations.end().is_some_and(|end| end <= write.time)
+        {
+            let named = |map: &Document| read(&Annotations { allow_until: None, ..map.annotations.clone() }).named;
+            new.named = &named(new_map) - &named(old_map);
+        }
+        [on(write.old_map()), new]
+    }
+
+    pub fn names(&self, key: &PrincipalKey) -> bool {
         self.named.contains(key)
     }
 
-    pub fn covers(&self, key: &str) -> bool {
-        self.names(key) || self.patterns.iter().any(|pattern| pattern.matches(key))
+    pub fn covers(&self, key: &PrincipalKey) -> bool {
+        self.names(key) || self.patterns.iter().any(|pattern| pattern.matches(key.as_str()))
+    }
+
+    /// What it approves, in lower case, as items of an `allow-removal`.
+    pub fn items(&self) -> impl Iterator<Item = &str> {
+        self.named.iter().map(PrincipalKey::as_str).chain(self.patterns.iter().map(Pattern::as_str))
     }
 
     pub fn is_armed(&self) -> bool {
@@ -70,18 +95,14 @@ impl Approval {
     }
 }
 
-fn end_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
-    let text = text.trim();
-    // jiff also takes ISO 8601's shorter forms, which RFC 3339 does not.
-    let is_in_full =
-        text.get(16..17) == Some(":") && (text.ends_with(['Z', 'z']) || text.bytes().nth_back(2) == Some(b':'));
-    match text.parse::<Timestamp>() {
-        Ok(end) if is_in_full && end > now => Ok(end),
-        Ok(end) if is_in_full => Err(format!("allow-removal expired at {end} (allow-until)")),
-        _ => Err(format!(
+fn end_time(annotations: &Annotations, now: Timestamp) -> Result<Option<Timestamp>, String> {
+    match (annotations.end(), &annotations.allow_until) {
+        (Some(end), _) if end <= now => Err(format!("allow-removal expired at {end} (allow-until)")),
+        (None, Some(text)) => Err(format!(
             "allow-removal is void because allow-until \"{}\" is not an RFC 3339 time such as {now:.0}",
-            shown(text)
+            shown(text.trim())
         )),
+        (end, _) => Ok(end),
     }
 }
 
@@ -120,14 +141,14 @@ fn split_at_commas<'a>(word: &'a str, is_principal: &impl Fn(&str) -> bool) -> V
 /// The reason, if this very write gives break-glass a new, non-empty value. The chart's fail-open
 /// lane tests the same thing.
 pub fn break_glass<'a>(write: &Write<'a>) -> Option<&'a str> {
-    let old = write.old.and_then(|old| old.annotations.break_glass.as_deref());
-    write.new?.annotations.break_glass.as_deref().filter(|&new| !new.is_empty() && Some(new) != old)
+    let old = write.old_map().and_then(|old| old.annotations.break_glass.as_deref());
+    write.new_map()?.annotations.break_glass.as_deref().filter(|&new| !new.is_empty() && Some(new) != old)
 }
 
 /// Why a break-glass that is present lifted nothing.
 pub fn break_glass_flaw(write: &Write) -> Option<&'static str> {
-    let old = write.old.and_then(|old| old.annotations.break_glass.as_deref());
-    match (old, write.new.map(|new| new.annotations.break_glass.as_deref())) {
+    let old = write.old_map().and_then(|old| old.annotations.break_glass.as_deref());
+    match (old, write.new_map().map(|new| new.annotations.break_glass.as_deref())) {
         (None, None | Some(None)) => None,
         (Some(_), None) => Some("break-glass never covers a delete"),
         (Some(_), Some(None)) => Some("removing break-glass lifts nothing"),

@@ -1,20 +1,18 @@
 //! An ARN pattern, in which `*` stands for any text.
 
-use crate::aws_auth::arn;
-
 #[derive(Clone, Debug)]
 pub struct Pattern(String);
 
 impl Pattern {
     pub fn new(text: &str) -> Self {
-        Self(arn::key(text))
+        Self(text.to_lowercase())
     }
 
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// Against an [`arn::key`].
+    /// Against text in lower case.
     pub fn matches(&self, key: &str) -> bool {
         let mut pieces = self.0.split('*');
         let Some(rest) = pieces.next().and_then(|first| key.strip_prefix(first)) else { return false };

@@ -6,8 +6,9 @@ use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
-use super::tests::{ROLE, judge, map, now};
+use super::tests::{ROLE, judge, map, now, states};
 use super::*;
+use crate::aws_auth::Document;
 
 #[derive(Clone, Debug)]
 struct Mapping {
@@ -80,23 +81,23 @@ proptest! {
 
     #[test]
     fn the_printed_command_makes_the_same_write_pass(old in vec(mapping(), 1..8), new in vec(mapping(), 0..3), deletes: bool, keeps_annotations: bool) {
-        let (approved_before, mut old, mut new) = (old[0].arn.clone(), spelt(&old, 0), spelt(&new, 0));
+        // A node that nothing else names and nothing approves, so that every case has a denial to test.
+        let doomed = Mapping { arn: format!("{ROLE}doomed"), username: "pat", groups: vec!["system:nodes"] };
+        let (approved_before, mut old, mut new) = (old[0].arn.clone(), spelt(&[old, vec![doomed]].concat(), 0), spelt(&new, 0));
         old.annotations.allow_removal = Some(approved_before);
         let mut attempt = |old: &Document| {
             if keeps_annotations {
                 new.annotations = old.annotations.clone();
             }
-            policy().judge(&Write::between(Some(old), (!deletes).then_some(&new), now()))
+            policy().judge(&Write::between(&states(Some(old), (!deletes).then_some(&new)), now()))
         };
-        if let Some(denial) = attempt(&old).denial {
-            annotate(denial.message.lines().last().unwrap(), &mut old);
-            prop_assert_eq!(attempt(&old).verdict, Verdict::Overridden);
-            // And it approves nothing else.
-            let lost: Vec<_> = attempt(&old).violations.iter().filter_map(Violation::principal_key).collect();
-            let wipe = policy().judge(&Write::between(Some(&old), None, now()));
-            for violation in wipe.violations {
-                prop_assert_eq!(violation.stands(), !lost.contains(&violation.principal_key().unwrap()));
-            }
+        annotate(attempt(&old).denial.unwrap().message().lines().last().unwrap(), &mut old);
+        prop_assert_eq!(attempt(&old).verdict, Verdict::Overridden);
+        // And it approves nothing else.
+        let lost: Vec<_> = attempt(&old).violations.iter().filter_map(Violation::principal_key).collect();
+        let wipe = policy().judge(&Write::between(&states(Some(&old), None), now()));
+        for violation in wipe.violations {
+            prop_assert_eq!(violation.stands(), !lost.contains(&violation.principal_key().unwrap()));
         }
     }
 }

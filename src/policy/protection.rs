@@ -1,163 +1,127 @@
 //! Who counts as a node, an admin or pinned, and what it takes for each to lose that.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-
-use super::Pattern;
-use crate::aws_auth::Entry;
+use super::{Policy, Reason};
+use crate::access::{BoundAdmins, Facts};
+use crate::aws_auth::node::{BOOTSTRAPPERS, FARGATE_PROXY, INSTANCE_TEMPLATE, NODES, WINDOWS_PROXY};
+use crate::aws_auth::{Entry, PrincipalKey};
 use crate::text::{listed, shown};
 
 pub const MASTERS: &str = "system:masters";
-pub const NODES: &str = "system:nodes";
-pub const FARGATE_PROXY: &str = "system:node-proxier";
-pub const WINDOWS_PROXY: &str = "eks:kube-proxy-windows";
-const NODE_GROUPS: [&str; 4] = [NODES, "system:bootstrappers", FARGATE_PROXY, WINDOWS_PROXY];
-pub const SESSION_NODE_USERNAME: &str = "system:node:{{SessionName}}";
-const NODE_USERNAMES: [&str; 2] = ["system:node:{{EC2PrivateDNSName}}", SESSION_NODE_USERNAME];
-const INSTANCE_TEMPLATE: &str = "{{EC2PrivateDNSName}}";
+const NODE_GROUPS: [&str; 4] = [NODES, BOOTSTRAPPERS, FARGATE_PROXY, WINDOWS_PROXY];
 
-#[derive(Clone, Debug, Default)]
-pub struct Policy {
-    pub mode: Mode,
-    pub admin_groups: Vec<String>,
-    pub protect: Vec<Pattern>,
-    /// As ARN keys.
-    pub creators: Vec<String>,
-    pub node_managers: Vec<String>,
-    pub bound: BoundAdmins,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
-    #[default]
-    Enforce,
-    Warn,
-}
-
-/// Subjects that RBAC makes admins, each with the name of its ClusterRoleBinding.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct BoundAdmins {
-    pub groups: BTreeMap<String, String>,
-    pub users: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reason {
-    Unreadable,
-    Immutable,
-    NodeAccessLost,
-    AdminAccessLost,
-    CreatorDemoted,
-    ProtectedAccessLost,
-}
-
-impl Reason {
-    pub const ALL: [Self; 6] = [
-        Self::Unreadable,
-        Self::Immutable,
-        Self::NodeAccessLost,
-        Self::AdminAccessLost,
-        Self::CreatorDemoted,
-        Self::ProtectedAccessLost,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Unreadable => "unreadable",
-            Self::Immutable => "immutable",
-            Self::NodeAccessLost => "node_access_lost",
-            Self::AdminAccessLost => "admin_access_lost",
-            Self::CreatorDemoted => "creator_demoted",
-            Self::ProtectedAccessLost => "protected_access_lost",
-        }
-    }
+/// The settings, applied to one state of a cluster.
+#[derive(Clone, Copy)]
+pub struct Protection<'a> {
+    pub policy: &'a Policy,
+    pub facts: &'a Facts,
 }
 
 impl Policy {
-    pub fn is_admin_group(&self, group: &str) -> bool {
-        group == MASTERS || self.admin_groups.iter().any(|own| own == group) || self.bound.groups.contains_key(group)
+    pub fn on<'a>(&'a self, facts: &'a Facts) -> Protection<'a> {
+        Protection { policy: self, facts }
+    }
+}
+
+impl<'a> Protection<'a> {
+    fn bound(self) -> Option<&'a BoundAdmins> {
+        self.facts.rbac.seen().map(|rbac| &rbac.admins)
     }
 
-    pub fn is_admin(&self, entry: &Entry) -> bool {
-        entry.groups.iter().any(|group| self.is_admin_group(group)) || self.username_binding(entry).is_some()
+    fn group_binding(self, group: &str) -> Option<&'a String> {
+        self.bound()?.groups.get(group).filter(|_| group != MASTERS)
     }
 
     /// A template renders to another name, which the binding does not cover.
-    fn username_binding(&self, entry: &Entry) -> Option<&String> {
-        self.bound.users.get(&entry.username).filter(|_| !entry.username.contains("{{"))
+    fn username_binding(self, username: &str) -> Option<&'a String> {
+        self.bound()?.users.get(username).filter(|_| !username.contains("{{"))
+    }
+
+    fn is_admin_group(self, group: &str) -> bool {
+        group == MASTERS
+            || self.policy.admin_groups.iter().any(|own| own == group)
+            || self.group_binding(group).is_some()
+    }
+
+    pub fn makes_admin(self, username: &str, groups: &[String]) -> bool {
+        groups.iter().any(|group| self.is_admin_group(group)) || self.username_binding(username).is_some()
+    }
+
+    pub fn is_admin(self, entry: &Entry) -> bool {
+        self.makes_admin(&entry.username, &entry.groups)
+    }
+
+    /// One ClusterRoleBinding that makes the entry an admin.
+    pub fn binding_of(self, entry: &Entry) -> Option<&'a String> {
+        entry.groups.iter().find_map(|group| self.group_binding(group)).or(self.username_binding(&entry.username))
     }
 
     /// What makes the entry an admin, in words.
-    pub fn admin_grounds(&self, entry: &Entry) -> String {
+    pub fn admin_grounds(self, entry: &Entry) -> String {
         let by_binding = |subject: &str, binding: &str| format!("{subject} by ClusterRoleBinding {binding}");
-        let groups = entry.groups.iter().filter(|group| self.is_admin_group(group)).map(|group| {
-            let binding = self.bound.groups.get(group).filter(|_| group != MASTERS);
-            binding.map_or_else(|| group.clone(), |binding| by_binding(group, binding))
-        });
-        let username = self.username_binding(entry);
+        let groups = entry.groups.iter().filter(|group| self.is_admin_group(group));
+        let groups =
+            groups.map(|group| self.group_binding(group).map_or_else(|| group.clone(), |name| by_binding(group, name)));
+        let username = self.username_binding(&entry.username);
         listed(groups.chain(username.map(|binding| by_binding(&format!("username {}", entry.username), binding))), 3)
     }
 
-    pub fn pinned_by(&self, key: &str) -> Option<&Pattern> {
-        self.protect.iter().find(|pattern| pattern.matches(key))
+    pub fn protects(self, entry: &Entry) -> bool {
+        entry.is_node() || self.is_admin(entry) || self.policy.pinned_by(&entry.principal).is_some()
     }
 
-    pub fn protects(&self, key: &str, entry: &Entry) -> bool {
-        entry.is_in(NODES) || self.is_admin(entry) || self.pinned_by(key).is_some()
-    }
-
-    /// Each kind of protected access that a principal loses, with what it loses in words.
+    /// Each kind of protected access that a principal loses if `new` replaces `old` and the other
+    /// facts become `after`'s, with what it loses in words.
     pub fn losses(
-        &self,
-        key: &str,
+        self,
         old: &Entry,
         new: Option<&Entry>,
+        after: Self,
     ) -> impl Iterator<Item = (Reason, String)> + use<> {
         [
             (Reason::NodeAccessLost, node_loss(old, new)),
-            (Reason::AdminAccessLost, self.admin_loss(old, new)),
-            (Reason::ProtectedAccessLost, self.pinned_loss(key, old, new)),
+            (Reason::AdminAccessLost, self.admin_loss(old, new, after)),
+            (Reason::ProtectedAccessLost, self.pinned_loss(&old.principal, old, new)),
         ]
         .into_iter()
         .filter_map(|(reason, loss)| Some((reason, loss?)))
     }
 
-    fn admin_loss(&self, old: &Entry, new: Option<&Entry>) -> Option<String> {
+    fn admin_loss(self, old: &Entry, new: Option<&Entry>, after: Self) -> Option<String> {
         if !self.is_admin(old) {
             return None;
         }
-        match new.filter(|new| self.is_admin(new)) {
+        match new.filter(|new| after.is_admin(new)) {
             None => Some(format!("loses admin access ({})", self.admin_grounds(old))),
-            Some(new) if is_for_instances(new) && !is_for_instances(old) => Some(format!(
-                "loses admin access (its username gains {INSTANCE_TEMPLATE}, which only EC2 instances have)"
-            )),
-            Some(_) => None,
+            Some(new) => Some(format!("loses admin access ({})", gained_instance_template(old, new)?)),
         }
     }
 
-    fn pinned_loss(&self, key: &str, old: &Entry, new: Option<&Entry>) -> Option<String> {
-        let pattern = shown(self.pinned_by(key)?.as_str());
+    fn pinned_loss(self, key: &PrincipalKey, old: &Entry, new: Option<&Entry>) -> Option<String> {
+        let pattern = shown(self.policy.pinned_by(key)?.as_str());
         let Some(new) = new else { return Some(format!("loses access protected by --protect {pattern}")) };
         let groups = old.groups_missing_from(new);
         (!groups.is_empty()).then(|| format!("loses {}, protected by --protect {pattern}", listed(groups, 5)))
     }
 }
 
+fn gained_instance_template(old: &Entry, new: &Entry) -> Option<String> {
+    (new.is_for_instances() && !old.is_for_instances()).then(|| {
+        let place = if new.username.contains(INSTANCE_TEMPLATE) { "its username" } else { "a group" };
+        format!("{place} gains {INSTANCE_TEMPLATE}, which only EC2 instances have")
+    })
+}
+
 fn node_loss(old: &Entry, new: Option<&Entry>) -> Option<String> {
-    if !old.is_in(NODES) {
+    if !old.is_node() {
         return None;
     }
     let Some(new) = new else { return Some(format!("loses node access ({NODES})")) };
     let groups = NODE_GROUPS.into_iter().filter(|group| old.is_in(group) && !new.is_in(group));
     let mut lost: Vec<String> = groups.map(str::to_owned).collect();
-    if NODE_USERNAMES.contains(&old.username.as_str()) && old.username != new.username {
-        lost.push(format!("username {} becomes \"{}\"", old.username, shown(&new.username)));
+    if old.username != new.username && old.has_working_node_username() {
+        lost.push(format!("username {} becomes \"{}\"", shown(&old.username), shown(&new.username)));
+    } else if old.is_in(FARGATE_PROXY) {
+        lost.extend(gained_instance_template(old, new));
     }
     (!lost.is_empty()).then(|| format!("loses node access ({})", lost.join(", ")))
-}
-
-pub fn is_for_instances(entry: &Entry) -> bool {
-    entry.username.contains(INSTANCE_TEMPLATE)
 }

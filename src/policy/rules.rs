@@ -1,99 +1,97 @@
 //! Every rule that a write breaks, before overrides.
 
-use std::collections::{BTreeSet, HashMap};
+use std::iter::once;
 
-use super::protection::{MASTERS, NODES, is_for_instances};
-use super::{Comparison, Reason, Violation};
-use crate::aws_auth::{AuthMap, Defect, DefectKind, Entry, Key, Unreadable, arn};
+use super::cause::Causes;
+use super::{BindingsMode, Comparison, Protection, Reason, Violation, creator};
+use crate::aws_auth::{Entry, Key, Unreadable};
+use crate::text::shown;
+
+/// Each is compared with every twin, and nobody spells one ARN in more ways than this by accident.
+const MAX_TWINS_AS_BASELINE: usize = 3;
 
 pub fn violations(comparison: &Comparison) -> Vec<Violation> {
     let mut violations = unreadable_keys(comparison);
     violations.extend(made_immutable(comparison));
     violations.extend(lost_access(comparison));
-    violations.extend(demoted_creators(comparison));
+    violations.extend(creator::demotions(comparison));
     violations
 }
 
-fn violation(reason: Reason, arn: Option<&str>, loss: String, cause: String) -> Violation {
-    Violation { reason, arn: arn.map(str::to_owned), loss, cause, lifted_by: None }
-}
-
 /// One bad character costs every entry in the key, protected or not.
-fn unreadable_keys(Comparison { policy, write, before, after, .. }: &Comparison) -> Vec<Violation> {
-    let grants_a_way_in =
-        |access: &AuthMap| access.principals().any(|(_, entry)| entry.is_in(NODES) || policy.is_admin(entry));
+fn unreadable_keys(Comparison { write, before, after, was, will_be, .. }: &Comparison) -> Vec<Violation> {
+    let grants_a_way_in = |state: &Protection| {
+        state.facts.mapped().principals().any(|(_, entry)| entry.is_node() || state.is_admin(entry))
+    };
     let broken = [Key::Roles, Key::Users].into_iter().filter_map(|key| {
         let why = after.unreadable(key)?;
         // The authenticator may read text that is past the guard's limits, so none may come in unjudged.
         let is_unjudged = matches!(why, Unreadable::PastLimit(_))
-            && write.old.and_then(|old| old.text(key)) != write.new.and_then(|new| new.text(key));
-        let is_half_a_recovery = !grants_a_way_in(before) && grants_a_way_in(after);
+            && write.old_map().and_then(|old| old.text(key)) != write.new_map().and_then(|new| new.text(key));
+        let is_half_a_recovery = !grants_a_way_in(was) && grants_a_way_in(will_be);
         ((before.unreadable(key).is_none() || is_unjudged) && !is_half_a_recovery)
-            .then(|| violation(Reason::Unreadable, None, format!("{key} becomes unreadable"), why.to_string()))
+            .then(|| Violation::new(Reason::Unreadable, None, format!("{key} becomes unreadable"), why.to_string()))
     });
     broken.collect()
 }
 
 fn made_immutable(Comparison { write, .. }: &Comparison) -> Option<Violation> {
-    (write.new?.immutable && !write.old.is_some_and(|old| old.immutable)).then(|| {
+    (write.new_map()?.immutable && !write.old_map().is_some_and(|old| old.immutable)).then(|| {
         let cause = "immutable: true would block every later repair".to_owned();
-        violation(Reason::Immutable, None, "the map becomes immutable".to_owned(), cause)
+        Violation::new(Reason::Immutable, None, "the map becomes immutable".to_owned(), cause)
     })
 }
 
-fn lost_access(comparison: &Comparison) -> Vec<Violation> {
-    let mut defect_of: HashMap<String, &Defect> = HashMap::new();
-    for defect in comparison.new_defects() {
-        if let Some(key) = defect.principal_key() {
-            defect_of.entry(intended_principal(&key)).or_insert(defect);
-        }
-    }
+pub fn lost_access(comparison: &Comparison) -> Vec<Violation> {
+    let Comparison { policy, before, after, was, .. } = comparison;
+    let causes = Causes::new(comparison);
     let mut violations = Vec::new();
-    for (key, old) in comparison.before.principals() {
-        let new = comparison.after.get(key);
-        for (reason, loss) in comparison.policy.losses(key, old, new) {
-            let defect = defect_of.get(&intended_principal(key)).copied();
-            violations.push(violation(reason, Some(&old.arn), loss, cause(comparison, old, new, defect)));
+    for (key, winner) in before.principals() {
+        for Loss { reason, what, old, new } in losses(comparison, winner, after.get(key)) {
+            // The entry would have stayed an admin under the old bindings.
+            let binding = was.binding_of(old).filter(|_| was.losses(old, new, *was).all(|(own, _)| own != reason));
+            let cause = match binding {
+                Some(_) if policy.bindings_mode == BindingsMode::Off => continue,
+                Some(name) => format!("ClusterRoleBinding {} no longer makes it one", shown(name)),
+                None => causes.of(old, new),
+            };
+            violations
+                .push(Violation { binding: binding.cloned(), ..Violation::new(reason, Some(&old.arn), what, cause) });
         }
     }
     violations
 }
 
-/// The bare name, so that an ARN spoilt by a path, a space or an instance profile is still traced.
-fn intended_principal(key: &str) -> String {
-    key.rsplit('/').next().unwrap_or(key).trim_matches(|c: char| !c.is_ascii_alphanumeric()).to_owned()
+struct Loss<'a> {
+    reason: Reason,
+    what: String,
+    old: &'a Entry,
+    new: Option<&'a Entry>,
 }
 
-fn cause(comparison: &Comparison, old: &Entry, new: Option<&Entry>, defect: Option<&Defect>) -> String {
-    let Some(document) = comparison.write.new else { return "removed, since the map is deleted".to_owned() };
-    if comparison.after.unreadable(old.key).is_some() {
-        return format!("{} is unreadable", old.key);
+/// The authenticator picks among twins at random. So access that was certain is lost to one weak
+/// twin, and access that was a matter of luck is lost with the last strong one.
+fn losses<'a>(comparison: &Comparison<'a>, winner: &'a Entry, new_winner: Option<&'a Entry>) -> Vec<Loss<'a>> {
+    let Comparison { before, after, was, will_be, .. } = comparison;
+    let olds = || once(winner).chain(before.twins(&winner.principal));
+    let news = || once(new_winner).chain(after.twins(&winner.principal).iter().map(Some));
+    let mut losses: Vec<Loss> = Vec::new();
+    for old in olds().take(1 + MAX_TWINS_AS_BASELINE) {
+        for new in news() {
+            for (reason, what) in was.losses(old, new, *will_be) {
+                if losses.iter().all(|loss| loss.reason != reason || !std::ptr::eq(loss.old, old)) {
+                    losses.push(Loss { reason, what, old, new });
+                }
+            }
+        }
     }
-    match (defect, new) {
-        (Some(defect), _) => defect.problem(),
-        (None, Some(new)) if new.key != old.key => format!("replaced by the entry at {} line {}", new.key, new.line),
-        (None, Some(new)) => format!("changed at {} line {}", new.key, new.line),
-        (None, None) if document.text(old.key).is_none() => format!("removed with the whole {} key", old.key),
-        (None, None) => format!("removed from {}", old.key),
-    }
-}
-
-/// The creator is an admin only while it has no entry. Its first entry replaces that.
-fn demoted_creators(Comparison { policy, write, before, after, .. }: &Comparison) -> Vec<Violation> {
-    let caller = write.caller.arn.as_deref().filter(|_| write.caller.groups.iter().any(|group| group == MASTERS));
-    let creators: BTreeSet<String> = policy.creators.iter().cloned().chain(caller.map(arn::key)).collect();
-    let demoted = creators.iter().filter(|key| before.get(key).is_none()).filter_map(|key| {
-        let entry = after.get(key).filter(|entry| !policy.is_admin(entry) || is_for_instances(entry))?;
-        // An entry that was only hidden by broken text is not a first one: this write is a repair.
-        let old_text = write.old.and_then(|old| old.text(entry.key)).unwrap_or_default();
-        let was_hidden = before.defects.iter().any(|defect| {
-            defect.key == entry.key && matches!(defect.kind, DefectKind::Unreadable(_) | DefectKind::NeverRead { .. })
-        }) && arn::mentioned_in(old_text).any(|arn| arn.eq_ignore_ascii_case(key));
-        (!was_hidden).then(|| {
-            let loss = "loses the admin access that it has as the cluster's creator".to_owned();
-            let cause = format!("its first entry, at {} line {}, is not a working admin", entry.key, entry.line);
-            violation(Reason::CreatorDemoted, Some(&entry.arn), loss, cause)
-        })
+    let mut reasons = Vec::new();
+    losses.retain(|Loss { reason, old, .. }| {
+        let lacks = |entry, state: &Protection| was.losses(old, entry, *state).any(|(own, _)| own == *reason);
+        let was_certain = !olds().any(|twin| lacks(Some(twin), was));
+        let is_lost = !reasons.contains(reason) && (was_certain || news().all(|new| lacks(new, will_be)));
+        reasons.extend(is_lost.then_some(*reason));
+        is_lost
     });
-    demoted.collect()
+    losses
 }

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::*;
-use crate::aws_auth::{Annotations, Key};
+use crate::access::{Fact, Facts, binding};
+use crate::aws_auth::{Annotations, Document, Key, Takeover};
 
 pub const ROLE: &str = "arn:aws:iam::111122223333:role/";
 
@@ -16,30 +17,34 @@ pub fn map(roles: &str) -> Document {
     Document { data, resource_version: Some("7".into()), ..Document::default() }
 }
 
-fn entry(name: &str, username: &str, groups: &str) -> String {
+pub fn entry(name: &str, username: &str, groups: &str) -> String {
     format!("- rolearn: {ROLE}{name}\n  username: {username}\n  groups: [{groups}]\n")
 }
 
-fn node(name: &str) -> String {
+pub fn node(name: &str) -> String {
     entry(name, "system:node:{{EC2PrivateDNSName}}", "system:bootstrappers, system:nodes")
 }
 
-fn admin(name: &str) -> String {
+pub fn admin(name: &str) -> String {
     entry(name, "admin", "system:masters")
 }
 
-fn approving(mut map: Document, arns: &str, until: Option<&str>) -> Document {
+pub fn approving(mut map: Document, arns: &str, until: Option<&str>) -> Document {
     let (allow_removal, allow_until) = (Some(arns.replace('@', ROLE)), until.map(str::to_owned));
     map.annotations = Annotations { allow_removal, allow_until, break_glass: None };
     map
 }
 
 pub fn judge(policy: &Policy, old: &Document, new: &Document) -> Decision {
-    policy.judge(&Write::between(Some(old), Some(new), now()))
+    policy.judge(&Write::between(&states(Some(old), Some(new)), now()))
+}
+
+pub fn states(old: Option<&Document>, new: Option<&Document>) -> [Facts; 2] {
+    Facts::default().around_write(old.cloned(), new.cloned())
 }
 
 fn message(old: &Document, new: &Document) -> String {
-    judge(&Policy::default(), old, new).denial.expect("a denial").message
+    judge(&Policy::default(), old, new).denial.expect("a denial").message()
 }
 
 #[test]
@@ -47,9 +52,10 @@ fn a_denial_reads_as_written_here() {
     let (old, new) =
         (map(&(node("nodes") + &admin("ops"))), map(&(node("node") + &admin("ops") + &entry("ops", "a", "view"))));
     let takeover = Some(&Takeover { key: Key::Roles, from: vec!["Terraform".into()] });
-    let write = Write { field_manager: Some("HashiCorp"), takeover, ..Write::between(Some(&old), Some(&new), now()) };
+    let states = states(Some(&old), Some(&new));
+    let write = Write { field_manager: Some("HashiCorp"), takeover, ..Write::between(&states, now()) };
     assert_eq!(
-        Policy::default().judge(&write).denial.unwrap().message.replace(ROLE, "@"),
+        Policy::default().judge(&write).denial.unwrap().message().replace(ROLE, "@"),
         "this write would harm kube-system/aws-auth:\n\
          - @nodes loses node access (system:nodes): removed from mapRoles\n\
          - @ops loses admin access (system:masters): mapRoles line 4 is shadowed by line 7; the last entry for an ARN wins, so merge the two\n\
@@ -122,25 +128,26 @@ fn an_sso_matcher_is_a_principal_of_its_own() {
 
 #[test]
 fn bound_groups_and_usernames_are_admins_and_the_denial_names_the_binding() {
-    let bound = BoundAdmins {
-        groups: [("sre".into(), "sre-admins".into())].into(),
-        users: [("pat".into(), "pat-admin".into())].into(),
-    };
-    let policy = Policy { bound, ..Policy::default() };
+    let bindings =
+        [binding("sre-admins", "cluster-admin", "Group", "sre"), binding("pat-admin", "cluster-admin", "User", "pat")];
+    let facts = Facts { rbac: Fact::Unknown.changed([], bindings), ..Facts::default() };
     let old = map(&(entry("a", "x", "sre") + &entry("b", "pat", "")));
-    let message = judge(&policy, &old, &map(&entry("b", "patricia", ""))).denial.unwrap().message;
+    let judge = |new: String| {
+        Policy::default().judge(&Write::between(&facts.around_write(Some(old.clone()), Some(map(&new))), now()))
+    };
+    let message = judge(entry("b", "patricia", "")).denial.unwrap().message();
     assert!(message.contains("sre by ClusterRoleBinding sre-admins"), "{message}");
     assert!(message.contains("username pat by ClusterRoleBinding pat-admin"), "{message}");
-    assert_eq!(judge(&policy, &old, &map(&(admin("a") + &entry("b", "y", "sre")))).verdict, Verdict::Allowed);
+    assert_eq!(judge(admin("a") + &entry("b", "y", "sre")).verdict, Verdict::Allowed);
 }
 
 #[test]
 fn mending_broken_text_is_no_demotion_of_the_creator() {
-    let policy = Policy { creators: vec![format!("{ROLE}creator")], ..Policy::default() };
+    let policy = Policy { creators: vec![crate::access::IamArn::new(format!("{ROLE}creator"))], ..Policy::default() };
     let sound = node("nodes") + &entry("creator", "c", "view");
     assert_eq!(judge(&policy, &map(&format!("{sound} - [")), &map(&sound)).verdict, Verdict::Allowed);
     assert_eq!(judge(&policy, &map(" - ["), &map(&sound)).verdict, Verdict::Denied);
-    let created = policy.judge(&Write::between(None, Some(&map(&sound)), now()));
+    let created = policy.judge(&Write::between(&states(None, Some(&map(&sound))), now()));
     assert_eq!(created.denial.unwrap().command, None, "there is no map to annotate");
 }
 
@@ -165,4 +172,32 @@ fn an_old_defect_is_not_warned_about_again_when_lines_move() {
     let flawed = admin("team/ci") + "  note: x\n";
     let decision = judge(&Policy::default(), &map(&flawed), &map(&(node("nodes") + &flawed)));
     assert_eq!(decision.warnings, Vec::<String>::new());
+}
+
+#[test]
+fn a_leftover_end_voids_only_the_names_that_it_came_with() {
+    let past = Some("2025-12-31T00:00:00Z");
+    let old = approving(map(&(admin("a") + &admin("b"))), "@a", past);
+    let verdict = |roles: String, arns| judge(&Policy::default(), &old, &approving(map(&roles), arns, past)).verdict;
+    assert_eq!(verdict(admin("a"), "@a @b"), Verdict::Overridden);
+    assert_eq!(verdict(admin("b"), "@a @b"), Verdict::Denied);
+    assert_eq!(verdict(admin("a"), "*"), Verdict::Denied);
+}
+
+#[test]
+fn an_approval_that_another_writer_set_after_the_end_stands_on_its_own() {
+    let end_after = |operation: &str, time: &str, fields: &[&str]| {
+        let fields: serde_json::Map<_, _> =
+            fields.iter().map(|name| (format!("f:{name}"), serde_json::json!({}))).collect();
+        let manager = serde_json::json!({"operation": operation, "time": time, "fieldsV1": {"f:metadata": {"f:annotations": fields}}});
+        let map = approving(map(""), "@a", Some("2025-06-01T00:00:00Z"));
+        map.managed_by(vec![serde_json::from_value(manager).unwrap()]).annotations.end()
+    };
+    use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL};
+    let (earlier, later) = ("2025-05-01T00:00:00Z", "2025-07-01T00:00:00Z");
+    assert_eq!(end_after("Apply", later, &[ALLOW_REMOVAL, "other"]), None);
+    assert_eq!(end_after("Update", later, &[ALLOW_REMOVAL]), None);
+    assert!(end_after("Apply", earlier, &[ALLOW_REMOVAL]).is_some(), "the end was put on it");
+    assert!(end_after("Apply", later, &[ALLOW_REMOVAL, ALLOW_UNTIL]).is_some(), "the end is its own");
+    assert!(end_after("Update", later, &[ALLOW_REMOVAL, "other"]).is_some(), "it may have set only the other one");
 }

@@ -4,11 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Reason;
-use crate::aws_auth::arn;
+use crate::aws_auth::PrincipalKey;
 use crate::text::shown;
 
-/// Part of the JSON output and of stored records.
+/// Part of the JSON output and of stored records, where a list of them is called `findings`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Violation {
@@ -18,8 +17,44 @@ pub struct Violation {
     pub arn: Option<String>,
     pub loss: String,
     pub cause: String,
+    /// Where the loss comes from RBAC and not from the map: the ClusterRoleBinding that made the admin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binding: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lifted_by: Option<Lift>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Unreadable,
+    Immutable,
+    NodeAccessLost,
+    AdminAccessLost,
+    CreatorDemoted,
+    ProtectedAccessLost,
+}
+
+impl Reason {
+    pub const ALL: [Self; 6] = [
+        Self::Unreadable,
+        Self::Immutable,
+        Self::NodeAccessLost,
+        Self::AdminAccessLost,
+        Self::CreatorDemoted,
+        Self::ProtectedAccessLost,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unreadable => "unreadable",
+            Self::Immutable => "immutable",
+            Self::NodeAccessLost => "node_access_lost",
+            Self::AdminAccessLost => "admin_access_lost",
+            Self::CreatorDemoted => "creator_demoted",
+            Self::ProtectedAccessLost => "protected_access_lost",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,15 +63,21 @@ pub enum Lift {
     NodeManager,
     AllowRemoval,
     BreakGlass,
+    /// `--approvals`, which the webhook never sees.
+    Approvals,
 }
 
 impl Violation {
+    pub fn new(reason: Reason, arn: Option<&str>, loss: String, cause: String) -> Self {
+        Self { reason, arn: arn.map(str::to_owned), loss, cause, binding: None, lifted_by: None }
+    }
+
     pub fn stands(&self) -> bool {
         self.lifted_by.is_none()
     }
 
-    pub fn principal_key(&self) -> Option<String> {
-        self.arn.as_deref().map(arn::key)
+    pub fn principal_key(&self) -> Option<PrincipalKey> {
+        self.arn.as_deref().map(PrincipalKey::of)
     }
 }
 

@@ -1,20 +1,21 @@
 //! What an allowed write is told. A write that only respells, reorders or adds sound entries
 //! hears nothing, so that a warning is worth reading.
 
-use super::overrides::Approval;
-use super::protection::is_for_instances;
-use super::{Comparison, Lift, Violation};
+use super::{Comparison, Lift, Protection, Violation, WARN_MODE_PREFIX, creator};
+use crate::aws_auth::node::NODE_PREFIX;
 use crate::aws_auth::{DefectKind, Entry, Key, Unreadable};
 use crate::text::shown;
 
-/// Most urgent first. `approval` is the one that the write leaves on the map.
-pub fn warnings(comparison: &Comparison, violations: &[Violation], approval: &Approval) -> Vec<String> {
-    let Comparison { policy, write, before, after, .. } = comparison;
-    let mut warnings = Vec::new();
+/// Most urgent first.
+pub fn warnings(comparison: &Comparison, violations: &[Violation]) -> Vec<String> {
+    let Comparison { write, before, after, was, will_be, approvals: [_, approval_left], .. } = comparison;
+    let standing = violations.iter().filter(|violation| violation.stands());
+    let mut warnings: Vec<String> = standing.map(|violation| format!("{WARN_MODE_PREFIX}: {violation}")).collect();
     warnings.extend(violations.iter().filter_map(|violation| match violation.lifted_by? {
         Lift::NodeManager => Some(format!("excused for node manager {}: {violation}", shown(&write.caller.username))),
         Lift::AllowRemoval => Some(format!("approved by allow-removal: {violation}")),
         Lift::BreakGlass => Some(format!("forced by break-glass: {violation}")),
+        Lift::Approvals => None,
     }));
     for key in Key::ALL {
         if let Some(why) = after.unreadable(key) {
@@ -24,26 +25,29 @@ pub fn warnings(comparison: &Comparison, violations: &[Violation], approval: &Ap
         }
     }
     let defects = comparison.new_defects().filter(|defect| !matches!(defect.kind, DefectKind::Unreadable(_)));
-    warnings.extend(defects.map(ToString::to_string));
-    for (key, entry) in before.principals() {
-        if after.get(key).is_none() && !policy.protects(key, entry) {
-            warnings.push(format!("{} loses its access; it is not a node, an admin or protected", shown(&entry.arn)));
-        }
+    warnings.extend(defects.chain(&creator::newly_hidden(comparison)).map(ToString::to_string));
+    let standing = if write.before.rbac.is_whole() {
+        "it is not a node, an admin or protected"
+    } else {
+        "a ClusterRoleBinding may make it an admin, since the cluster's RBAC was not checked"
+    };
+    for entry in unprotected_removals(comparison).filter(|entry| write.approval_of(&entry.principal).is_none()) {
+        warnings.push(format!("{} loses its access; {standing}", shown(&entry.arn)));
     }
-    for account in before.accounts.difference(&after.accounts) {
+    for account in before.accounts.difference(&after.accounts).filter(|_| !is_approved_teardown(comparison)) {
         warnings.push(format!("account {account} is no longer in mapAccounts"));
     }
-    let is_node_admin = |entry: &Entry| {
-        (entry.username.starts_with("system:node:") || is_for_instances(entry)) && policy.is_admin(entry)
+    let is_node_admin = |state: &Protection, entry: &Entry| {
+        state.is_admin(entry) && (entry.username.starts_with(NODE_PREFIX) || entry.is_for_instances())
     };
     for (key, entry) in after.principals() {
-        if is_node_admin(entry) && !before.get(key).is_some_and(is_node_admin) {
-            let (arn, grounds) = (shown(&entry.arn), policy.admin_grounds(entry));
+        if is_node_admin(will_be, entry) && !before.get(key).is_some_and(|old| is_node_admin(was, old)) {
+            let (arn, grounds) = (shown(&entry.arn), will_be.admin_grounds(entry));
             warnings.push(format!(
                 "{arn} has a node's username and an admin group ({grounds}), so its instances are admins"
             ));
         }
-        if approval.names(key) && before.get(key).is_none() {
+        if approval_left.names(key) && before.get(key).is_none() {
             warnings.push(format!(
                 "{} is added while allow-removal names it; remove the annotation to protect it",
                 shown(&entry.arn)
@@ -51,4 +55,28 @@ pub fn warnings(comparison: &Comparison, violations: &[Violation], approval: &Ap
         }
     }
     warnings
+}
+
+/// What `--approvals` turns from a denial or a warning into a note.
+pub fn notes(comparison: &Comparison, violations: &[Violation]) -> Vec<String> {
+    let write = comparison.write;
+    if write.approvals.is_none() {
+        return Vec::new();
+    }
+    let protected = violations.iter().filter_map(|violation| {
+        let why = write.approval_of(&violation.principal_key()?)?;
+        Some(format!("{why}: {violation}"))
+    });
+    let others = unprotected_removals(comparison).filter_map(|entry| {
+        Some(format!("{}: {} loses its access", write.approval_of(&entry.principal)?, shown(&entry.arn)))
+    });
+    protected.chain(others).collect()
+}
+
+fn is_approved_teardown(Comparison { write, .. }: &Comparison) -> bool {
+    write.approvals.is_some() && write.destroys_cluster()
+}
+
+fn unprotected_removals<'a>(Comparison { before, after, was, .. }: &'a Comparison) -> impl Iterator<Item = &'a Entry> {
+    before.principals().filter(|(key, entry)| after.get(key).is_none() && !was.protects(entry)).map(|(_, entry)| entry)
 }

@@ -1,18 +1,20 @@
-//! A write to aws-auth, wherever it came from: a review, two files or a plan.
+//! A change from one state of a cluster to another, wherever it came from: a review, two files or a plan.
 
 use jiff::Timestamp;
 
-use crate::aws_auth::{Document, Key};
+use super::ApprovalList;
+use crate::access::Facts;
+use crate::aws_auth::{Document, Takeover};
 
+#[derive(Clone, Copy)]
 pub struct Write<'a> {
-    /// `None` for a create.
-    pub old: Option<&'a Document>,
-    /// `None` for a delete.
-    pub new: Option<&'a Document>,
+    pub before: &'a Facts,
+    pub after: &'a Facts,
     pub time: Timestamp,
     pub caller: &'a Caller,
     pub field_manager: Option<&'a str>,
     pub takeover: Option<&'a Takeover>,
+    pub approvals: Option<&'a ApprovalList>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -23,24 +25,32 @@ pub struct Caller {
     pub arn: Option<String>,
 }
 
-/// A key that other field managers owned before this write.
-pub struct Takeover {
-    pub key: Key,
-    pub from: Vec<String>,
-}
-
 impl<'a> Write<'a> {
     /// A write whose caller is not known.
-    pub fn between(old: Option<&'a Document>, new: Option<&'a Document>, time: Timestamp) -> Self {
+    pub fn between([before, after]: &'a [Facts; 2], time: Timestamp) -> Self {
         static NOBODY: Caller = Caller { username: String::new(), groups: Vec::new(), arn: None };
-        Self { old, new, time, caller: &NOBODY, field_manager: None, takeover: None }
+        Self { before, after, time, caller: &NOBODY, field_manager: None, takeover: None, approvals: None }
+    }
+
+    /// `None` for a create.
+    pub fn old_map(&self) -> Option<&'a Document> {
+        self.before.document()
+    }
+
+    /// `None` for a delete.
+    pub fn new_map(&self) -> Option<&'a Document> {
+        self.after.document()
     }
 
     pub fn operation(&self) -> &'static str {
-        match (self.old, self.new) {
+        match (self.old_map(), self.new_map()) {
             (None, _) => "CREATE",
             (Some(_), Some(_)) => "UPDATE",
             (Some(_), None) => "DELETE",
         }
+    }
+
+    pub fn destroys_cluster(&self) -> bool {
+        self.before.cluster().is_some() && self.after.cluster().is_none_or(|cluster| cluster.is_new)
     }
 }

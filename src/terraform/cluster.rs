@@ -1,14 +1,16 @@
-//! Changes to `aws_eks_cluster` itself, which no webhook ever sees.
+//! Changes to the cluster resource itself, which no webhook ever sees.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::report::{Finding, Severity};
+use super::aws::{BOOTSTRAP_FLAG, block};
 use super::resource::{Resource, text};
+use crate::policy::{Finding, Kind, Severity};
 use crate::text::{listed, shown};
 
-const BOOTSTRAP_FLAG: &str = "bootstrap_cluster_creator_admin_permissions";
+/// These matter only at creation, and changing one replaces the cluster all the same.
+const CREATION_FLAGS: [&str; 2] = [BOOTSTRAP_FLAG, "bootstrap_self_managed_addons"];
 
 pub fn deletion(cluster: &Resource, is_allowed: bool) -> Option<Finding> {
     let change = &cluster.change;
@@ -17,7 +19,7 @@ pub fn deletion(cluster: &Resource, is_allowed: bool) -> Option<Finding> {
     }
     let name = shown(text(&change.before, "/name").unwrap_or_default());
     let (kind, verb) =
-        if change.writes() { ("cluster_replaced", "replaced") } else { ("cluster_destroyed", "destroyed") };
+        if change.writes() { (Kind::ClusterReplaced, "replaced") } else { (Kind::ClusterDestroyed, "destroyed") };
     let mut lines = vec![format!("The cluster \"{name}\" is {verb}, with every workload in it.")];
     let step = |step: &Value| step.as_str().map_or_else(|| format!("[{step}]"), |name| format!(".{name}"));
     let paths = change.replace_paths.iter().flatten().map(|path| path.iter().map(step).collect::<String>());
@@ -27,12 +29,17 @@ pub fn deletion(cluster: &Resource, is_allowed: bool) -> Option<Finding> {
     } else if let Some(reason) = &cluster.action_reason {
         lines.push(format!("Terraform's reason: {}.", shown(&reason.replace('_', " "))));
     }
-    if paths.iter().any(|path| path.ends_with(BOOTSTRAP_FLAG)) {
-        let old = change.before.pointer(&format!("/access_config/0/{BOOTSTRAP_FLAG}")).and_then(Value::as_bool);
-        let old = old.map_or("null".to_owned(), |old| old.to_string());
+    for path in &paths {
+        let Some(flag) = CREATION_FLAGS.into_iter().find(|flag| path.ends_with(flag)) else { continue };
+        let old =
+            block(&change.before, "access_config").and_then(|access| access.get(flag)).or(change.before.get(flag));
+        let old = old.and_then(Value::as_bool).map_or("null".to_owned(), |old| old.to_string());
+        let instead =
+            if flag == BOOTSTRAP_FLAG { " Grant access with an access entry (aws_eks_access_entry)." } else { "" };
         lines.push(format!(
-            "{BOOTSTRAP_FLAG} matters only at creation, so changing it gains nothing. Keep the old value ({old}), or add \
-             lifecycle {{ ignore_changes = [access_config[0].{BOOTSTRAP_FLAG}] }}. Grant access with an access entry (aws_eks_access_entry)."
+            "{flag} matters only at creation, so changing it gains nothing. Keep the old value ({old}), or add \
+             lifecycle {{ ignore_changes = [{}] }}.{instead}",
+            shown(path)
         ));
     }
     if !is_allowed {
@@ -63,17 +70,6 @@ pub fn perpetual_tags(cluster: &Resource) -> Option<Finding> {
              Set each tag in one of the two places to end the perpetual diff.",
             listed(names, 20)
         );
-        Finding::new(Severity::Note, "default_tags_repeated", [&cluster.address], message)
+        Finding::new(Severity::Note, Kind::DefaultTagsRepeated, [&cluster.address], message)
     })
-}
-
-pub fn authentication_mode(values: &Value) -> Option<&str> {
-    text(values, "/access_config/0/authentication_mode")
-}
-
-pub fn switches_aws_auth_off(cluster: &Resource) -> bool {
-    let change = &cluster.change;
-    change.does("update")
-        && authentication_mode(&change.after) == Some("API")
-        && authentication_mode(&change.before) != Some("API")
 }

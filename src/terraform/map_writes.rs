@@ -1,28 +1,14 @@
 //! Plays a plan's writes to one cluster's aws-auth in turn, and judges each as the webhook would.
 
-use std::collections::BTreeSet;
-
-use jiff::Timestamp;
-
-use super::report::{Finding, Severity};
-use super::resource::Kind;
+use super::Options;
+use super::resource::Kind as ResourceKind;
 use super::writer::Writer;
+use crate::access::{Fact, Facts, Map};
 use crate::aws_auth::{Annotations, Document, Key};
-use crate::policy::{Policy, Write};
-use crate::text::{fitted, listed};
+use crate::policy::{BindingsMode, Decision, Finding, Kind, Lift, Policy, Severity, Write};
+use crate::text::fitted;
 
 const MAX_WARNING_BYTES: usize = 8000;
-
-/// One cluster's aws-auth, as far as the plan and `--aws-auth` show it.
-pub struct Map {
-    pub before: Option<Document>,
-    pub after: Option<Document>,
-    /// False where only the keys of some resources are known.
-    pub is_whole: bool,
-    pub top_module: String,
-    /// The principals whose loss stands, as ARN keys.
-    pub refused_losses: BTreeSet<String>,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Step {
@@ -30,119 +16,127 @@ enum Step {
     Remove,
 }
 
-impl Map {
-    pub fn before_plan(writers: &[Writer], supplied: Option<&Document>) -> Self {
-        let mut before = supplied.or_else(|| writers.iter().find_map(|writer| writer.refreshed.as_ref())).cloned();
-        // These two fail on a map that exists, so their plan says that there is none.
-        let is_created = writers
-            .iter()
-            .any(|writer| matches!(writer.resource.kind, Kind::ConfigMap | Kind::Manifest) && writer.applies());
-        let is_whole = before.is_some() || is_created;
-        if before.is_none() {
-            for part in writers.iter().filter_map(|writer| writer.before.as_ref()) {
-                overlay(before.get_or_insert_default(), None, part);
-            }
-        }
-        let top_module = writers.first().map(|writer| writer.resource.top_module().to_owned()).unwrap_or_default();
-        Self { after: before.clone(), before, is_whole, top_module, refused_losses: BTreeSet::new() }
+/// As far as the plan and what was supplied show it. `sources` are data sources.
+pub fn map_before(supplied: &Fact<Map>, sources: &[Writer], writers: &[Writer]) -> Fact<Map> {
+    if supplied.is_whole() {
+        return supplied.clone();
     }
+    let refreshed = sources.iter().chain(writers).find_map(|writer| writer.refreshed.clone());
+    // These two fail on a map that exists, so their plan says that there is none.
+    let is_created = writers.iter().any(|writer| {
+        matches!(writer.resource.kind, ResourceKind::ConfigMap | ResourceKind::Manifest) && writer.applies()
+    });
+    if refreshed.is_some() {
+        return Fact::whole(Map::of(refreshed));
+    }
+    let mut parts = supplied.seen().and_then(|map| map.document.clone());
+    for part in writers.iter().filter_map(|writer| writer.before.as_ref()) {
+        overlay(parts.get_or_insert_default(), None, part);
+    }
+    if parts.is_none() && !is_created { Fact::Unknown } else { Fact::new(Map::of(parts), is_created) }
+}
 
-    pub fn play(&mut self, writers: &[Writer], policy: &Policy, now: Timestamp) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        let mut overrides_are_unknown = false;
+pub struct Playback<'a> {
+    /// Before the plan, and after the steps so far.
+    pub states: [Facts; 2],
+    pub policy: &'a Policy,
+    pub options: &'a Options<'a>,
+    pub findings: &'a mut Vec<Finding>,
+}
+
+impl Playback<'_> {
+    pub fn play(&mut self, writers: &[Writer]) {
+        // What a change to RBAC costs is judged once, for the whole plan.
+        let policy = Policy { bindings_mode: BindingsMode::Off, ..self.policy.clone() };
+        let (mut overrides_are_unknown, mut is_refused) = (false, false);
+        let is_whole = self.states[0].map.is_whole();
         for (writer, step) in steps(writers) {
-            if step == Step::Apply {
-                findings.extend(self.blind_spots(writer));
-                overrides_are_unknown |= writer.has_unknown_overrides;
-            }
+            overrides_are_unknown |= step == Step::Apply && writer.has_unknown_overrides;
+            let [before, current] = &self.states;
             let new = self.written(writer, step, writers);
-            if new != self.after {
-                // A fragment goes onto a map that exists, even where the plan shows none of it.
-                let old = self.after.take().or_else(|| (!writer.owns_object()).then(Document::default));
-                let write = Write::between(old.as_ref(), new.as_ref(), now);
-                findings.extend(self.judge(writer, step, &write, policy, overrides_are_unknown));
-                self.after = new;
+            if new.as_ref() == current.document() {
+                continue;
             }
+            let old = match current.document() {
+                // A fragment goes onto a map that exists, even where the plan shows none of it.
+                None if !writer.owns_object() => Fact::new(Map::of(Some(Document::default())), is_whole),
+                _ => current.map.clone(),
+            };
+            let states = [
+                Facts { map: old, ..before.clone() },
+                Facts { map: Fact::new(Map::of(new), is_whole), ..current.clone() },
+            ];
+            let decision =
+                policy.judge(&Write { approvals: self.options.approvals, ..Write::between(&states, self.options.now) });
+            is_refused |= decision.standing().any(|violation| violation.arn.is_some());
+            self.report(writer, step, decision, overrides_are_unknown);
+            [_, self.states[1]] = states;
         }
-        if !self.is_whole && !self.refused_losses.is_empty() {
-            let advice = "This plan does not show the map's own annotations. Once you have approved a loss, pass the live map with --aws-auth FILE.";
-            findings.push(Finding::new(Severity::Note, "annotations_not_known", [""; 0], advice));
+        if !is_whole && is_refused {
+            let advice = "This plan does not show the map's own annotations. Once you have approved a loss there, pass --live, or the live map with --aws-auth FILE.";
+            self.findings.push(Finding::new(Severity::Note, Kind::AnnotationsNotKnown, [""; 0], advice));
         }
-        findings
-    }
-
-    fn blind_spots(&self, writer: &Writer) -> Vec<Finding> {
-        let warning =
-            |kind, message: String| Finding::new(Severity::Warning, kind, [&writer.resource.address], message);
-        let mut findings = Vec::new();
-        if !writer.unknown_keys.is_empty() {
-            findings.push(warning("known_after_apply", format!(
-                "The new content of aws-auth ({}) is unknown until apply. Terraform draws that as every entry being removed, \
-                 which it does not mean. It cannot be judged here; the webhook will judge it during the apply.",
-                listed(&writer.unknown_keys, 5)
-            )));
-        }
-        let is_unseen = |key: &Key| {
-            writer.keys().any(|own| own == key.name())
-                && self.before.as_ref().and_then(|before| before.text(*key)).is_none()
-        };
-        let unseen: Vec<&str> = [Key::Roles, Key::Users].into_iter().filter(is_unseen).map(Key::name).collect();
-        let is_first_write = writer.before.is_none() || writer.unknown_keys.is_empty();
-        if !self.is_whole && is_first_write && !unseen.is_empty() {
-            findings.push(warning("live_map_not_known", format!(
-                "It overwrites {}, and the plan does not show the entries that are there now. Pass the live map with --aws-auth FILE.",
-                listed(unseen, 2)
-            )));
-        }
-        findings
     }
 
     fn written(&self, writer: &Writer, step: Step, all: &[Writer]) -> Option<Document> {
         if step == Step::Remove && writer.owns_object() {
             return None;
         }
-        let mut map = match (self.after.clone(), step) {
+        let mut map = match (self.states[1].document(), step) {
             (None, Step::Remove) => return None,
-            (map, _) => map.unwrap_or_default(),
+            (map, _) => map.cloned().unwrap_or_default(),
         };
-        // A server-side apply drops whatever its field manager applied before and now leaves out.
-        let same_manager =
-            all.iter().filter(|other| !std::ptr::eq(*other, writer) && other.field_manager() == writer.field_manager());
-        for theirs in
-            same_manager.filter(|_| !writer.owns_object()).flat_map(|other| other.before.iter().chain(&other.after))
-        {
-            map.data.retain(|key, _| !theirs.data.contains_key(key) || writer.unknown_keys.contains(key));
+        if let Some(manager) = writer.field_manager() {
+            // A server-side apply drops whatever its field manager applied before and now leaves out.
+            let is_held_alone = |key: &Key| {
+                map.owners(*key).next().is_some()
+                    && map.owners(*key).all(|owner| owner.applies() && owner.name == manager)
+            };
+            let held: Vec<Key> = Key::ALL.into_iter().filter(is_held_alone).collect();
+            let others =
+                all.iter().filter(|other| !std::ptr::eq(*other, writer) && other.field_manager() == Some(manager));
+            let theirs =
+                others.flat_map(|other| other.before.iter().chain(&other.after)).flat_map(|part| part.data.keys());
+            for key in theirs.map(String::as_str).chain(held.into_iter().map(|key| key.name())) {
+                if !writer.unknown_keys.contains(key) {
+                    map.data.remove(key);
+                }
+            }
         }
         let mut declared = writer.after.clone().filter(|_| step == Step::Apply).unwrap_or_default();
         // What is unknown is neither a loss nor a gain, so it stands as it was.
         for key in writer.unknown_keys.iter().filter(|_| step == Step::Apply) {
             declared.data.extend(map.data.get(key).map(|text| (key.clone(), text.clone())));
         }
+        let is_later_approval = declared.annotations.allow_removal.is_some()
+            && declared.annotations.allow_removal != map.annotations.allow_removal;
+        if is_later_approval && map.annotations.end().is_some_and(|end| end <= self.options.now) {
+            map.annotations.allow_until = None;
+        }
         overlay(&mut map, writer.before.as_ref(), &declared);
         Some(map)
     }
 
-    fn judge(
-        &mut self,
-        writer: &Writer,
-        step: Step,
-        write: &Write,
-        policy: &Policy,
-        overrides_are_unknown: bool,
-    ) -> Option<Finding> {
-        let decision = policy.judge(write);
+    fn report(&mut self, writer: &Writer, step: Step, decision: Decision, overrides_are_unknown: bool) {
         let address = [&writer.resource.address];
-        let change = &writer.resource.change;
-        let Some(denial) = &decision.denial else {
-            let warnings = fitted(decision.warnings.iter(), MAX_WARNING_BYTES).join("\n");
-            let finding = Finding::new(Severity::Warning, "write_allowed", address, warnings);
-            return (!decision.warnings.is_empty()).then_some(Finding { losses: decision.violations, ..finding });
+        let is_approvable = decision.is_approvable();
+        let (approved, losses) =
+            decision.violations.into_iter().partition(|loss| loss.lifted_by == Some(Lift::Approvals));
+        let lines = |lines: &[String]| fitted(lines.iter(), MAX_WARNING_BYTES).join("\n");
+        if !decision.notes.is_empty() {
+            let note = Finding::new(Severity::Note, Kind::LossApproved, address, lines(&decision.notes));
+            self.findings.push(Finding { losses: approved, ..note });
+        }
+        let Some(denial) = decision.denial else {
+            let warning = Finding::new(Severity::Warning, Kind::WriteAllowed, address, lines(&decision.warnings));
+            return self.findings.extend((!decision.warnings.is_empty()).then_some(Finding { losses, ..warning }));
         };
-        self.refused_losses.extend(decision.standing().filter_map(crate::policy::Violation::principal_key));
+        let change = &writer.resource.change;
         let forget = "To stop managing the map and leave it as it is, use a removed block with destroy = false.\n";
-        let (advice, action) = match step {
+        let (lead, action) = match step {
             Step::Remove if change.writes() => ("", "the destroy that is part of this replacement"),
-            Step::Remove => (forget, "this destroy"),
+            Step::Remove if writer.before.as_ref().is_some_and(|own| !own.data.is_empty()) => (forget, "this destroy"),
+            Step::Remove => ("", "this destroy"),
             Step::Apply if change.does("create") => ("", "this create"),
             Step::Apply => ("", "this update"),
         };
@@ -151,9 +145,12 @@ impl Map {
         } else {
             (Severity::Blocked, "The webhook would refuse")
         };
-        let message = format!("{advice}{verdict} {action}, because {}", denial.message);
-        let finding = Finding::new(severity, "write_denied", address, message);
-        Some(Finding { command: denial.command.clone(), losses: decision.violations, ..finding })
+        let in_git = "To approve it in Git, name each ARN in a file, pass that as --approvals, and apply with aws-auth-guard \
+                      allow --plan. With --approvals, a role or a cluster that the plan destroys needs no line.";
+        let advice = Vec::from_iter(is_approvable.then(|| in_git.to_owned()));
+        let message = format!("{lead}{verdict} {action}, because {}", denial.message_with(&advice));
+        let finding = Finding::new(severity, Kind::WriteDenied, address, message);
+        self.findings.push(Finding { command: denial.command, losses, ..finding });
     }
 }
 
@@ -161,7 +158,7 @@ impl Map {
 fn steps<'a>(writers: &'a [Writer<'a>]) -> Vec<(&'a Writer<'a>, Step)> {
     let mut steps = Vec::new();
     for writer in writers {
-        let is_annotations = writer.resource.kind == Kind::Annotations;
+        let is_annotations = writer.resource.kind == ResourceKind::Annotations;
         if writer.applies() {
             steps.push((
                 if is_annotations {

@@ -1,128 +1,113 @@
-//! Judges a Terraform or OpenTofu plan offline.
+//! Fills in each cluster's facts before and after a Terraform or OpenTofu plan, and hands them to
+//! the rules. What it finds on its own is about Terraform: owners, unknowns and replacements.
 
-mod access_entries;
+mod aws;
+mod blind_spots;
 mod cluster;
+mod identities;
 mod map_writes;
-mod migration;
 mod owners;
+mod rbac;
 mod reader;
-mod report;
 mod resource;
+mod scopes;
+mod stream;
 mod writer;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 
 pub use reader::{Plan, read};
-pub use report::{Finding, Severity};
 
-use crate::aws_auth::Document;
-use crate::policy::{Mode, Policy};
-use map_writes::Map;
-use migration::Migration;
-use resource::{Kind, Resource, text};
-use writer::Writer;
+use crate::access::{Fact, Facts, Topic};
+use crate::policy::{ApprovalList, Finding, Kind, Lift, Mode, Policy, Severity, Write};
+use identities::Identities;
+use map_writes::Playback;
+use resource::Side;
+use scopes::Scope;
 
 pub struct Options<'a> {
     pub policy: &'a Policy,
-    pub live_map: Option<&'a Document>,
+    /// What is known of the cluster from outside the plan.
+    pub live: &'a Facts,
+    pub approvals: Option<&'a ApprovalList>,
     pub allow_cluster_delete: bool,
     pub now: Timestamp,
 }
 
-/// Most severe first.
-pub fn judge(plan: &Plan, options: &Options) -> Result<Vec<Finding>> {
-    // Judged as `enforce` would, so that the messages are the same in either mode.
-    let policy = &Policy { mode: Mode::Enforce, ..options.policy.clone() };
-    let groups = writers_by_cluster(&plan.resources);
-    ensure!(
-        options.live_map.is_none() || groups.len() <= 1,
-        "it writes aws-auth through {} provider configurations, and --aws-auth describes one cluster; plan each with -target",
-        groups.len()
-    );
-    let mut findings = Vec::new();
-    let mut maps = Vec::new();
-    for group in groups {
-        let (sources, writers): (Vec<Writer>, Vec<Writer>) =
-            group.into_iter().partition(|writer| writer.resource.is_data_source);
-        let live_map = options.live_map.or_else(|| sources.iter().find_map(|source| source.refreshed.as_ref()));
-        let mut map = Map::before_plan(&writers, live_map);
-        findings.extend(owners::conflicts(&writers));
-        findings.extend(map.play(&writers, policy, options.now));
-        maps.push(map);
-    }
-    if maps.is_empty() && options.live_map.is_some() {
-        maps.push(Map::before_plan(&[], options.live_map));
-    }
+#[derive(Default)]
+pub struct Judgement {
+    /// Most severe first.
+    pub findings: Vec<Finding>,
+    pub not_checked: BTreeSet<Topic>,
+    /// The approved losses that the webhook may meet during the apply, as the map spells them.
+    pub to_arm: BTreeSet<String>,
+}
 
-    let clusters: Vec<&Resource> =
-        plan.resources.iter().filter(|resource| resource.kind == Kind::Cluster && !resource.is_data_source).collect();
-    for cluster in &clusters {
+pub fn judge(plan: &Plan, options: &Options) -> Result<Judgement> {
+    let mut judgement = Judgement::default();
+    let identities = Identities::new(&plan.identities, &plan.resources);
+    for scope in
+        scopes::scopes(&plan.resources, options.live.map.seen().is_some() || options.live.rbac.seen().is_some())?
+    {
+        judgement.add(scope, plan, &identities, options);
+    }
+    let findings = &mut judgement.findings;
+    for cluster in
+        plan.resources.iter().filter(|resource| resource.kind == resource::Kind::Cluster && !resource.is_data_source)
+    {
         findings.extend(cluster::deletion(cluster, options.allow_cluster_delete));
         findings.extend(cluster::perpetual_tags(cluster));
     }
-    for migration in migrations(plan, &clusters, &maps, options.live_map.is_some(), policy) {
-        findings.extend(migration.findings(options.now));
-    }
     if !plan.is_complete {
         let message = "The plan is partial (-target or deferred changes). Only what it holds was judged.";
-        findings.push(Finding::new(Severity::Note, "partial_plan", [""; 0], message));
+        findings.push(Finding::new(Severity::Note, Kind::PartialPlan, [""; 0], message));
     }
     if options.policy.mode == Mode::Warn {
         findings.iter_mut().for_each(|finding| finding.severity = finding.severity.max(Severity::Warning));
     }
     findings.sort_by_key(|finding| finding.severity);
-    Ok(findings)
+    Ok(judgement)
 }
 
-/// A provider configuration stands for a cluster, and `kubernetes.x` and `kubectl.x` for the same one.
-fn writers_by_cluster(resources: &[Resource]) -> Vec<Vec<Writer<'_>>> {
-    let mut groups: BTreeMap<Option<String>, Vec<Writer>> = BTreeMap::new();
-    for writer in resources.iter().filter_map(Writer::of) {
-        let provider = writer.resource.provider.as_ref().map(|provider| provider.replacen("kubectl", "kubernetes", 1));
-        groups.entry(provider).or_default().push(writer);
+impl Judgement {
+    fn add(&mut self, scope: Scope, plan: &Plan, identities: &Identities, options: &Options) {
+        let policy = &options.policy.enforcing();
+        let live = if scope.is_supplied { options.live.clone() } else { Facts::default() };
+        let [rbac_before, rbac_after] = rbac::before_and_after(&live.rbac, &scope.rbac);
+        let eks =
+            |side| if scope.in_aws.is_empty() { Fact::Unknown } else { aws::eks(&scope.in_aws, identities, side) };
+        let (sources, writers): (Vec<_>, Vec<_>) =
+            scope.writers.into_iter().partition(|writer| writer.resource.is_data_source);
+        let map = map_writes::map_before(&live.map, &sources, &writers);
+        let before = Facts { map, rbac: rbac_before, eks: eks(Side::Before), ..live };
+        let after = Facts { rbac: rbac_after, eks: eks(Side::After), iam: identities.iam.clone(), ..before.clone() };
+
+        self.findings.extend(owners::conflicts(&writers));
+        let first = self.findings.len();
+        let mut playback = Playback { states: [before, after], policy, options, findings: &mut self.findings };
+        playback.play(&writers);
+        let states = playback.states;
+        self.findings.extend(
+            writers.iter().flat_map(|writer| blind_spots::of(writer, &writers, &plan.drift, policy.on(&states[0]))),
+        );
+        let change = Write { approvals: options.approvals, ..Write::between(&states, options.now) };
+        self.findings.extend(policy.judge_cluster(&change));
+
+        let has_unknown_content = writers.iter().any(|writer| writer.applies() && !writer.unknown_keys.is_empty());
+        self.not_checked
+            .extend(states.iter().flat_map(Facts::not_checked).chain(has_unknown_content.then_some(Topic::Map)));
+        let seen = self.findings.iter().skip(first).flat_map(|finding| &finding.losses);
+        self.to_arm
+            .extend(seen.filter(|loss| loss.lifted_by == Some(Lift::Approvals)).filter_map(|loss| loss.arn.clone()));
+        // No plan shows what unknown content drops, or the write that EKS makes when a role's last node group goes.
+        let has_compute = |facts: &Facts, key| facts.eks.seen().is_some_and(|eks| eks.compute_with(key).is_some());
+        let unseen = change.before.mapped().principals().filter(|(key, _)| {
+            (has_unknown_content || (has_compute(change.before, key) && !has_compute(change.after, key)))
+                && change.approval_of(key).is_some()
+        });
+        self.to_arm.extend(unseen.map(|(_, entry)| entry.arn.clone()));
     }
-    // A resource that has left the configuration names no provider.
-    let orphans = groups.remove(&None).unwrap_or_default();
-    let mut groups: Vec<Vec<Writer>> = groups.into_values().collect();
-    match groups.as_mut_slice() {
-        [] if !orphans.is_empty() => groups.push(orphans),
-        [only] => only.extend(orphans),
-        _ => groups.extend(orphans.into_iter().map(|orphan| vec![orphan])),
-    }
-    groups
-}
-
-fn cluster_name(resource: &Resource) -> Option<&str> {
-    let pointer = if resource.kind == Kind::Cluster { "/name" } else { "/cluster_name" };
-    text(&resource.change.before, pointer).or(text(&resource.change.after, pointer))
-}
-
-fn migrations<'a>(
-    plan: &'a Plan,
-    clusters: &[&'a Resource],
-    maps: &'a [Map],
-    is_supplied: bool,
-    policy: &'a Policy,
-) -> Vec<Migration<'a>> {
-    let in_aws: Vec<&Resource> =
-        plan.resources.iter().filter(|resource| !resource.kind.is_kubernetes() && !resource.is_data_source).collect();
-    let names: BTreeSet<&str> = in_aws.iter().filter_map(|resource| cluster_name(resource)).collect();
-    let switching = clusters.iter().filter(|cluster| cluster::switches_aws_auth_off(cluster)).count();
-    let migration = |name: &str| {
-        let cluster = clusters.iter().copied().find(|cluster| cluster_name(cluster) == Some(name));
-        let is_only_switch = switching == 1 && cluster.is_some_and(cluster::switches_aws_auth_off);
-        let map = match maps {
-            [only] if names.len() == 1 || (is_supplied && is_only_switch) => Some(only),
-            _ => maps.iter().find(|map| {
-                !map.top_module.is_empty() && cluster.is_some_and(|cluster| cluster.top_module() == map.top_module)
-            }),
-        };
-        let own: Vec<&Resource> =
-            in_aws.iter().copied().filter(|resource| cluster_name(resource).is_none_or(|own| own == name)).collect();
-        Migration::new(cluster, &own, map, policy)
-    };
-    names.iter().copied().map(migration).collect()
 }

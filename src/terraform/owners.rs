@@ -1,9 +1,9 @@
 //! Two resources that own the same key and will revert each other on every apply.
 
-use super::report::{Finding, Severity};
 use super::resource::Kind;
 use super::writer::Writer;
 use crate::aws_auth::Key;
+use crate::policy::{self, Finding, Severity};
 use crate::text::{listed, shown};
 
 /// Every pair is compared, and more than this many owners is one problem anyway.
@@ -62,7 +62,7 @@ fn shared_keys(first: &Writer, second: &Writer) -> Option<Finding> {
         "Both own {keys} of aws-auth and {outlook}. Merge them: give one resource every entry, with \
          yamlencode(concat(local.first, local.second)), and drop the other with a removed block that has destroy = false."
     );
-    Some(Finding::new(severity, "two_owners", [&first.resource.address, &second.resource.address], message))
+    Some(Finding::new(severity, policy::Kind::TwoOwners, [&first.resource.address, &second.resource.address], message))
 }
 
 /// terraform-aws-eks creates the map with one `aws_auth` resource that ignores its data, and fills it with another.
@@ -81,5 +81,10 @@ fn shared_field_manager(first: &Writer, second: &Writer) -> Option<Finding> {
         "Both apply to aws-auth as field manager \"{}\", so each wipes what the other wrote. Give one of them another field_manager.",
         shown(manager)
     );
-    Some(Finding::new(Severity::Blocked, "two_owners", [&first.resource.address, &second.resource.address], message))
+    Some(Finding::new(
+        Severity::Blocked,
+        policy::Kind::TwoOwners,
+        [&first.resource.address, &second.resource.address],
+        message,
+    ))
 }

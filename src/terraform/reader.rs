@@ -1,16 +1,15 @@
-//! Streams `terraform show -json`, keeping only the few resources that bear on access.
+//! Reads `terraform show -json`, and says what to run where it is something else.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Result, bail, ensure};
-use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::resource::{Kind, PlannedChange, Resource};
-use crate::aws_auth::NAME;
+use super::identities::PlannedIdentity;
+use super::resource::{ConfiguredFields, Kind, Resource};
+use super::stream::Relevant;
 use crate::text::{clipped, shown};
 
 const RIGHT_COMMAND: &str =
@@ -19,6 +18,9 @@ const RIGHT_COMMAND: &str =
 pub struct Plan {
     /// Planned changes, then what only the prior state holds, as no-ops.
     pub resources: Vec<Resource>,
+    pub identities: Vec<PlannedIdentity>,
+    /// What changed outside Terraform since the last apply.
+    pub drift: Vec<Resource>,
     /// False after `-target` or with deferred changes.
     pub is_complete: bool,
 }
@@ -27,6 +29,7 @@ pub struct Plan {
 struct File {
     format_version: Option<String>,
     resource_changes: Option<Relevant>,
+    resource_drift: Option<Relevant>,
     prior_state: Option<State>,
     configuration: Option<Configuration>,
     planned_values: Option<IgnoredAny>,
@@ -73,12 +76,7 @@ struct ModuleCall {
 struct Configured {
     address: String,
     provider_config_key: Option<String>,
-    expressions: Option<Expressions>,
-}
-
-#[derive(Deserialize)]
-struct Expressions {
-    kubernetes_groups: Option<IgnoredAny>,
+    expressions: Option<ConfiguredFields>,
 }
 
 pub fn read(input: impl Read) -> Result<Plan> {
@@ -108,24 +106,25 @@ pub fn read(input: impl Read) -> Result<Plan> {
         "it shows a state, not a plan: `terraform show -json` was given no plan file. {RIGHT_COMMAND}"
     );
 
-    let mut resources = file.resource_changes.unwrap_or_default().0;
+    let Relevant { mut resources, mut identities } = file.resource_changes.unwrap_or_default();
     let planned: HashSet<String> = resources.iter().map(|resource| resource.address.clone()).collect();
     let mut modules: Vec<StateModule> =
         file.prior_state.and_then(|state| state.values?.root_module).into_iter().collect();
     while let Some(module) = modules.pop() {
-        resources.extend(
-            module.resources.unwrap_or_default().0.into_iter().filter(|resource| !planned.contains(&resource.address)),
-        );
+        let state = module.resources.unwrap_or_default();
+        resources.extend(state.resources.into_iter().filter(|resource| !planned.contains(&resource.address)));
+        identities.extend(state.identities);
         modules.extend(module.child_modules.unwrap_or_default());
     }
     let configured = by_address(file.configuration.and_then(|configuration| configuration.root_module));
     for resource in &mut resources {
         if let Some(configured) = configured.get(&resource.configured_address()) {
             resource.provider = configured.provider_config_key.clone();
-            resource.sets_groups = configured.expressions.as_ref().is_some_and(|all| all.kubernetes_groups.is_some());
+            resource.configured = configured.expressions.unwrap_or_default();
         }
     }
-    Ok(Plan { resources, is_complete: file.complete != Some(false) })
+    let drift = file.resource_drift.unwrap_or_default().resources;
+    Ok(Plan { resources, identities, drift, is_complete: file.complete != Some(false) })
 }
 
 /// serde's own text may quote a value, and plans hold secrets.
@@ -133,7 +132,7 @@ fn not_a_plan(error: serde_json::Error) -> anyhow::Error {
     let what = match error.classify() {
         serde_json::error::Category::Io => return error.into(),
         serde_json::error::Category::Eof => "it is cut short",
-        serde_json::error::Category::Syntax => "it is not one JSON document",
+        serde_json::error::Category::Syntax => "it is not one JSON document in UTF-8",
         serde_json::error::Category::Data => "it does not have the shape of a plan",
     };
     anyhow::anyhow!("{what} (line {}, column {}). {RIGHT_COMMAND}", error.line(), error.column())
@@ -150,98 +149,4 @@ fn by_address(root: Option<ConfiguredModule>) -> HashMap<String, Configured> {
         modules.extend(calls.filter_map(|(name, call)| Some((format!("{path}module.{name}."), call.module?))));
     }
     all
-}
-
-/// A list of changes or of state resources, with the irrelevant ones dropped as they pass.
-#[derive(Default)]
-struct Relevant(Vec<Resource>);
-
-impl<'de> Deserialize<'de> for Relevant {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Relevant {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a list of resources")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-        while let Some(item) = items.next_element::<Item>()? {
-            self.0.extend(item.into_resource().map_err(serde::de::Error::custom)?);
-        }
-        Ok(self)
-    }
-}
-
-#[derive(Default)]
-struct Item {
-    address: String,
-    mode: String,
-    type_name: Option<String>,
-    action_reason: Option<String>,
-    change: Option<Box<RawValue>>,
-    values: Option<Box<RawValue>>,
-}
-
-impl<'de> Deserialize<'de> for Item {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Item {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a resource")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
-        while let Some(field) = fields.next_key::<String>()? {
-            // Terraform writes the type first. After `jq -S` it comes late, and the body is held until then.
-            let may_matter = self.type_name.as_deref().is_none_or(|name| Kind::of(name).is_some());
-            match field.as_str() {
-                "address" => self.address = fields.next_value()?,
-                "mode" => self.mode = fields.next_value()?,
-                "type" => self.type_name = fields.next_value()?,
-                "action_reason" => self.action_reason = fields.next_value()?,
-                "change" if may_matter => self.change = fields.next_value()?,
-                "values" if may_matter => self.values = fields.next_value()?,
-                _ => drop(fields.next_value::<IgnoredAny>()?),
-            }
-        }
-        Ok(self)
-    }
-}
-
-impl Item {
-    fn into_resource(self) -> serde_json::Result<Option<Resource>> {
-        let (Some(kind), Some(body)) =
-            (self.type_name.as_deref().and_then(Kind::of), self.change.as_ref().or(self.values.as_ref()))
-        else {
-            return Ok(None);
-        };
-        if kind.is_kubernetes() && !body.get().contains(NAME) {
-            return Ok(None);
-        }
-        let change = if self.change.is_some() {
-            serde_json::from_str(body.get())?
-        } else {
-            PlannedChange::none(serde_json::from_str(body.get())?)
-        };
-        let is_data_source = self.mode == "data";
-        Ok(Some(Resource {
-            address: self.address,
-            kind,
-            is_data_source,
-            action_reason: self.action_reason,
-            change,
-            provider: None,
-            sets_groups: false,
-        }))
-    }
 }

@@ -1,20 +1,31 @@
 //! One resource instance of a plan.
 
+use std::cell::OnceCell;
+
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::aws_auth::{NAME, is_present};
+use crate::manifest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     ConfigMap,
     ConfigMapData,
     Annotations,
+    Labels,
     Manifest,
     KubectlManifest,
+    ClusterRole,
+    ClusterRoleBinding,
     Cluster,
     AccessEntry,
     PolicyAssociation,
     NodeGroup,
     FargateProfile,
+    InstanceProfile,
+    Role,
+    User,
 }
 
 impl Kind {
@@ -23,35 +34,83 @@ impl Kind {
             "kubernetes_config_map" | "kubernetes_config_map_v1" => Self::ConfigMap,
             "kubernetes_config_map_v1_data" => Self::ConfigMapData,
             "kubernetes_annotations" => Self::Annotations,
+            "kubernetes_labels" => Self::Labels,
             "kubernetes_manifest" => Self::Manifest,
             "kubectl_manifest" => Self::KubectlManifest,
-            "aws_eks_cluster" => Self::Cluster,
-            "aws_eks_access_entry" => Self::AccessEntry,
+            "kubernetes_cluster_role" | "kubernetes_cluster_role_v1" => Self::ClusterRole,
+            "kubernetes_cluster_role_binding" | "kubernetes_cluster_role_binding_v1" => Self::ClusterRoleBinding,
+            "aws_eks_cluster" | "awscc_eks_cluster" => Self::Cluster,
+            "aws_eks_access_entry" | "awscc_eks_access_entry" => Self::AccessEntry,
             "aws_eks_access_policy_association" => Self::PolicyAssociation,
-            "aws_eks_node_group" => Self::NodeGroup,
-            "aws_eks_fargate_profile" => Self::FargateProfile,
+            "aws_eks_node_group" | "awscc_eks_nodegroup" => Self::NodeGroup,
+            "aws_eks_fargate_profile" | "awscc_eks_fargate_profile" => Self::FargateProfile,
+            "aws_iam_instance_profile" => Self::InstanceProfile,
+            "aws_iam_role" | "awscc_iam_role" => Self::Role,
+            "aws_iam_user" | "awscc_iam_user" => Self::User,
             _ => return None,
         })
     }
 
-    pub fn is_kubernetes(self) -> bool {
+    pub fn is_eks(self) -> bool {
         matches!(
             self,
-            Self::ConfigMap | Self::ConfigMapData | Self::Annotations | Self::Manifest | Self::KubectlManifest
+            Self::Cluster | Self::AccessEntry | Self::PolicyAssociation | Self::NodeGroup | Self::FargateProfile
         )
     }
+
+    /// A cheap test of the resource's JSON, which may say yes too often and never says no too often.
+    pub fn may_matter(self, json: &str) -> bool {
+        let is_in_name = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
+        let names_the_map = || {
+            json.match_indices(NAME)
+                .any(|(at, _)| json.get(at + NAME.len()..).is_some_and(|rest| !rest.starts_with(is_in_name)))
+        };
+        let may_be_all_powerful = || json.contains('*') || json.contains("aggregation");
+        let binds_people = || json.contains("User") || json.matches("Group").count() > json.matches("apiGroup").count();
+        match self {
+            Self::ConfigMap | Self::ConfigMapData | Self::Annotations | Self::Labels => names_the_map(),
+            Self::ClusterRole => json.contains('*') || json.contains("cluster_role_selectors"),
+            Self::ClusterRoleBinding => binds_people(),
+            Self::Manifest | Self::KubectlManifest => {
+                (json.contains("ConfigMap") && names_the_map())
+                    || (json.contains("ClusterRole") && (may_be_all_powerful() || binds_people()))
+                    || json.contains("NodeClass")
+            }
+            _ => true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Before,
+    After,
 }
 
 pub struct Resource {
     pub address: String,
     pub kind: Kind,
+    pub is_awscc: bool,
     pub is_data_source: bool,
     pub action_reason: Option<String>,
     pub change: PlannedChange,
     /// Absent once the resource has left the configuration.
     pub provider: Option<String>,
-    /// Whether the configuration gives `kubernetes_groups`, which is unknown on creation either way.
-    pub sets_groups: bool,
+    pub configured: ConfiguredFields,
+    /// The objects in `yaml_body`, before and after.
+    pub bodies: [OnceCell<Vec<Value>>; 2],
+}
+
+/// Which of an access entry's attributes the configuration gives.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct ConfiguredFields {
+    #[serde(rename = "kubernetes_groups", deserialize_with = "is_present")]
+    pub groups: bool,
+    #[serde(alias = "user_name", deserialize_with = "is_present")]
+    pub username: bool,
+    #[serde(rename = "type", deserialize_with = "is_present")]
+    pub entry_type: bool,
 }
 
 #[derive(Deserialize)]
@@ -91,14 +150,21 @@ impl PlannedChange {
         ends.filter_map(|end| self.after_unknown.pointer(pointer.get(..end)?)).any(|marker| *marker == true)
     }
 
+    /// The same, or a value inside it.
+    pub fn holds_unknown(&self, pointer: &str) -> bool {
+        fn is_marked(marker: &Value) -> bool {
+            match marker {
+                Value::Array(markers) => markers.iter().any(is_marked),
+                Value::Object(markers) => markers.values().any(is_marked),
+                marker => *marker == true,
+            }
+        }
+        self.is_unknown(pointer) || self.after_unknown.pointer(pointer).is_some_and(is_marked)
+    }
+
     pub fn unknown_keys(&self, pointer: &str) -> impl Iterator<Item = &String> {
         let markers = self.after_unknown.pointer(pointer).and_then(Value::as_object).into_iter().flatten();
         markers.filter(|(_, marker)| **marker == true).map(|(key, _)| key)
-    }
-
-    /// What exists once the plan is applied, whether or not Terraform still manages it.
-    pub fn remaining(&self) -> &Value {
-        if self.does("forget") && !self.writes() { &self.before } else { &self.after }
     }
 }
 
@@ -107,6 +173,31 @@ pub fn text<'a>(values: &'a Value, pointer: &str) -> Option<&'a str> {
 }
 
 impl Resource {
+    /// Null where it does not exist. One that Terraform only forgets exists afterwards too.
+    pub fn values(&self, side: Side) -> &Value {
+        let change = &self.change;
+        if side == Side::Before || (change.does("forget") && !change.writes()) { &change.before } else { &change.after }
+    }
+
+    /// Of a data source, which may be read again during the apply.
+    pub fn as_read(&self) -> &Value {
+        if self.change.before.is_null() { &self.change.after } else { &self.change.before }
+    }
+
+    /// What a manifest resource holds. A body that is not valid fails the apply and so harms nothing.
+    pub fn objects(&self, side: Side) -> &[Value] {
+        let body = |side| text(self.values(side), "/yaml_body");
+        let [before, after] = &self.bodies;
+        let parsed = if body(side) == body(Side::Before) { before } else { after };
+        match self.kind {
+            Kind::Manifest => self.values(side).get("manifest").map_or(&[], std::slice::from_ref),
+            Kind::KubectlManifest => {
+                parsed.get_or_init(|| body(side).and_then(|body| manifest::objects(body).ok()).unwrap_or_default())
+            }
+            _ => &[],
+        }
+    }
+
     /// Without `count` and `for_each` keys, as the configuration spells it.
     pub fn configured_address(&self) -> String {
         let mut address = String::new();

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::resource::{Kind, Resource, text};
+use super::resource::{Kind, Resource, Side, text};
 use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, BREAK_GLASS, Document, Key, NAME, NAMESPACE};
 use crate::manifest;
+
+pub const DEFAULT_FIELD_MANAGER: &str = "Terraform";
 
 pub struct Writer<'a> {
     pub resource: &'a Resource,
@@ -16,6 +18,8 @@ pub struct Writer<'a> {
     pub after: Option<Document>,
     /// The whole stored map, where the provider refreshed it.
     pub refreshed: Option<Document>,
+    /// The same for the other side, which in `resource_drift` is what the refresh found.
+    pub stored_after: Option<Document>,
     pub unknown_keys: BTreeSet<String>,
     /// `unknown_keys` is every key, for want of any hint.
     pub has_guessed_keys: bool,
@@ -27,18 +31,19 @@ impl<'a> Writer<'a> {
         let change = &resource.change;
         let (data, annotations) = match resource.kind {
             Kind::ConfigMap | Kind::ConfigMapData => ("/data", "/metadata/0/annotations"),
-            Kind::Annotations => ("/data", "/annotations"),
+            Kind::Annotations | Kind::Labels => ("/data", "/annotations"),
             Kind::Manifest => ("/manifest/data", "/manifest/metadata/annotations"),
             Kind::KubectlManifest => ("/yaml_body", "/yaml_body"),
             _ => return None,
         };
-        let declared = |values: &Value| match resource.kind {
+        let declared = |side, values: &Value| match resource.kind {
+            _ if values.is_null() => None,
             Kind::Manifest => from_object(values.get("manifest")?),
-            Kind::KubectlManifest => from_yaml_body(values),
+            Kind::KubectlManifest => from_yaml_body(resource.objects(side), values),
             _ => from_attributes(values, annotations),
         };
-        let before = declared(&change.before);
-        let mut after = declared(&change.after);
+        let before = declared(Side::Before, &change.before);
+        let mut after = declared(Side::After, &change.after);
         let is_all_unknown = change.is_unknown(data);
         // A body that is not known yet hides its name too.
         let is_name_unknown = is_all_unknown && matches!(resource.kind, Kind::Manifest | Kind::KubectlManifest);
@@ -74,6 +79,7 @@ impl<'a> Writer<'a> {
             before,
             after,
             refreshed,
+            stored_after: change.after.get("object").and_then(from_object),
             unknown_keys,
             has_guessed_keys,
             has_unknown_overrides,
@@ -82,14 +88,14 @@ impl<'a> Writer<'a> {
 
     /// Whether it owns the object, and not just some keys or annotations in it.
     pub fn owns_object(&self) -> bool {
-        !matches!(self.resource.kind, Kind::ConfigMapData | Kind::Annotations)
+        !matches!(self.resource.kind, Kind::ConfigMapData | Kind::Annotations | Kind::Labels)
     }
 
-    /// For the two types that apply a fragment server-side, both as `Terraform` by default.
+    /// For the types that apply a fragment server-side.
     pub fn field_manager(&self) -> Option<&str> {
         let change = &self.resource.change;
         let stated = text(&change.after, "/field_manager").or(text(&change.before, "/field_manager"));
-        (!self.owns_object()).then(|| stated.unwrap_or("Terraform"))
+        (!self.owns_object()).then(|| stated.unwrap_or(DEFAULT_FIELD_MANAGER))
     }
 
     pub fn removes(&self) -> bool {
@@ -120,6 +126,7 @@ fn document(values: &Value, metadata: &str, annotations: &str, resource_version:
         immutable: values.get("immutable") == Some(&Value::Bool(true)),
         annotations: Annotations::pick(&strings(values.pointer(annotations))),
         resource_version: field(resource_version).map(str::to_owned),
+        managers: Vec::new(),
     })
 }
 
@@ -131,9 +138,8 @@ fn from_object(object: &Value) -> Option<Document> {
     document(object, "/metadata", "/metadata/annotations", "resourceVersion")
 }
 
-/// A body that is not a valid ConfigMap fails the apply and so harms nothing.
-fn from_yaml_body(values: &Value) -> Option<Document> {
-    let object = manifest::objects(text(values, "/yaml_body")?).ok()?.into_iter().find(manifest::is_namesake)?;
+fn from_yaml_body(objects: &[Value], values: &Value) -> Option<Document> {
+    let object = objects.iter().find(|object| manifest::is_namesake(object))?;
     let overridden = text(values, "/override_namespace").filter(|namespace| !namespace.is_empty());
-    (overridden.or(manifest::namespace(&object))? == NAMESPACE).then(|| manifest::document(&object).ok())?
+    (overridden.or(manifest::metadata(object, "namespace"))? == NAMESPACE).then(|| manifest::document(object).ok())?
 }

@@ -7,14 +7,14 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::CurrentPolicy;
+use crate::cluster::CurrentSituation;
 use crate::metrics::Metrics;
 use crate::tls::ServedCertificate;
 
 #[derive(Clone)]
 pub struct Health {
     pub metrics: Metrics,
-    pub policy: CurrentPolicy,
+    pub situation: CurrentSituation,
     pub certificate: ServedCertificate,
     pub draining: CancellationToken,
 }
@@ -31,7 +31,7 @@ impl Health {
     fn why_not_ready(&self) -> Option<&'static str> {
         if self.draining.is_cancelled() {
             Some("shutting down\n")
-        } else if !self.policy.is_known() {
+        } else if !self.situation.is_known() {
             Some("the cluster's admin bindings have not been read yet\n")
         } else if self.certificate.current().is_none() {
             Some("the certificate's CA has not been published yet\n")

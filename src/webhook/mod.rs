@@ -1,7 +1,6 @@
 //! HTTP and AdmissionReview.
 
 mod health;
-mod managers;
 mod response;
 mod review;
 mod reviewer;

@@ -44,7 +44,7 @@ impl<'a> Response<'a> {
 
     pub fn of(uid: &'a str, decision: &Decision, field_manager: Option<&str>) -> Self {
         let mut response = match decision.denial.as_ref().filter(|_| decision.verdict == Verdict::Denied) {
-            Some(denial) => Self::deny(uid, Status { code: 403, reason: "Forbidden", message: denial.message.clone() }),
+            Some(denial) => Self::deny(uid, Status { code: 403, reason: "Forbidden", message: denial.message() }),
             None => Self::allow(uid),
         };
         let warnings = decision.warnings.iter().map(|warning| format!("aws-auth-guard: {}", clipped(warning, 1000)));

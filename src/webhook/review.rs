@@ -6,9 +6,9 @@ use std::fmt;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::managers::{self, ManagedFields};
-use crate::aws_auth::{Annotations, Document, Key, NAME, NAMESPACE};
-use crate::policy::{Caller, Takeover, Write};
+use crate::access::Facts;
+use crate::aws_auth::{Annotations, Document, Key, Manager, NAME, NAMESPACE, Takeover};
+use crate::policy::{Caller, Write};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 /// The real keys, and a few misspellings of them to warn about.
@@ -31,15 +31,18 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn write(&self, time: jiff::Timestamp) -> Write<'_> {
-        let Self { old, new, caller, field_manager, takeover, .. } = self;
+    /// The cluster before and after it. They take the two objects with them.
+    pub fn take_states(&mut self, facts: &Facts) -> [Facts; 2] {
+        facts.around_write(self.old.take(), self.new.take())
+    }
+
+    pub fn write<'a>(&'a self, states: &'a [Facts; 2], time: jiff::Timestamp) -> Write<'a> {
+        let Self { caller, field_manager, takeover, .. } = self;
         Write {
-            old: old.as_ref(),
-            new: new.as_ref(),
-            time,
             caller,
             field_manager: field_manager.as_deref(),
             takeover: takeover.as_ref(),
+            ..Write::between(states, time)
         }
     }
 }
@@ -106,7 +109,7 @@ struct Metadata {
     uid: Option<String>,
     resource_version: Option<String>,
     annotations: Option<Annotations>,
-    managed_fields: Option<Vec<ManagedFields>>,
+    managed_fields: Option<Vec<Manager>>,
 }
 
 /// A legal ConfigMap can hold a hundred thousand other keys.
@@ -165,7 +168,7 @@ impl Request {
     }
 
     fn into_attempt(self) -> Result<Attempt, String> {
-        let (mut old, mut new) = match (self.operation.as_str(), self.old_object, self.object) {
+        let (mut old, new) = match (self.operation.as_str(), self.old_object, self.object) {
             ("CREATE", _, new @ Some(_)) => (None, new),
             ("UPDATE", old @ Some(_), new @ Some(_)) => (old, new),
             ("DELETE", old @ Some(_), _) => (old, None),
@@ -174,20 +177,12 @@ impl Request {
             }
             _ => return Err("request.operation must be CREATE, UPDATE or DELETE".to_owned()),
         };
-        let [old_fields, new_fields] = [&mut old, &mut new]
-            .map(|object| object.as_mut().and_then(|object| object.metadata.managed_fields.take()).unwrap_or_default());
         let object_uid = old.as_mut().and_then(|old| old.metadata.uid.take());
-        let (old, new) = (old.map(Object::into_document), new.map(Object::into_document));
-        let changed_keys: Vec<Key> = match (&old, &new) {
-            (_, None) => Vec::new(),
-            (old, Some(new)) => {
-                let is_changed = |&key: &Key| old.as_ref().and_then(|old| old.text(key)) != new.text(key);
-                [Key::Roles, Key::Users].into_iter().filter(is_changed).collect()
-            }
-        };
+        let (old, new, nothing) = (old.map(Object::into_document), new.map(Object::into_document), Document::default());
+        let earlier = old.as_ref().unwrap_or(&nothing);
         let stated = self.options.and_then(|options| options.field_manager).filter(|name| !name.is_empty());
-        let field_manager = stated.or_else(|| managers::writer(&old_fields, &new_fields, &changed_keys));
-        let takeover = managers::takeover(&old_fields, field_manager.as_deref(), &changed_keys);
+        let field_manager = stated.or_else(|| Some(new.as_ref()?.writer_after(earlier)?.to_owned()));
+        let takeover = new.as_ref().and_then(|new| new.takeover_from(earlier, field_manager.as_deref()));
         let user = self.user_info.unwrap_or_default();
         let caller = Caller {
             username: user.username.unwrap_or_default(),
@@ -200,11 +195,13 @@ impl Request {
 
 impl Object {
     fn into_document(self) -> Document {
-        Document {
+        let document = Document {
             data: self.data.unwrap_or_default().0,
             immutable: self.immutable.unwrap_or_default(),
             annotations: self.metadata.annotations.unwrap_or_default(),
             resource_version: self.metadata.resource_version,
-        }
+            managers: Vec::new(),
+        };
+        document.managed_by(self.metadata.managed_fields.unwrap_or_default())
     }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::response::Response;
 use super::review::Review;
 use crate::audit::{Occurrence, Recorder};
+use crate::cluster::Situation;
 use crate::log;
 use crate::metrics::{Metrics, Refusal};
 use crate::policy::{Decision, Policy, Verdict, Violation, Write};
@@ -29,27 +30,40 @@ pub struct Answer {
 }
 
 impl Reviewer {
-    pub fn review(&self, review: Review, policy: &Policy) -> Answer {
-        self.review_with(review, policy, Policy::judge)
+    pub fn review(&self, review: Review, situation: &Situation) -> Answer {
+        self.review_with(review, situation, Policy::judge)
     }
 
-    fn review_with(&self, review: Review, policy: &Policy, judge: fn(&Policy, &Write) -> Decision) -> Answer {
+    fn review_with(
+        &self,
+        review: Review,
+        Situation { policy, facts }: &Situation,
+        judge: fn(&Policy, &Write) -> Decision,
+    ) -> Answer {
         let unrecorded = |response: Response| Answer { json: response.into_json(), recording: None };
         let Review { uid, attempt } = review;
-        let Some(attempt) = attempt else { return unrecorded(Response::allow(&uid)) };
+        let Some(mut attempt) = attempt else { return unrecorded(Response::allow(&uid)) };
         let (time, dry_run) = (Timestamp::now(), attempt.dry_run);
-        let write = attempt.write(time);
-        let Ok(decision) = catch_unwind(AssertUnwindSafe(|| judge(policy, &write))) else {
+        let judged = catch_unwind(AssertUnwindSafe(|| {
+            let states = attempt.take_states(facts);
+            (judge(policy, &attempt.write(&states, time)), states)
+        }));
+        let Ok((decision, states)) = judged else {
             self.metrics.refused_requests.with_label_values(&[Refusal::Internal.name()]).inc();
             log::warn("internal failure while judging a review", &uid);
             return unrecorded(Response::internal_failure(&uid, policy.mode));
         };
+        let write = attempt.write(&states, time);
         self.count(&write, &decision, dry_run);
         log_decision(&uid, &write, &decision, dry_run);
         let mut answer = unrecorded(Response::of(&uid, &decision, write.field_manager));
         if let Some(recorder) = self.recorder.clone().filter(|_| !dry_run && decision.verdict != Verdict::Allowed) {
             answer.recording = Some(Box::new(move || {
-                recorder.submit(Occurrence::reviewed(&attempt.write(time), &decision, attempt.object_uid.clone()));
+                recorder.submit(Occurrence::reviewed(
+                    &attempt.write(&states, time),
+                    &decision,
+                    attempt.object_uid.clone(),
+                ));
             }));
         }
         answer
@@ -113,7 +127,8 @@ mod tests {
         let body = json!({"apiVersion": "admission.k8s.io/v1", "request": {"uid": "u", "operation": "CREATE", "object": object}});
         let review = Review::decode(body.to_string().as_bytes()).unwrap();
         let reviewer = Reviewer { metrics: Metrics::new().unwrap(), recorder: None };
-        let answer = reviewer.review_with(review, &Policy { mode, ..Policy::default() }, |_, _| panic!("a bug")).json;
+        let situation = Situation { policy: Policy { mode, ..Policy::default() }.into(), ..Situation::default() };
+        let answer = reviewer.review_with(review, &situation, |_, _| panic!("a bug")).json;
         assert!(reviewer.metrics.render().unwrap().contains("refused_requests_total{cause=\"internal\"} 1"));
         serde_json::from_str::<Value>(&answer).unwrap()["response"].take()
     }

@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 use super::review::Review;
 use super::reviewer::{Answer, Reviewer};
 use super::worker::Worker;
-use crate::cluster::CurrentPolicy;
+use crate::cluster::CurrentSituation;
 use crate::log;
 use crate::metrics::Refusal;
 use crate::text::shown;
@@ -40,7 +40,7 @@ type Refused = (Refusal, String);
 
 struct Validator {
     reviewer: Reviewer,
-    policy: CurrentPolicy,
+    situation: CurrentSituation,
     tasks: TaskTracker,
     reviews: Arc<Semaphore>,
     large_bytes: Arc<Semaphore>,
@@ -48,10 +48,10 @@ struct Validator {
 }
 
 /// `tasks` tracks each judgement until its record is queued.
-pub fn router(reviewer: Reviewer, policy: CurrentPolicy, tasks: TaskTracker) -> std::io::Result<Router> {
+pub fn router(reviewer: Reviewer, situation: CurrentSituation, tasks: TaskTracker) -> std::io::Result<Router> {
     let [reviews, large_bytes] =
         [MAX_REVIEWS_IN_FLIGHT, LARGE_BODIES_BUDGET_BYTES].map(|permits| Arc::new(Semaphore::new(permits)));
-    let validator = Validator { reviewer, policy, tasks, reviews, large_bytes, worker: Worker::start()? };
+    let validator = Validator { reviewer, situation, tasks, reviews, large_bytes, worker: Worker::start()? };
     Ok(Router::new().route("/validate", post(validate)).with_state(Arc::new(validator)))
 }
 
@@ -93,7 +93,7 @@ impl Validator {
         let deadline = Instant::now() + MAX_WAIT;
         let not_ready =
             || (Refusal::NotReady, "not ready: the cluster's admin bindings have not been read yet".to_owned());
-        let policy = timeout_at(deadline, self.policy.get()).await.map_err(|_| not_ready())?;
+        let situation = timeout_at(deadline, self.situation.get()).await.map_err(|_| not_ready())?;
 
         // Bytes first: a large review that waits for them then holds no place that a small one needs.
         let large_bytes = Some(length.unwrap_or(MAX_BODY_BYTES)).filter(|&bytes| bytes > SMALL_BODY_BYTES).unwrap_or(0);
@@ -112,7 +112,7 @@ impl Validator {
         let judge = move || {
             let review = Review::decode(&bytes).map_err(|why| malformed(&why))?;
             drop(bytes);
-            Ok(validator.reviewer.review(review, &policy))
+            Ok(validator.reviewer.review(review, &situation))
         };
         if is_small {
             let Answer { json, recording } = catch_unwind(AssertUnwindSafe(judge)).map_err(|_| internal())??;

@@ -51,6 +51,9 @@ fn every_case_gets_its_verdict() {
             (&review["request"]["uid"], &case["allowed"]),
             "{context}"
         );
+        let audited = &response["auditAnnotations"];
+        let reasons = audited["reasons"].as_str().map_or(Vec::new(), |all| all.split(", ").collect());
+        assert_eq!((&audited["verdict"], reasons), (&case["verdict"], strings(&case["reasons"])), "{context}");
         if case["allowed"] == false {
             assert_eq!(response["status"]["code"], 403, "{context}");
         }

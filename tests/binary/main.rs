@@ -1,9 +1,14 @@
 //! Tests of the built binary that need no cluster. Those that do are in `tests/cluster/`.
 #![cfg(test)]
 
+mod commands;
 mod decisions;
+mod files;
 mod limits;
 mod manifests;
+mod map_rules;
+mod plan_rules;
+mod planned;
 mod plans;
 mod server;
 mod serving;

@@ -1,12 +1,8 @@
 //! `check` and `show` on files.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{ROLE, admin, config_map, entry, file, node, run};
-
-fn yaml(value: &Value) -> String {
-    serde_yaml::to_string(value).unwrap()
-}
+use crate::support::{ROLE, admin, config_map, entry, file, node, run, yaml};
 
 #[test]
 fn check_passes_blocks_and_reports_as_json() {
@@ -35,6 +31,8 @@ arn:aws:iam::111122223333:role/ops    admin                              system:
 
 Defects:
   arn:aws:iam::111122223333:role/a/b: the entry at mapRoles line 7 can never match: a role's ARN must leave out its path
+
+Not checked: the cluster's RBAC, the access entries in EKS, the roles in IAM, which nodes use a role.
 "
     );
     assert_eq!(run(&["show", "-"], yaml(&config_map("- ["))).code, 1);
@@ -70,7 +68,7 @@ fn a_file_that_cannot_be_judged_names_the_cause() {
     let good = yaml(&config_map(&admin("ops")));
     for (text, cause) in [
         (String::new(), "no ConfigMap named aws-auth"),
-        (admin("ops"), "no ConfigMap named aws-auth"),
+        ("- a\n".to_owned(), "no ConfigMap named aws-auth"),
         (good.replace("mapRoles: |", "mapRoles:"), "the | is missing after \"mapRoles:\""),
         (good.replace("mapRoles: |", "mapRoles:").replace("admin", "a: b"), "is the | missing"),
         (good.replace("data:\n  mapRoles", "mapRoles"), "must be indented under data"),
@@ -84,7 +82,7 @@ fn a_file_that_cannot_be_judged_names_the_cause() {
     ] {
         run(&["show", "-"], text).could_not_run(cause);
     }
-    run(&["show", "-"], b"# caf\xe9\n").could_not_run("UTF-8");
+    run(&["show", "-"], b"# caf\xe9\n").could_not_run("line 1 is not UTF-8 text; save the file as UTF-8");
     run(&["check", "missing.yaml", "-"], &good).could_not_run("missing.yaml");
     run(&["check", "-", "-"], &good).could_not_run("only one");
     run(&["check", "-"], &good).could_not_run("--kubeconfig");

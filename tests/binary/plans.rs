@@ -5,15 +5,6 @@ use serde_json::{Value, json};
 
 use crate::support::{ROLE, Ran, admin, config_map, entry, file, node, run};
 
-fn kinds(ran: &Ran) -> String {
-    let report = ran.json();
-    let findings = report["findings"].as_array().unwrap().iter();
-    findings
-        .map(|finding| format!("{}:{}", finding["severity"], finding["kind"]).replace('"', ""))
-        .collect::<Vec<_>>()
-        .join(" ")
-}
-
 fn load(path: &str) -> Value {
     serde_json::from_str(&std::fs::read_to_string(format!("{}/tests/{path}.json", env!("CARGO_MANIFEST_DIR"))).unwrap())
         .unwrap()
@@ -49,7 +40,12 @@ fn the_shared_plans() {
         ),
         ("node-role-dropped", 1, "blocked:write_denied note:annotations_not_known", "loses node access"),
         ("data-resource-destroyed", 1, "blocked:write_denied note:annotations_not_known", "removed block"),
-        ("cluster-replaced-by-module-upgrade", 1, "blocked:cluster_replaced", "Keep the old value (true)"),
+        (
+            "cluster-replaced-by-module-upgrade",
+            1,
+            "blocked:cluster_replaced warning:cluster_without_admin",
+            "Keep the old value (true)",
+        ),
         (
             "cluster-replaced-by-bootstrap-flag",
             1,
@@ -66,7 +62,7 @@ fn the_shared_plans() {
         let text = run(&["plan", &path], "");
         assert!(text.code == code && text.stdout.contains(said), "{name}: {text:?}");
         // Loading it sorts its keys, as `jq -S` would.
-        assert_eq!(kinds(&judge(&load(&format!("cases/plans/{name}")), &[])), expected, "{name}");
+        assert_eq!(judge(&load(&format!("cases/plans/{name}")), &[]).kinds(), expected, "{name}");
         assert_eq!(
             run(&["plan", &path, "--strict"], "").code,
             i32::from(code == 1 || expected.contains("warning")),
@@ -79,7 +75,7 @@ fn the_shared_plans() {
 #[test]
 fn deleting_a_cluster_takes_a_flag() {
     let plan = load("plans/cluster-destroyed");
-    assert_eq!(kinds(&judge(&plan, &[])), "blocked:cluster_destroyed");
+    assert_eq!(judge(&plan, &[]).kinds(), "blocked:cluster_destroyed");
     assert_eq!(judge(&plan, &["--allow-cluster-delete", "--strict"]).code, 0);
 }
 
@@ -87,7 +83,8 @@ fn deleting_a_cluster_takes_a_flag() {
 fn api_mode_needs_an_equivalent_entry_for_each_node_and_admin() {
     let fargate = entry("pods", "system:node:{{SessionName}}", "system:nodes, system:node-proxier");
     for (roles, expected, said) in [
-        (node("nodes") + &admin("OPS") + &admin("sre"), "", ""),
+        (node("nodes") + &admin("OPS"), "", ""),
+        (admin("sre"), "blocked:access_entry_missing", "updates the cluster first"),
         (admin("ci"), "blocked:access_entry_missing", "role/ci: it has no aws_eks_access_entry"),
         (node("spot"), "blocked:access_entry_missing", "role/spot"),
         (admin("plain"), "blocked:access_entry_missing", "neither AmazonEKSClusterAdminPolicy"),
@@ -102,9 +99,9 @@ fn api_mode_needs_an_equivalent_entry_for_each_node_and_admin() {
         (entry("dev", "dev", "view"), "warning:access_entry_not_shown", "not a node or an admin"),
     ] {
         let ran = with_map("api-mode", &roles);
-        assert!(kinds(&ran) == expected && ran.stdout.contains(said), "{roles}{ran:?}");
+        assert!(ran.kinds() == expected && ran.stdout.contains(said), "{roles}{ran:?}");
     }
-    assert_eq!(kinds(&with_map("api-mode-with-unknown-entry", &admin("ops"))), "warning:access_entry_not_shown");
+    assert_eq!(with_map("api-mode-with-unknown-entry", &admin("ops")).kinds(), "blocked:access_entry_missing");
     let in_plan = judge(&load("plans/api-mode-with-map-in-plan"), &[]).json();
     let missing = in_plan["findings"]
         .as_array()
@@ -121,15 +118,15 @@ fn entries_outside_a_targeted_plan_come_from_the_prior_state() {
     let mut plan = load("plans/api-mode");
     plan["resource_changes"].as_array_mut().unwrap().retain(|change| change["type"] == "aws_eks_cluster");
     let map = file(config_map(&(node("nodes") + &admin("ops"))).to_string());
-    assert_eq!(kinds(&judge(&plan, &["--aws-auth", map.to_str().unwrap()])), "");
+    assert_eq!(judge(&plan, &["--aws-auth", map.to_str().unwrap()]).kinds(), "");
 }
 
 #[test]
 fn a_weak_access_entry_demotes_an_admin() {
-    assert_eq!(kinds(&with_map("entries-added", &(node("nodes") + &admin("ops")))), "");
-    assert_eq!(kinds(&with_map("entries-added", &admin("plain"))), "blocked:access_entry_demotes");
-    assert_eq!(kinds(&with_map("admin-policy-removed", &admin("ops"))), "blocked:access_entry_demotes");
-    assert_eq!(kinds(&with_map("admin-policy-removed", "")), "warning:admin_access_entry_lost");
+    assert_eq!(with_map("entries-added", &(node("nodes") + &admin("ops"))).kinds(), "");
+    assert_eq!(with_map("entries-added", &admin("plain")).kinds(), "blocked:access_entry_demotes");
+    assert_eq!(with_map("admin-policy-removed", &admin("ops")).kinds(), "blocked:access_entry_demotes");
+    assert_eq!(with_map("admin-policy-removed", "").kinds(), "warning:admin_access_entry_lost");
 }
 
 #[test]
@@ -161,7 +158,7 @@ fn a_replacement_is_a_delete_in_any_module() {
     for actions in [["delete", "create"], ["create", "delete"]] {
         let ran = judge(&plan_of(&[change(address, &actions, Some(&roles), Some(&roles))]), &[]);
         assert_eq!(
-            (kinds(&ran).as_str(), &ran.json()["findings"][0]["resources"]),
+            (ran.kinds().as_str(), &ran.json()["findings"][0]["resources"]),
             ("blocked:write_denied", &json!([address]))
         );
     }
@@ -171,7 +168,7 @@ fn a_replacement_is_a_delete_in_any_module() {
 fn a_known_key_is_judged_beside_an_unknown_one() {
     let mut update = change("kubernetes_config_map_v1.this", &["update"], Some(&node("nodes")), Some("[]"));
     update["change"]["after_unknown"] = json!({"data": {"mapUsers": true}});
-    assert_eq!(kinds(&judge(&plan_of(&[update]), &[])), "blocked:write_denied warning:known_after_apply");
+    assert_eq!(judge(&plan_of(&[update]), &[]).kinds(), "blocked:write_denied warning:known_after_apply");
 }
 
 #[test]
@@ -184,7 +181,7 @@ fn unknown_content_does_not_make_a_resource_the_owner_of_another_key() {
     let mut roles = change("kubernetes_config_map_v1_data.roles", &["update"], Some(&node("nodes")), Some(""));
     roles["change"]["after"]["data"].take();
     roles["change"]["after_unknown"] = json!({"data": true});
-    assert_eq!(kinds(&judge(&plan_of(&[users.clone(), roles.clone()]), &[])), "warning:known_after_apply");
+    assert_eq!(judge(&plan_of(&[users.clone(), roles.clone()]), &[]).kinds(), "warning:known_after_apply");
     roles["change"]["before"].take();
     roles["change"]["actions"] = json!(["create"]);
     assert_eq!(judge(&plan_of(&[users, roles]), &[]).code, 0);
@@ -197,16 +194,16 @@ fn the_eks_modules_own_pair_and_two_clusters_are_not_two_owners() {
         change("module.eks.kubernetes_config_map.aws_auth[0]", &["no-op"], Some(&one), Some(&one)),
         change("module.eks.kubernetes_config_map_v1_data.aws_auth[0]", &["update"], Some(&one), Some(&two)),
     ];
-    assert_eq!(kinds(&judge(&plan_of(&pair), &[])), "");
+    assert_eq!(judge(&plan_of(&pair), &[]).kinds(), "");
 
     let data = |name: &str, roles: &str| {
         change(&format!("kubernetes_config_map_v1_data.{name}"), &["no-op"], Some(roles), Some(roles))
     };
     let mut plan = plan_of(&[data("a", &one), data("b", &two)]);
-    assert_eq!(kinds(&judge(&plan, &[])), "blocked:two_owners");
+    assert_eq!(judge(&plan, &[]).kinds(), "blocked:two_owners");
     let configured = |name| json!({"address": format!("kubernetes_config_map_v1_data.{name}"), "provider_config_key": format!("kubernetes.{name}")});
     plan["configuration"] = json!({"root_module": {"resources": [configured("a"), configured("b")]}});
-    assert_eq!(kinds(&judge(&plan, &[])), "");
+    assert_eq!(judge(&plan, &[]).kinds(), "");
 }
 
 #[test]

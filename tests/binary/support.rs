@@ -24,14 +24,43 @@ impl Ran {
     }
 
     #[track_caller]
+    pub fn ends(&self, code: i32, said: &str) -> &Self {
+        assert!(self.code == code && self.stdout.contains(said), "{code}, {said}: {self:?}");
+        self
+    }
+
+    /// Each finding of a plan as `severity:kind`.
+    pub fn kinds(&self) -> String {
+        let report = self.json();
+        let kinds =
+            report["findings"].as_array().unwrap().iter().map(|each| format!("{}:{}", each["severity"], each["kind"]));
+        kinds.collect::<Vec<_>>().join(" ").replace('"', "")
+    }
+
+    #[track_caller]
     pub fn could_not_run(&self, cause: &str) {
         assert!(self.code == 2 && self.stdout.is_empty() && self.stderr.contains(cause), "{cause}: {self:?}");
     }
 }
 
 pub fn run(arguments: &[&str], stdin: impl AsRef<[u8]>) -> Ran {
-    let mut child =
-        guard().args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    finish(guard().args(arguments), stdin)
+}
+
+/// Runs the words of `command_line` in a new folder that holds `files`.
+pub fn run_among(files: &[(&str, &str)], command_line: &[&str]) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    finish(guard().args(command_line).current_dir(&folder), "")
+}
+
+/// `check` on two texts.
+pub fn check(old: &str, new: &str, flags: &[&str]) -> Ran {
+    run_among(&[("old", old), ("new", new)], &[&["check", "old", "new"], flags].concat())
+}
+
+fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Ran {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     // It may refuse its input before reading all of it.
     let _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
     let output = child.wait_with_output().unwrap();
@@ -60,6 +89,14 @@ pub fn admin(name: &str) -> String {
 pub fn config_map(roles: &str) -> Value {
     let metadata = json!({"name": "aws-auth", "namespace": "kube-system"});
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"mapRoles": roles}})
+}
+
+pub fn yaml(value: &Value) -> String {
+    serde_yaml::to_string(value).unwrap()
+}
+
+pub fn manifest(roles: &str) -> String {
+    yaml(&config_map(roles))
 }
 
 pub fn review(old: Value, new: Value) -> Value {

@@ -13,6 +13,11 @@ def printed_command(output):
     return command
 
 
+def overrides(cluster):
+    annotations = cluster.stored()["metadata"].get("annotations", {})
+    return {name: value for name, value in annotations.items() if name.startswith("aws-auth-guard.io/")}
+
+
 @contextlib.contextmanager
 def refused(guard, reason="node_access_lost"):
     """What runs inside leaves the stored map as it was, and moves the metric."""

@@ -33,7 +33,7 @@ def test_a_wipe_with_the_webhook_removed_is_detected_and_restored(guard, cluster
     assert cluster.stored()["data"] == {"mapRoles": maps.GOOD + maps.viewer("dev")}
     assert guard.report("restore")["result"] == "unchanged"
     saved = guard.command("history", "2").stdout
-    assert guard.command("check", "-", stdin=saved).stdout.strip() == "allowed"
+    assert guard.command("check", "-", stdin=saved).stdout.startswith("allowed\n\nNot checked: the access entries")
 
 
 def test_a_loss_that_the_guard_let_through_never_pages(guard, cluster):

@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from support import NODES, printed_command, refused
+from support import NODES, overrides, printed_command, refused
 
 from harness import maps
+from harness.processes import Daemon, run
 from harness.terraform import PROVIDER, Terraform
 
 METADATA = 'metadata {\n name = "aws-auth"\n namespace = "kube-system"\n}'
@@ -169,3 +170,96 @@ def test_manifest_resources(no_map, guard, tmp_path, resource, provider):
     assert workspace.kinds == {}
     workspace.is_refused("")
     workspace.is_refused(resource(maps.NO_NODES))
+
+
+def allow_and_apply(workspace, configuration, approvals):
+    """The documented recipe."""
+    (workspace.folder / "plan.json").write_text(workspace.terraform.plan(configuration))
+    (workspace.folder / "approvals.txt").write_text(approvals)
+    recipe = ["allow", "--plan", "plan.json", "--approvals", "approvals.txt", "--", workspace.terraform.program]
+    command = [workspace.guard.binary, *recipe, "apply", "plan.out"]
+    return command, {**workspace.terraform.env, **workspace.guard.cluster.env}
+
+
+def retire(workspace, configuration, approvals):
+    command, env = allow_and_apply(workspace, configuration, approvals)
+    return run(*command, env=env, cwd=workspace.folder, check=False)
+
+
+def provisioner(command):
+    body = f'provisioner "local-exec" {{ command = {json.dumps(command)} }}'
+    return f'resource "terraform_data" "step" {{\n{body}\n}}\n'
+
+
+def test_one_command_retires_a_node_role_and_leaves_no_approval(workspace, cluster, tmp_path):
+    spot, after_step = maps.ROLE + "spot", "depends_on = [terraform_data.step]"
+    workspace.passes(data(maps.GOOD + maps.node("spot")), with_live_map=True)
+    before = cluster.stored()
+    blocked = retire(workspace, data(maps.GOOD), NODES)
+    assert blocked.returncode == 1 and spot in blocked.stdout and cluster.stored() == before
+
+    approvals = f"{spot}\n{NODES} # a line that is not needed arms nothing\n"
+    failed = retire(workspace, provisioner("exit 1") + data(maps.GOOD, after_step), approvals)
+    assert failed.returncode == 1 and "local-exec" in failed.stderr and overrides(cluster) == {}
+
+    slow = provisioner("touch started; exec sleep 300") + data(maps.GOOD, after_step)
+    command, env = allow_and_apply(workspace, slow, approvals)
+    with Daemon(["env", "-C", tmp_path, *command], tmp_path / "log", env) as running:
+        running.wait_for("the apply", (tmp_path / "started").exists)
+        assert overrides(cluster)[maps.ALLOW_REMOVAL] == spot
+        running.process.terminate()
+        assert running.process.wait(60) != 0
+    assert running.log.read_text().count("Interrupt received") == 1 and "Two interrupts" not in running.log.read_text()
+    assert overrides(cluster) == {} and cluster.stored()["data"] == before["data"]
+
+    done = retire(workspace, data(maps.GOOD), approvals)
+    assert done.returncode == 0 and "Apply complete" in done.stdout, done
+    assert overrides(cluster) == {} and cluster.stored()["data"] == {"mapRoles": maps.GOOD}
+
+
+def test_the_one_command_works_with_unknown_content_and_a_whole_map(no_map, guard, tmp_path, cluster):
+    workspace = Workspace("terraform", tmp_path, guard)
+    workspace.passes(whole(maps.GOOD + maps.node("a") + maps.node("b")))
+    assert retire(workspace, whole(maps.GOOD + maps.node("b")), maps.ROLE + "a").returncode == 0
+    unknown = whole("@").replace('"@"', f'format("%s#%s", {json.dumps(maps.GOOD)}, terraform_data.role.id)')
+    assert retire(workspace, unknown + 'resource "terraform_data" "role" {}', maps.ROLE + "b").returncode == 0
+    assert overrides(cluster) == {} and maps.ROLE + "b" not in cluster.stored()["data"]["mapRoles"]
+
+
+def test_a_leftover_end_does_not_void_an_approval_in_code(guard, tmp_path, cluster):
+    workspace = Workspace("terraform", tmp_path, guard)
+    workspace.passes(data(maps.GOOD + maps.viewer("dev")), with_live_map=True)
+    cluster.write_roles(maps.GOOD + maps.viewer("dev"), {maps.ALLOW_UNTIL: "2020-01-01T00:00:00Z"})
+    after_approval = "depends_on = [kubernetes_annotations.approval]"
+    workspace.passes(annotations("aws-auth-approval") + data(maps.NO_NODES, after_approval), with_live_map=True)
+
+
+def test_plan_live_sees_who_owns_the_data_and_who_is_bound(guard, tmp_path, cluster):
+    workspace = Workspace("terraform", tmp_path, guard)
+    roles = maps.GOOD + maps.entry("sre", "sre", "sre")
+    elsewhere = ["apply", "--server-side", "--force-conflicts", "--field-manager=Terraform", "-f-"]
+    cluster.kubectl(*elsewhere, stdin=json.dumps(maps.config_map(roles)))
+    labels = f'resource "kubernetes_labels" "l" {{\napi_version = "v1"\nkind = "ConfigMap"\n{METADATA}\nlabels = {{ a = "b" }}\n}}'
+    workspace.plan(labels)
+    live = guard.report("plan", tmp_path / "plan.json", "--live")
+    assert (live["passed"], live["notChecked"][0]) == (False, "access_entries")
+    with refused(guard):
+        workspace.terraform.apply(check=False)
+
+    binding = """resource "kubernetes_cluster_role_binding_v1" "sre" {
+      metadata { name = "sre-by-terraform" }
+      role_ref {
+        api_group = "rbac.authorization.k8s.io"
+        kind      = "ClusterRole"
+        name      = "cluster-admin"
+      }
+      subject {
+        kind = "Group"
+        name = "sre"
+      }
+    }"""
+    workspace.passes(binding, settles=False)
+    workspace.plan("")
+    [finding] = guard.report("plan", tmp_path / "plan.json", "--live")["findings"]
+    assert (finding["kind"], finding["losses"][0]["arn"]) == ("admin_binding_lost", maps.ROLE + "sre")
+    workspace.terraform.apply()

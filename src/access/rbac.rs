@@ -1,0 +1,141 @@
+//! Admins without configuration: whoever a ClusterRoleBinding ties to an all-powerful role.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use super::{Fact, RbacKind, RbacObject};
+
+type Objects = BTreeMap<(RbacKind, String), Arc<RbacObject>>;
+
+/// The objects that may make admins, and the admins that they make.
+#[derive(Default)]
+pub struct Rbac {
+    objects: Objects,
+    pub admins: BoundAdmins,
+}
+
+/// Subjects that RBAC makes admins, each with the name of one ClusterRoleBinding that does.
+#[derive(Debug, Default, PartialEq)]
+pub struct BoundAdmins {
+    pub groups: BTreeMap<String, String>,
+    pub users: BTreeMap<String, String>,
+}
+
+impl Fact<Rbac> {
+    /// From every ClusterRole and ClusterRoleBinding of a cluster.
+    pub fn of_cluster(objects: impl IntoIterator<Item = Arc<RbacObject>>) -> Self {
+        Self::whole(Rbac::default()).changed([], objects)
+    }
+
+    /// With some objects deleted, and then some written. It is as whole as it was.
+    pub fn changed<'a>(
+        &self,
+        deleted: impl IntoIterator<Item = &'a RbacObject>,
+        written: impl IntoIterator<Item = Arc<RbacObject>>,
+    ) -> Self {
+        let id = |object: &RbacObject| (object.kind, object.metadata.name.clone());
+        let built_in = || [RbacObject::cluster_admin()].map(|role| (id(&role), Arc::new(role))).into();
+        let mut objects: Objects = self.seen().map_or_else(built_in, |rbac| rbac.objects.clone());
+        for object in deleted {
+            objects.remove(&id(object));
+        }
+        for object in written {
+            if object.may_make_admins() {
+                objects.insert(id(&object), object);
+            } else {
+                objects.remove(&id(&object));
+            }
+        }
+        Self::new(Rbac { admins: bound_admins(&objects, self.is_whole()), objects }, self.is_whole())
+    }
+}
+
+fn bound_admins(objects: &Objects, is_whole: bool) -> BoundAdmins {
+    let roles = all_powerful_roles(objects, is_whole);
+    let mut admins = BoundAdmins::default();
+    for binding in objects.values().filter(|object| object.role_name().is_some_and(|role| roles.contains(role))) {
+        for (name, is_user) in binding.people() {
+            let of_kind = if is_user { &mut admins.users } else { &mut admins.groups };
+            of_kind.entry(name.clone()).or_insert_with(|| binding.metadata.name.clone());
+        }
+    }
+    admins
+}
+
+/// A controller overwrites an aggregated role's rules with those of the roles that it selects. So
+/// its own count only where those roles may be out of sight.
+fn all_powerful_roles(objects: &Objects, is_whole: bool) -> HashSet<&str> {
+    let roles = objects.values().map(Arc::as_ref).filter(|object| object.kind == RbacKind::ClusterRole);
+    let (mut found, mut others): (Vec<&RbacObject>, Vec<_>) =
+        roles.partition(|role| role.grants_everything() && !(is_whole && role.is_aggregated()));
+    let mut names = HashSet::new();
+    while let Some(source) = found.pop() {
+        names.insert(source.metadata.name.as_str());
+        found.extend(others.extract_if(.., |role| role.aggregates(source)));
+    }
+    names
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    pub fn object(kind: &str, name: &str, mut fields: Value) -> Arc<RbacObject> {
+        fields["kind"] = json!(kind);
+        fields["metadata"]["name"] = json!(name);
+        Arc::new(serde_json::from_value(fields).unwrap())
+    }
+
+    pub fn binding(name: &str, role: &str, subject_kind: &str, subject: &str) -> Arc<RbacObject> {
+        let fields = json!({"roleRef": {"name": role}, "subjects": [{"kind": subject_kind, "name": subject}]});
+        object("ClusterRoleBinding", name, fields)
+    }
+
+    fn everything() -> Value {
+        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])
+    }
+
+    fn admin_groups(rbac: &Fact<Rbac>) -> Vec<&str> {
+        rbac.seen().unwrap().admins.groups.keys().map(String::as_str).collect()
+    }
+
+    #[test]
+    fn only_a_role_with_everything_makes_admins_and_only_of_people() {
+        let mut narrowed = [everything(), everything()];
+        narrowed[0][0]["apiGroups"] = json!([""]);
+        narrowed[1][0]["resourceNames"] = json!(["one"]);
+        let rbac = Fact::Unknown.changed(
+            [],
+            [
+                object("ClusterRole", "all", json!({"rules": everything()})),
+                object("ClusterRole", "core", json!({"rules": narrowed[0]})),
+                object("ClusterRole", "named", json!({"rules": narrowed[1]})),
+                binding("a", "all", "Group", "sre"),
+                binding("b", "core", "Group", "dev"),
+                binding("c", "named", "Group", "qa"),
+                binding("d", "cluster-admin", "Group", "ops"),
+                binding("e", "cluster-admin", "Group", "system:authenticated"),
+                binding("f", "cluster-admin", "ServiceAccount", "robot"),
+                binding("g", "unseen", "Group", "guests"),
+            ],
+        );
+        assert_eq!((admin_groups(&rbac), rbac.is_whole()), (vec!["ops", "sre"], false));
+    }
+
+    #[test]
+    fn an_aggregated_role_follows_its_sources_and_not_its_own_stale_rules() {
+        let selecting = |selector: Value| json!({"clusterRoleSelectors": [selector]});
+        let source =
+            object("ClusterRole", "source", json!({"metadata": {"labels": {"to": "mid"}}, "rules": everything()}));
+        let mid = json!({"metadata": {"labels": {"up": ""}}, "aggregationRule": selecting(json!({"matchLabels": {"to": "mid"}}))});
+        let exists = json!({"matchExpressions": [{"key": "up", "operator": "Exists"}]});
+        let top = object("ClusterRole", "top", json!({"aggregationRule": selecting(exists), "rules": everything()}));
+        let bound = binding("a", "top", "Group", "sre");
+        let rbac = Fact::of_cluster([source.clone(), object("ClusterRole", "mid", mid), top.clone(), bound.clone()]);
+        assert_eq!(admin_groups(&rbac), ["sre"]);
+        assert_eq!(admin_groups(&rbac.changed([&*source], [])), [""; 0]);
+        assert_eq!(admin_groups(&Fact::Unknown.changed([], [top, bound])), ["sre"], "its sources are out of sight");
+    }
+}

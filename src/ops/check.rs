@@ -1,0 +1,106 @@
+//! Judges a manifest against the one before it, or against the live cluster.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Connection;
+use crate::access::{Facts, Topic};
+use crate::aws_auth::{Key, NAME};
+use crate::manifest::{Base, Manifest, Placeholders};
+use crate::policy::{ApprovalList, Caller, Change, Decision, Policy, Settings, Verdict, Violation, Write, changes};
+use crate::text::listed;
+
+/// What the new manifest is judged against.
+pub struct Baseline {
+    pub base: Base,
+    pub policy: Policy,
+    pub caller: Caller,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// By the webhook, whatever `--strict` makes of its warnings.
+    pub allowed: bool,
+    pub passed: bool,
+    pub verdict: Verdict,
+    pub findings: Vec<Violation>,
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    pub changes: Vec<Change>,
+    pub message: Option<String>,
+    pub command: Option<String>,
+    pub not_checked: BTreeSet<Topic>,
+}
+
+impl Baseline {
+    pub async fn live(connection: &Connection, settings: Settings) -> Result<Self> {
+        let situation = connection.situation_with_map(settings).await?;
+        let base = Base { facts: situation.facts, ..Base::default() };
+        Ok(Self { base, policy: Policy::clone(&situation.policy), caller: connection.caller().await? })
+    }
+
+    pub fn judge(&self, new: &Manifest, options: &Options) -> Result<Report> {
+        let states = [self.base.facts.clone(), new.applied_to(&self.base, options.is_patch)?];
+        let write =
+            Write { caller: &self.caller, approvals: options.approvals, ..Write::between(&states, Timestamp::now()) };
+        let decision = self.policy.judge(&write);
+        let not_checked = states.iter().flat_map(Facts::not_checked).collect();
+        let advice = [advice(&write, &decision, new, options), Vec::from_iter(Topic::sentence(&not_checked))].concat();
+        let allowed = decision.verdict != Verdict::Denied;
+        Ok(Report {
+            allowed,
+            passed: allowed && (!options.is_strict || decision.warnings.is_empty()),
+            verdict: decision.verdict,
+            changes: changes(write.before.mapped(), write.after.mapped()).collect(),
+            message: decision.denial.as_ref().map(|denial| denial.message_with(&advice)),
+            command: decision.denial.and_then(|denial| denial.command),
+            findings: decision.violations,
+            warnings: decision.warnings,
+            notes: decision.notes.into_iter().chain(placeholder_note(&self.base.placeholders)).collect(),
+            not_checked,
+        })
+    }
+}
+
+pub struct Options<'a> {
+    pub is_patch: bool,
+    pub is_strict: bool,
+    pub approvals: Option<&'a ApprovalList>,
+}
+
+pub fn placeholder_note(placeholders: &Placeholders) -> Option<String> {
+    placeholders.names().next()?;
+    Some(format!(
+        "each placeholder is taken for one valid value, so render the file before you apply it: {}",
+        listed(placeholders.names(), 10)
+    ))
+}
+
+/// What the command line offers and the webhook does not.
+fn advice(write: &Write, decision: &Decision, new: &Manifest, options: &Options) -> Vec<String> {
+    let mut advice = Vec::new();
+    let is_left_out = |key: &Key| {
+        write.new_map().is_some_and(|map| map.text(*key).is_none())
+            && decision
+                .standing()
+                .filter_map(Violation::principal_key)
+                .any(|lost| write.before.mapped().get(&lost).is_some_and(|entry| entry.key == *key))
+    };
+    let left_out: Vec<&str> = Key::ALL.into_iter().filter(is_left_out).map(Key::name).collect();
+    if let Some(objects) = new.instead_of_the_map().filter(|_| !options.is_patch) {
+        advice.push(format!("NEW holds no {NAME}, only {objects}. If it only adds to what is there, pass --patch."));
+    } else if !left_out.is_empty() && !options.is_patch {
+        advice.push(format!(
+            "NEW has no {}. If it is a merge patch, which leaves other keys as they are, pass --patch.",
+            listed(left_out, 3)
+        ));
+    }
+    if decision.is_approvable() {
+        advice.push("To approve it in Git, name each ARN in a file, and pass that as --approvals here and to aws-auth-guard allow.".to_owned());
+    }
+    advice
+}

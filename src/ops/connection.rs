@@ -1,0 +1,126 @@
+//! One cluster, and what a command can learn from it about the installed guard.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use serde::de::DeserializeOwned;
+
+use crate::access::{Fact, Facts, Map};
+use crate::audit::{Store, Stored, Version};
+use crate::cluster::{self, Situation, causes, installation, live, rbac, status_code};
+use crate::policy::{Caller, Settings};
+
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Target {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    /// The guard's own.
+    pub namespace: Option<String>,
+}
+
+pub struct Connection {
+    pub client: Client,
+    namespace: Option<String>,
+    /// Tells the user of something that could not be read, where the command goes on without it.
+    pub remark: fn(&str),
+}
+
+impl Connection {
+    pub async fn open(target: Target, remark: fn(&str)) -> Result<Self> {
+        let client = cluster::connect(target.kubeconfig.as_deref(), target.context.as_deref(), READ_TIMEOUT).await?;
+        Ok(Self { client, namespace: target.namespace, remark })
+    }
+
+    /// The installed guard's settings with `own` on top, and every fact but the map.
+    pub async fn situation(&self, own: Settings) -> Situation {
+        let installed = async {
+            let installation = installation::find(&self.client, self.namespace.as_deref()).await?;
+            let settings = Settings::among(&installation.context("no guard is installed")?.arguments);
+            settings.map_err(|why| anyhow!("cannot read the installed guard's flags: {why}"))
+        };
+        let installed = self.or_remark("judging by the flags given here alone", installed.await);
+        let rbac = rbac::read_once(&self.client).await.map_err(Into::into);
+        let rbac = self.or_remark("admins by ClusterRoleBinding are left out", rbac);
+        Situation { policy: own.on_top_of(installed).into_policy().into(), facts: Facts { rbac, ..Facts::default() } }
+    }
+
+    pub async fn situation_with_map(&self, own: Settings) -> Result<Situation> {
+        let map = self.map().await?;
+        let situation = self.situation(own).await;
+        Ok(Situation { facts: Facts { map, ..situation.facts }, ..situation })
+    }
+
+    /// One that does not exist is known, and empty.
+    pub async fn map(&self) -> Result<Fact<Map>> {
+        Ok(Fact::whole(Map::of(live::get(&self.client).await?.as_ref().map(live::document))))
+    }
+
+    /// For a command that can go on without it.
+    pub async fn map_if_permitted(&self) -> Result<Fact<Map>> {
+        match self.map().await {
+            Err(error) if error.downcast_ref().and_then(status_code) == Some(403) => {
+                Ok(self.or_remark("the live map is left out", Err(error)))
+            }
+            map => map,
+        }
+    }
+
+    fn or_remark<T: Default>(&self, consequence: &str, read: Result<T>) -> T {
+        read.unwrap_or_else(|error| {
+            (self.remark)(&format!("note: {consequence}: {}", causes(&error)));
+            T::default()
+        })
+    }
+
+    /// The webhook's verdict depends on the caller: it may be the creator or a node manager.
+    pub async fn caller(&self) -> Result<Caller> {
+        let reviews = Api::<SelfSubjectReview>::all(self.client.clone());
+        let review = reviews.create(&PostParams::default(), &SelfSubjectReview::default()).await;
+        let status = review.context("cannot ask the cluster who you are")?.status;
+        let user = status.and_then(|status| status.user_info).unwrap_or_default();
+        Ok(Caller {
+            username: user.username.unwrap_or_default(),
+            groups: user.groups.unwrap_or_default(),
+            arn: user.extra.and_then(|mut extra| extra.remove("canonicalArn")?.into_iter().next()),
+        })
+    }
+
+    /// After an uninstall there is no guard to find, so it looks in every namespace.
+    pub async fn store(&self) -> Store {
+        let namespace = match &self.namespace {
+            Some(namespace) => Some(namespace.clone()),
+            None => {
+                installation::find(&self.client, None).await.ok().flatten().map(|installation| installation.namespace)
+            }
+        };
+        Store::new(&self.client, namespace.as_deref())
+    }
+
+    /// Oldest first.
+    pub async fn versions(&self) -> Result<Vec<Version>> {
+        let stored = Self::list_stored(&self.store().await.versions).await?;
+        let namespace = |stored: &Stored<Version>| stored.metadata.namespace.clone();
+        ensure!(
+            stored.iter().all(|version| Some(namespace(version)) == stored.first().map(namespace)),
+            "there are saved versions in several namespaces (kubectl get awsauthversions -A); pass --namespace"
+        );
+        let mut versions: Vec<Version> = stored.into_iter().map(|stored| stored.spec).collect();
+        versions.sort_by_key(|version| version.number);
+        Ok(versions)
+    }
+
+    pub async fn list_stored<Spec: Clone + DeserializeOwned + std::fmt::Debug>(
+        api: &Api<Stored<Spec>>,
+    ) -> Result<Vec<Stored<Spec>>> {
+        Store::list(api, "", Some).await.map_err(|error| match status_code(&error) {
+            Some(404) => anyhow!("this cluster has no audit: the guard's CustomResourceDefinitions are not installed"),
+            _ => anyhow::Error::new(error).context("cannot read the audit"),
+        })
+    }
+}

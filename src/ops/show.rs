@@ -1,0 +1,99 @@
+//! Who can get in by the map, what protects each, and what is wrong with it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::check::placeholder_note;
+use crate::access::Topic;
+use crate::aws_auth::node::NODES;
+use crate::aws_auth::{Annotations, Entry, Key};
+use crate::manifest::Placeholders;
+use crate::policy::{Approval, Protection};
+use crate::text::shown;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub exists: bool,
+    pub principals: Vec<Principal>,
+    pub accounts: BTreeSet<String>,
+    pub defects: Vec<Defect>,
+    pub overrides: Annotations,
+    pub notes: Vec<String>,
+    pub not_checked: BTreeSet<Topic>,
+    #[serde(skip)]
+    pub idle_overrides: Vec<String>,
+    #[serde(skip)]
+    pub is_readable: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Principal {
+    pub arn: String,
+    pub username: String,
+    pub groups: Vec<String>,
+    pub key: Key,
+    pub line: u32,
+    pub protected_as: Vec<Grounds>,
+    /// Whether the map's `allow-removal` would lift its loss right now.
+    pub removal_approved: bool,
+}
+
+#[derive(Serialize)]
+pub struct Grounds {
+    pub kind: &'static str,
+    pub by: String,
+}
+
+#[derive(Serialize)]
+pub struct Defect {
+    pub key: Key,
+    pub line: Option<u32>,
+    pub arn: Option<String>,
+    pub problem: String,
+}
+
+pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
+    let (document, map) = (protection.facts.document(), protection.facts.mapped());
+    let overrides = document.map(|document| document.annotations.clone()).unwrap_or_default();
+    let approval = Approval::on_map(&overrides, map, Timestamp::now());
+    let hidden_creators = protection.policy.hidden_creators(map);
+    let defects = map.defects.iter().chain(&hidden_creators).map(|defect| Defect {
+        key: defect.key,
+        line: defect.line,
+        arn: defect.arn.as_deref().map(shown),
+        problem: defect.problem(),
+    });
+    Report {
+        exists: document.is_some(),
+        principals: map.principals().map(|(_, entry)| principal(entry, protection, &approval)).collect(),
+        accounts: map.accounts.clone(),
+        defects: defects.collect(),
+        overrides,
+        notes: Vec::from_iter(placeholder_note(placeholders)),
+        not_checked: protection.facts.not_checked(),
+        idle_overrides: approval.flaws,
+        is_readable: [Key::Roles, Key::Users].into_iter().all(|key| map.unreadable(key).is_none()),
+    }
+}
+
+fn principal(entry: &Entry, protection: Protection, approval: &Approval) -> Principal {
+    let pinned_by = protection.policy.pinned_by(&entry.principal);
+    let grounds = [
+        ("node", entry.is_node().then(|| NODES.to_owned())),
+        ("admin", protection.is_admin(entry).then(|| protection.admin_grounds(entry))),
+        ("protected", pinned_by.map(|pattern| format!("--protect {}", pattern.as_str()))),
+    ];
+    Principal {
+        arn: entry.arn.clone(),
+        username: entry.username.clone(),
+        groups: entry.groups.clone(),
+        key: entry.key,
+        line: entry.line,
+        protected_as: grounds.into_iter().filter_map(|(kind, by)| Some(Grounds { kind, by: by? })).collect(),
+        removal_approved: approval.covers(&entry.principal),
+    }
+}

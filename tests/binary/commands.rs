@@ -1,0 +1,33 @@
+//! Every case in `cases/commands.jsonl`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::support::run_among;
+
+#[derive(Deserialize)]
+struct Case {
+    name: String,
+    args: Vec<String>,
+    files: BTreeMap<String, String>,
+    status: i32,
+    mentions: Vec<String>,
+    never: Vec<String>,
+}
+
+#[test]
+fn every_case_gets_its_status_and_says_what_it_must() {
+    let lines = include_str!("../cases/commands.jsonl").lines();
+    let cases: Vec<Case> = lines.map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(cases.len(), 53);
+    let failures = cases.iter().filter_map(|case| {
+        let files: Vec<_> = case.files.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
+        let ran = run_among(&files, &case.args.iter().map(String::as_str).collect::<Vec<_>>());
+        let output = format!("{}{}", ran.stdout, ran.stderr).to_lowercase();
+        let says = |text: &String| output.contains(&text.to_lowercase());
+        let passes = ran.code == case.status && case.mentions.iter().all(says) && !case.never.iter().any(says);
+        (!passes).then(|| format!("{}: {ran:?}", case.name))
+    });
+    assert_eq!(failures.collect::<Vec<_>>(), [""; 0]);
+}
