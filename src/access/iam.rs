@@ -35,7 +35,13 @@ impl IamArn {
 
     /// As aws-auth must list it: a role loses its path.
     pub fn as_mapped(&self) -> Self {
-        if self.is_role() { self.sibling("/", self.0.rsplit('/').next().unwrap_or_default()) } else { self.clone() }
+        // A list of ARNs, or one with a remark after it, is no ARN with a path.
+        let is_one_arn = !self.0.contains(char::is_whitespace) && !self.path().contains("arn:");
+        if self.is_role() && is_one_arn {
+            self.sibling("/", self.0.rsplit('/').next().unwrap_or_default())
+        } else {
+            self.clone()
+        }
     }
 
     pub fn key(&self) -> PrincipalKey {

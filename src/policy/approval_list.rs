@@ -22,7 +22,7 @@ impl ApprovalList {
             let arn = IamArn::new(word);
             let matcher = word.strip_prefix(arn::SSO_PREFIX).and_then(|pattern| pattern.strip_suffix('*'));
             match matcher.map_or_else(|| arn.key(), PrincipalKey::of).flaw() {
-                None if word.to_lowercase().contains(",arn:") => Err("it holds several"),
+                None if word.contains(",arn:") => Err("it holds several"),
                 None => Ok(arn),
                 Some(flaw) => respell(word).map(IamArn::new).ok_or(flaw),
             }
@@ -34,7 +34,7 @@ impl ApprovalList {
                 continue;
             }
             // A user's path may hold a #.
-            let arn = valid(line).or_else(|_| valid(uncommented));
+            let arn = valid(if line.contains(":user/") && valid(line).is_ok() { line } else { uncommented });
             let arn = arn.map_err(|flaw| format!("line {number} is not one ARN: {flaw}. Start a comment with #"))?;
             list.named.insert(arn.key());
         }

@@ -74,8 +74,9 @@ fn what_eks_refuses_is_blocked_and_what_it_has_stored_is_not() {
     ] {
         expect(&[cluster("CONFIG_MAP").updated_to(&cluster(BOTH)), accepted.created()], None, &[], "");
     }
-    let refused =
-        |changes: &[Value], said| drop(expect(changes, None, &[], "blocked:access_entry_refused").ends(1, said));
+    let refused = |changes: &[Value], said| {
+        expect(changes, None, &[], "blocked:access_entry_refused").ends(1, said);
+    };
     let with_path = role("dev").with("arn", json!(format!("{ROLE}team/dev"))).with("path", json!("/team/"));
     refused(&[with_path.kept(), standard().created()], "role/team/dev");
     refused(&[role("dev").destroyed(), standard().created()], "no longer exists");

@@ -96,7 +96,7 @@ fn api_mode_needs_an_equivalent_entry_for_each_node_and_admin() {
             "EC2_WINDOWS",
         ),
         (node("managed") + &fargate, "warning:access_entry_not_shown", "on its own"),
-        (entry("dev", "dev", "view"), "warning:access_entry_not_shown", "not a node or an admin"),
+        (entry("dev", "dev", "view"), "warning:access_entry_not_shown", "not known to be a node or an admin"),
     ] {
         let ran = with_map("api-mode", &roles);
         assert!(ran.kinds() == expected && ran.stdout.contains(said), "{roles}{ran:?}");

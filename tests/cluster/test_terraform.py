@@ -239,8 +239,8 @@ def test_plan_live_sees_who_owns_the_data_and_who_is_bound(guard, tmp_path, clus
     roles = maps.GOOD + maps.entry("sre", "sre", "sre")
     elsewhere = ["apply", "--server-side", "--force-conflicts", "--field-manager=Terraform", "-f-"]
     cluster.kubectl(*elsewhere, stdin=json.dumps(maps.config_map(roles)))
-    labels = f'resource "kubernetes_labels" "l" {{\napi_version = "v1"\nkind = "ConfigMap"\n{METADATA}\nlabels = {{ a = "b" }}\n}}'
-    workspace.plan(labels)
+    labels = f'api_version = "v1"\nkind = "ConfigMap"\n{METADATA}\nlabels = {{ a = "b" }}'
+    workspace.plan(f'resource "kubernetes_labels" "team" {{\n{labels}\n}}')
     live = guard.report("plan", tmp_path / "plan.json", "--live")
     assert (live["passed"], live["notChecked"][0]) == (False, "access_entries")
     with refused(guard):
