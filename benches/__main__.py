@@ -2,9 +2,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benches import growth, peer, plan, soak, write
+from benches import growth, peer, plan, restore, soak, write
 
-PARTS = {"peer": peer.run, "write": write.run, "growth": growth.run, "plan": plan.run, "soak": soak.run}
+PARTS = {part.__name__.split(".")[1]: part.run for part in (peer, write, growth, plan, restore, soak)}
 
 parser = argparse.ArgumentParser(prog="scripts/bench")
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))

@@ -8,6 +8,7 @@ mod audit;
 mod aws_auth;
 mod cli;
 mod cluster;
+mod duration;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod log;
@@ -15,7 +16,9 @@ mod manifest;
 mod metrics;
 mod ops;
 mod policy;
+mod retry;
 mod signals;
+mod supervisor;
 mod terraform;
 mod text;
 mod tls;

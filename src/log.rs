@@ -1,46 +1,109 @@
-//! The server's log: one JSON object a line, on standard output.
+//! The server's log: one JSON object a line, on standard output. It never makes anything wait, so
+//! a reader that has stalled costs lines, which are counted.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::io::Write;
+use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Map, Value, json};
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_appender::non_blocking::{ErrorCounter, NonBlocking, NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::text::{clipped, inert_json};
 
+const MAX_QUEUED_LINES: usize = 1024;
+const MAX_FLUSH_TIME: Duration = Duration::from_secs(2);
+const MAX_ERROR_BYTES: usize = 2000;
+
 pub fn info(message: &str, fields: impl Serialize) {
-    write("info", message, fields);
+    tracing::info!(message, fields = serde_json::to_string(&fields).unwrap_or_default());
 }
 
 pub fn warn(message: &str, error: impl Display) {
-    write("warn", message, json!({"error": clipped(&format!("{error:#}"), 2000)}));
+    tracing::warn!(message, error = format!("{error:#}"));
 }
 
-fn write(level: &str, message: &str, fields: impl Serialize) {
-    #[derive(Serialize)]
-    struct Line<'a, Fields> {
-        time: jiff::Timestamp,
-        level: &'a str,
-        message: &'a str,
-        #[serde(flatten)]
-        fields: Fields,
-    }
-    if let Ok(line) = serde_json::to_string(&Line { time: jiff::Timestamp::now(), level, message, fields }) {
-        // A closed log must not stop the guard.
-        let _ = std::io::stdout().write_all((inert_json(&line) + "\n").as_bytes());
+/// Flushes when it is dropped.
+pub struct Log {
+    writer: Option<WorkerGuard>,
+    pub dropped_lines: ErrorCounter,
+}
+
+impl Log {
+    pub fn start(level: Level) -> anyhow::Result<Self> {
+        let (output, writer) =
+            NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LINES).finish(std::io::stdout());
+        let dropped_lines = output.error_counter();
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(JsonLines { output, level }))?;
+        Ok(Self { writer: Some(writer), dropped_lines })
     }
 }
 
-/// Logs a retried failure when it changes, not on each attempt.
-#[derive(Default)]
-pub struct Failures(Option<String>);
+impl Drop for Log {
+    fn drop(&mut self) {
+        // If its queue is full, the guard complains to the very output that has stalled.
+        let (writer, (done, flushed)) = (self.writer.take(), std::sync::mpsc::channel::<()>());
+        let _ = std::thread::Builder::new().spawn(move || drop((writer, done)));
+        let _ = flushed.recv_timeout(MAX_FLUSH_TIME);
+    }
+}
 
-impl Failures {
-    pub fn note<T, E: Display>(&mut self, message: &str, result: &Result<T, E>) {
-        let error = result.as_ref().err().map(|error| format!("{error:#}"));
-        if let Some(error) = error.as_ref().filter(|&error| Some(error) != self.0.as_ref()) {
-            warn(message, error);
+/// tracing's own JSON format nests the fields and cannot hold a list, and this log's are released.
+struct JsonLines {
+    output: NonBlocking,
+    level: Level,
+}
+
+fn is_own(metadata: &Metadata) -> bool {
+    metadata.target() == module_path!()
+}
+
+impl<S: Subscriber> Layer<S> for JsonLines {
+    fn enabled(&self, metadata: &Metadata, _: Context<S>) -> bool {
+        let level = if is_own(metadata) || self.level > Level::INFO { self.level } else { self.level.min(Level::WARN) };
+        metadata.is_event() && *metadata.level() <= level
+    }
+
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let (metadata, mut fields) = (event.metadata(), Fields::default());
+        event.record(&mut fields);
+        if !is_own(metadata) {
+            fields.flat.insert("target".to_owned(), metadata.target().into());
         }
-        self.0 = error;
+        let (time, level) = (jiff::Timestamp::now(), metadata.level().as_str().to_ascii_lowercase());
+        let mut line = format!("{{\"time\":\"{time}\",\"level\":\"{level}\",\"message\":{}", json!(fields.message));
+        for object in [fields.nested, Value::from(fields.flat).to_string()] {
+            if let Some(members) =
+                object.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).filter(|members| !members.is_empty())
+            {
+                line.extend([",", members]);
+            }
+        }
+        let _ = self.output.clone().write_all((inert_json(&line) + "}\n").as_bytes());
+    }
+}
+
+#[derive(Default)]
+struct Fields {
+    message: String,
+    /// A JSON object.
+    nested: String,
+    flat: Map<String, Value>,
+}
+
+impl Visit for Fields {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        match field.name() {
+            "message" => self.message = clipped(value, MAX_ERROR_BYTES),
+            "fields" => self.nested = value.to_owned(),
+            name => drop(self.flat.insert(name.to_owned(), clipped(value, MAX_ERROR_BYTES).into())),
+        }
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.record_str(field, &format!("{value:?}"));
     }
 }

@@ -41,6 +41,8 @@ pub struct Metrics {
     pub blocked_changes: IntCounterVec,
     pub refused_requests: IntCounterVec,
     pub status_probes: IntCounter,
+    pub stale_reviews: IntCounter,
+    pub log_lines_dropped: IntCounter,
     pub review_duration: Histogram,
     pub certificate_expiry: IntGauge,
     pub ready: IntGauge,
@@ -54,6 +56,8 @@ pub struct ClusterMetrics {
     pub audit_dropped: IntCounterVec,
     pub audit_queued: IntGauge,
     pub unreviewed_changes: IntCounterVec,
+    pub open_losses: IntGauge,
+    pub mass_removals: IntCounter,
     pub node_roles: IntGauge,
     pub admins: IntGauge,
     pub defects: IntGauge,
@@ -91,9 +95,16 @@ impl Metrics {
                 Opts::new("refused_requests_total", "Requests that got no verdict."),
                 ("cause", &Refusal::ALL.map(Refusal::name)),
             )?,
-            status_probes: registered(
+            status_probes: counter(&registry, "status_probes_total", "Dry runs sent by the status command.")?,
+            stale_reviews: counter(
                 &registry,
-                IntCounter::new("status_probes_total", "Dry runs sent by the status command.")?,
+                "stale_reviews_total",
+                "Reviews of an outdated object, which the API server repeats.",
+            )?,
+            log_lines_dropped: counter(
+                &registry,
+                "log_lines_dropped_total",
+                "Lines given up because nothing read standard output.",
             )?,
             review_duration: registered(&registry, Histogram::with_opts(duration.buckets(buckets))?)?,
             certificate_expiry: gauge(
@@ -118,7 +129,7 @@ impl Metrics {
             audit_dropped: counters(
                 registry,
                 Opts::new("audit_dropped_total", "Writes whose record, Event or version could not be stored."),
-                ("kind", &["record", "event", "version"]),
+                ("kind", &["record", "event", "version", "change"]),
             )?,
             audit_queued: gauge(registry, "audit_queued", "Writes waiting to be recorded.")?,
             unreviewed_changes: counters(
@@ -128,6 +139,16 @@ impl Metrics {
                     "Stored losses of protected access that the guard did not let through.",
                 ),
                 ("verdict", &["unguarded", "overridden"]),
+            )?,
+            open_losses: gauge(
+                registry,
+                "open_losses",
+                "Losses of protected access that are neither repaired, approved nor accepted.",
+            )?,
+            mass_removals: counter(
+                registry,
+                "mass_removals_total",
+                "Stored writes that removed five or more principals without approval.",
             )?,
             node_roles: gauge(registry, "node_roles", "Principals with node access in the live map.")?,
             admins: gauge(registry, "admins", "Principals with admin access in the live map.")?,
@@ -152,6 +173,10 @@ fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: C)
 
 fn gauge(registry: &Registry, name: &str, help: &str) -> Result<IntGauge> {
     registered(registry, IntGauge::new(name, help)?)
+}
+
+fn counter(registry: &Registry, name: &str, help: &str) -> Result<IntCounter> {
+    registered(registry, IntCounter::new(name, help)?)
 }
 
 fn counters(registry: &Registry, options: Opts, (label, values): (&str, &[&str])) -> Result<IntCounterVec> {

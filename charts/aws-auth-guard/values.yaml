@@ -8,6 +8,7 @@ imagePullSecrets: []
 
 mode: enforce
 failOpen: false
+logLevel: info
 
 rules:
   adminGroups: []
@@ -16,6 +17,7 @@ rules:
   nodeManagers:
     - eks:node-manager
     - eks:fargate-manager
+  maxRemovals: null
 
 tls:
   source: self-managed

@@ -7,7 +7,7 @@ use crate::aws_auth::PrincipalKey;
 use crate::text::shown;
 
 /// An ARN as IAM spells it, with its letter case and its path.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct IamArn(String);
 
 impl IamArn {

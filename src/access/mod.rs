@@ -115,6 +115,10 @@ impl Topic {
 }
 
 impl Facts {
+    pub fn with_map(&self, document: Option<Document>) -> Self {
+        Self { map: Fact::whole(Map::of(document)), ..self.clone() }
+    }
+
     /// These facts before and after a write to the map.
     pub fn around_write(&self, old: Option<Document>, new: Option<Document>) -> [Self; 2] {
         let (before, after) = AuthMap::before_and_after(old.as_ref(), new.as_ref());

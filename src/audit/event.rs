@@ -16,6 +16,10 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// `record` is the occurrence's, with every replica's count.
 pub async fn publish(client: &Client, occurrence: &Occurrence, record: &Record) -> kube::Result<()> {
+    // `kubectl describe` is for what went wrong.
+    if record.verdict == RecordVerdict::Allowed {
+        return Ok(());
+    }
     let events: Api<Event> = Api::namespaced(client.clone(), NAMESPACE);
     let name = format!("{NAME}.{}", occurrence.name);
     let mut event = event(&name, occurrence, record);
@@ -41,6 +45,7 @@ fn event(name: &str, occurrence: &Occurrence, record: &Record) -> Event {
         RecordVerdict::Excused => "Excused",
         RecordVerdict::Warned => "WouldBeDenied",
         RecordVerdict::Unguarded => "Unguarded",
+        RecordVerdict::Allowed => "Allowed",
     };
     Event {
         metadata: ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() },

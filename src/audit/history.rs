@@ -11,22 +11,21 @@ use anyhow::Result;
 use futures_util::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::json;
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::recorder::count_dropped;
-use super::settlement::Settlement;
-use super::version::{LaterOverrides, Outcome};
 use super::{Store, Version};
 use crate::aws_auth::{Document, NAME};
 use crate::cluster::live::{self, Snapshot};
 use crate::cluster::watch::{Sighting, one};
 use crate::cluster::{CurrentSituation, is_permanent};
-use crate::log::Failures;
+use crate::log;
 use crate::metrics::ClusterMetrics;
+use crate::retry::Retry;
 
-const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// After a refusal, such as a missing CRD, and in case the history was deleted.
 const RESYNC_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 const RESYNC_INTERVAL: Duration = Duration::from_secs(300);
@@ -35,20 +34,18 @@ pub struct VersionSaver {
     pub store: Store,
     pub situation: CurrentSituation,
     pub metrics: ClusterMetrics,
-    /// Tells retention that there is more.
-    pub stored: Arc<Notify>,
+    /// Tells the keeper that there is more.
+    pub saved: Arc<Notify>,
     pub live: watch::Sender<Option<Document>>,
 }
 
 impl VersionSaver {
     pub async fn run(self) {
-        let saved = Arc::new(Notify::new());
-        tokio::spawn(
-            Settlement::new(self.store.clone(), self.situation.clone(), self.metrics.clone()).run(Arc::clone(&saved)),
-        );
         let mut changes = pin!(one::<ConfigMap>(live::api(&self.store.client), NAME));
-        let mut failures = Failures::default();
+        let mut retry = Retry::new("cannot save a version of aws-auth");
         let mut resync = RESYNC_INTERVAL;
+        // Until this replica has saved a version, the latest may be an earlier release's, which lists no reasons.
+        let mut knows_reasons = false;
         loop {
             let seen = timeout(resync, changes.next()).await.ok().flatten();
             let snapshot = match &seen {
@@ -59,10 +56,10 @@ impl VersionSaver {
             let is_a_change = seen.is_some();
             drop(seen);
             let result = loop {
-                let result = self.save(snapshot.clone()).await;
-                failures.note("cannot save a version of aws-auth", &result);
+                let result = self.save(snapshot.clone(), &mut knows_reasons).await;
+                retry.note(&result);
                 match result.as_ref().err().and_then(|error| error.downcast_ref()) {
-                    Some(error) if !is_permanent(error) => sleep(RETRY_INTERVAL).await,
+                    Some(error) if !is_permanent(error) => sleep(retry.pause()).await,
                     _ => break result,
                 }
             };
@@ -70,57 +67,63 @@ impl VersionSaver {
                 count_dropped(&self.metrics, "version", 1, &error.to_string());
             }
             resync = if result.is_ok() { RESYNC_INTERVAL } else { RESYNC_AFTER_REFUSAL };
-            saved.notify_one();
-            self.stored.notify_one();
+            self.saved.notify_one();
         }
     }
 
     /// With no snapshot, takes one.
-    async fn save(&self, snapshot: Option<Snapshot>) -> Result<()> {
+    async fn save(&self, snapshot: Option<Snapshot>, knows_reasons: &mut bool) -> Result<()> {
         let snapshot = match snapshot {
             Some(snapshot) => snapshot,
             None => Snapshot::take(&self.store.client).await?,
         };
         self.live.send_replace(snapshot.document.clone());
-        while !self.try_to_save(&snapshot).await? {}
+        while !self.try_to_save(&snapshot, knows_reasons).await? {}
         Ok(())
     }
 
     /// False if another replica wrote first.
-    async fn try_to_save(&self, snapshot: &Snapshot) -> Result<bool> {
-        let Some(mut latest) = self.store.latest_version().await? else {
-            if snapshot.document.is_none() {
-                return Ok(true);
-            }
-            return Ok(self.store.create_version(Version::after(None, snapshot, Timestamp::now())?).await?);
-        };
-        if self.is_behind(snapshot, &latest.spec).await? {
-            return Ok(true);
-        }
-        match (latest.spec.final_document()?, &snapshot.document) {
+    async fn try_to_save(&self, snapshot: &Snapshot, knows_reasons: &mut bool) -> Result<bool> {
+        let (latest, highest) = self.store.latest_version().await?;
+        match (&latest, &snapshot.document) {
             (None, None) => return Ok(true),
-            (Some(old), Some(new)) if old.data == new.data && old.immutable == new.immutable => {
-                if old.annotations == new.annotations {
-                    return Ok(true);
+            (Some(latest), _) if self.is_behind(snapshot, latest).await? => return Ok(true),
+            (Some(latest), map) if latest.holds(map.as_ref())? => {
+                if let Some(map) = map.as_ref().filter(|map| map.annotations != *latest.final_overrides()) {
+                    let note = |stored: &mut Version| {
+                        stored.note_overrides(snapshot.revision, &map.annotations, latest.last_revision())
+                    };
+                    self.store.versions.amend(&Version::name(latest.number), note).await?;
                 }
-                // The next write may rest on an override that it strips, so the override is kept.
-                latest.spec.later =
-                    Some(LaterOverrides { revision: snapshot.revision, overrides: new.annotations.clone() });
-                return Ok(self.store.update_version(latest).await?);
+                return Ok(true);
             }
             _ => {}
         }
         let (situation, snapshot) = (self.situation.get().await, snapshot.clone());
-        let version = spawn_blocking(move || {
-            let mut version = Version::after(Some(&latest.spec), &snapshot, Timestamp::now())?;
-            if version.rejudge(&latest.spec, &situation, |_, decision| {
-                decision.violations.iter().any(|finding| finding.arn.is_some())
-            })? {
-                version.outcome = Outcome::Pending;
-            }
-            anyhow::Ok(version)
+        let judged = spawn_blocking(move || {
+            let version = Version::after(latest.as_ref(), highest, &snapshot, &situation, Timestamp::now())?;
+            let is_mass = latest
+                .map(|latest| version.rejudge(&latest, &situation, |write, _| situation.policy.is_mass_removal(write)));
+            anyhow::Ok((version.packed()?, is_mass.transpose()?.unwrap_or_default()))
         });
-        Ok(self.store.create_version(version.await??).await?)
+        let (mut version, is_mass_removal) = judged.await??;
+        if !*knows_reasons {
+            let remember = |earlier: super::Stored<Version>| {
+                version.remember_reasons_of(&earlier.spec);
+                None::<()>
+            };
+            self.store.versions.list("", remember).await?;
+        }
+        let is_created = self.store.versions.create(&Version::name(version.number), &version).await?;
+        *knows_reasons = true;
+        if is_created && is_mass_removal {
+            self.metrics.mass_removals.inc();
+            log::info(
+                "a stored change removed five or more principals without approval",
+                json!({"version": version.number}),
+            );
+        }
+        Ok(is_created)
     }
 
     /// Whether another replica has already saved this state or a later one.

@@ -1,25 +1,79 @@
 //! What the guard stores in its own namespace: records of writes, and versions of the map.
 
+mod activity;
 mod event;
-pub mod history;
-pub mod live_gauges;
+mod history;
+mod keeper;
+mod let_through;
+mod live_gauges;
+pub mod open_losses;
+#[cfg(test)]
+mod properties;
 mod record;
 mod recorder;
 pub mod recovery;
-pub mod retention;
+mod retention;
 mod settlement;
+#[cfg(test)]
+mod simulation;
 mod store;
 #[cfg(test)]
 mod tests;
 mod version;
 
+use std::sync::Arc;
+
+use tokio::sync::{Notify, watch};
+
+pub use activity::RESTORE_FIELD_MANAGER;
+pub use let_through::LetThrough;
 pub use record::{Occurrence, Record, RecordVerdict};
 pub use recorder::Recorder;
-pub use store::{Store, Stored};
-pub use version::Version;
+pub use retention::Retention;
+pub use store::{Shelf, Spec, Store, Stored};
+#[cfg(test)]
+pub use tests::denial_by;
+pub use version::{Damage, Outcome, Version};
 
-/// Of the stored formats. A later release that changes one must still read this.
+use crate::cluster::CurrentSituation;
+use crate::metrics::ClusterMetrics;
+use crate::supervisor::Supervisor;
+
+/// Of the stored formats. A release may add fields to it. One that changes a field takes the next
+/// number, and must still read this.
 const FORMAT: u32 = 1;
+
+/// Starts every task that keeps the audit.
+pub fn start(
+    store: Store,
+    retention: Retention,
+    situation: &CurrentSituation,
+    metrics: &ClusterMetrics,
+    supervisor: &Supervisor,
+) -> Recorder {
+    let (recorded, saved) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+    let ((live, live_changes), (needed, needs)) = (watch::channel(None), watch::channel(None));
+    let recorder = Recorder::start(store.clone(), metrics.clone(), Arc::clone(&recorded), supervisor);
+    let saver = history::VersionSaver {
+        store: store.clone(),
+        situation: situation.clone(),
+        metrics: metrics.clone(),
+        saved: Arc::clone(&saved),
+        live,
+    };
+    let keeper = keeper::Keeper {
+        store: store.clone(),
+        situation: situation.clone(),
+        metrics: metrics.clone(),
+        recorder: recorder.clone(),
+        needed,
+    };
+    supervisor.spawn("the history", saver.run());
+    supervisor.spawn("the open losses", keeper.run(saved));
+    supervisor.spawn("the retention", retention.run(store, recorded, needs));
+    supervisor.spawn("the map's gauges", live_gauges::run(live_changes, situation.clone(), metrics.clone()));
+    recorder
+}
 
 /// A short name for some content.
 pub fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {

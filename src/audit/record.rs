@@ -1,20 +1,26 @@
-//! The `AwsAuthRecord` format, and how a decision becomes one.
+//! The format of an `AwsAuthRecord` and an `AwsAuthChange`, and how a decision becomes one.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
+use super::activity::Activity;
+use super::store::Spec;
 use super::{FORMAT, digest};
-use crate::aws_auth::{Annotations, Document};
+use crate::aws_auth::Annotations;
 use crate::cluster::live::revision;
-use crate::policy::{Change, Decision, Reason, Verdict, Violation, Write, changes};
+use crate::policy::{Change, Decision, Grant, Policy, Reason, Verdict, Violation, Write, changes};
 use crate::text::{clipped, listed};
 
 /// For the findings, and again for the changes.
 const MAX_LIST_BYTES: usize = 64 << 10;
 const MAX_FIELD_BYTES: usize = 4096;
 const REMEMBERED_BATCHES: usize = 32;
+const REMEMBERED_REVISIONS: usize = 64;
+pub const VERDICT_LABEL: &str = "aws-auth-guard.io/verdict";
+pub const LAST_SEEN_ANNOTATION: &str = "aws-auth-guard.io/last-seen";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -25,6 +31,8 @@ pub enum RecordVerdict {
     Warned,
     /// Stored without the guard having let it through.
     Unguarded,
+    /// Armed an approval, gave node or admin access, removed someone or restored.
+    Allowed,
 }
 
 impl RecordVerdict {
@@ -35,6 +43,7 @@ impl RecordVerdict {
             Self::Excused => "excused",
             Self::Warned => "warned",
             Self::Unguarded => "unguarded",
+            Self::Allowed => "allowed",
         }
     }
 }
@@ -68,6 +77,22 @@ pub struct Record {
     pub last_revision: u64,
     /// The batches already counted, so that a retry after a lost reply counts once.
     pub batches: Vec<String>,
+    /// The latest of those resourceVersions, in order, for a write that was let through.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<u64>,
+    /// What an allowed write did.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub activity: BTreeSet<Activity>,
+}
+
+impl Spec for Record {
+    fn describe(&self, metadata: &mut ObjectMeta) {
+        metadata.labels.get_or_insert_default().insert(VERDICT_LABEL.to_owned(), self.verdict.name().to_owned());
+        metadata
+            .annotations
+            .get_or_insert_default()
+            .insert(LAST_SEEN_ANNOTATION.to_owned(), self.last_seen.to_string());
+    }
 }
 
 /// A record on its way to the cluster.
@@ -81,14 +106,21 @@ pub struct Occurrence {
 }
 
 impl Occurrence {
-    pub fn reviewed(write: &Write, decision: &Decision, object_uid: Option<String>) -> Self {
+    /// `None` for an allowed write that nobody will ask about.
+    pub fn reviewed(policy: &Policy, write: &Write, decision: &Decision, object_uid: Option<String>) -> Option<Self> {
         let verdict = match decision.verdict {
+            Verdict::Allowed => return Self::allowed(policy, write, decision, object_uid),
             Verdict::Denied => RecordVerdict::Denied,
             Verdict::Warned => RecordVerdict::Warned,
             Verdict::Excused => RecordVerdict::Excused,
-            Verdict::Overridden | Verdict::Allowed => RecordVerdict::Overridden,
+            Verdict::Overridden => RecordVerdict::Overridden,
         };
-        Self::new(verdict, write, decision, object_uid, "")
+        Some(Self::new(verdict, write, decision, object_uid, ""))
+    }
+
+    /// For a write that the guard did not see, where the reason lifted nothing and may still explain it.
+    pub fn give_break_glass(&mut self, reason: Option<&str>) {
+        self.record.overrides.break_glass = reason.map(|reason| clipped(reason, MAX_FIELD_BYTES));
     }
 
     /// `distinction` keeps apart two occurrences that would otherwise fold.
@@ -124,31 +156,39 @@ impl Occurrence {
             first_revision: judged_against,
             last_revision: judged_against,
             batches: Vec::new(),
+            revisions: Vec::from_iter(
+                (!matches!(verdict, RecordVerdict::Denied | RecordVerdict::Allowed)).then_some(judged_against),
+            ),
+            activity: BTreeSet::new(),
         };
         let bytes = finding_bytes + change_bytes + MAX_FIELD_BYTES;
         Self { name: name(&record, write, distinction), record, object_uid, bytes }
     }
 }
 
+/// By who made which change in access, however the text was spelt or ordered.
 fn name(record: &Record, write: &Write, distinction: &str) -> String {
     let Record { user, iam_arn, field_manager, overrides, .. } = record;
     let optional = [user, iam_arn, field_manager, &overrides.allow_removal, &overrides.break_glass];
     let who =
         optional.into_iter().map(|text| text.as_deref().unwrap_or_default()).chain([&record.operation, distinction]);
-    let content = [write.old_map(), write.new_map()].into_iter().flatten().flat_map(|document: &Document| {
-        let pairs = document.data.iter().flat_map(|(key, text)| [key.as_str(), text]);
-        pairs.chain([if document.immutable { "immutable" } else { "mutable" }])
-    });
-    format!("{}-{}", record.verdict.name(), digest(who.chain(content).map(str::as_bytes)))
+    let grant = |grant: Option<Grant>| grant.map(|Grant { username, groups }| (username, BTreeSet::from_iter(groups)));
+    let changes = changes(write.before.mapped(), write.after.mapped())
+        .map(|change| format!("{:?}", (change.arn.to_lowercase(), grant(change.before), grant(change.after))));
+    let content: BTreeSet<String> =
+        changes.chain(record.reasons.iter().map(|reason| reason.name().to_owned())).collect();
+    let parts: Vec<&str> = who.chain(content.iter().map(String::as_str)).collect();
+    format!("{}-{}", record.verdict.name(), digest(parts.into_iter().map(str::as_bytes)))
+}
+
+/// Such as `role/nodes`.
+pub fn short_name(arn: &str) -> &str {
+    arn.splitn(6, ':').last().unwrap_or(arn)
 }
 
 fn summary(decision: &Decision) -> String {
-    let mut subjects: Vec<&str> = decision
-        .decisive()
-        .map(|finding| {
-            finding.arn.as_deref().map_or(finding.loss.as_str(), |arn| arn.splitn(6, ':').last().unwrap_or(arn))
-        })
-        .collect();
+    let mut subjects: Vec<&str> =
+        decision.decisive().map(|finding| finding.arn.as_deref().map_or(finding.loss.as_str(), short_name)).collect();
     subjects.dedup();
     listed(subjects, 3)
 }
@@ -194,6 +234,10 @@ impl Record {
         self.last_seen = self.last_seen.max(other.last_seen);
         self.first_revision = self.first_revision.min(other.first_revision);
         self.last_revision = self.last_revision.max(other.last_revision);
+        self.revisions.extend(&other.revisions);
+        self.revisions.sort_unstable();
+        self.revisions.dedup();
+        self.revisions.drain(..self.revisions.len().saturating_sub(REMEMBERED_REVISIONS));
         self.batches.extend(other.batches.iter().cloned());
         self.batches.drain(..self.batches.len().saturating_sub(REMEMBERED_BATCHES));
     }

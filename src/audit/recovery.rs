@@ -1,46 +1,52 @@
-//! Which saved version `restore` puts back when it is not told.
+//! What `restore` puts back, and what it leaves alone. No I/O.
 
-use anyhow::Result;
-use jiff::Timestamp;
+use anyhow::{Context, Result};
 
-use super::Version;
-use super::version::Outcome;
-use crate::aws_auth::Entry;
-use crate::cluster::Situation;
-use crate::cluster::live::Snapshot;
+use super::open_losses::{Versions, Wound};
+use crate::aws_auth::{AuthMap, PrincipalKey};
+use crate::policy::{Had, Protection};
 
-struct OpenLoss<'a> {
-    last_good: &'a Version,
-    had: Entry,
+/// Oldest loss first, since that is what a principal had before any of the damage.
+#[derive(Default)]
+pub struct Selection {
+    pub returning: Vec<Had>,
+    /// The version that the earliest of them comes from.
+    pub last_good: Option<u64>,
 }
 
-/// The version before the earliest loss that was neither approved nor since repaired.
-/// `versions` run from oldest to newest.
-pub fn last_good<'a>(
-    versions: &'a [Version],
-    live: &Snapshot,
-    situation: &Situation,
-    now: Timestamp,
-) -> Result<Option<&'a Version>> {
-    // With the guard down, the history has not heard of the last change.
-    let unsaved = Version::after(versions.last(), live, now)?;
-    let mut open: Vec<OpenLoss> = Vec::new();
-    for (previous, version) in versions.iter().zip(versions.iter().skip(1).chain([&unsaved])) {
-        let may_be_unapproved =
-            std::ptr::eq(version, &unsaved) || !matches!(version.outcome, Outcome::Harmless | Outcome::Approved);
-        version.rejudge(previous, situation, |write, decision| {
-            let protection = situation.protection();
-            open.retain(|loss| {
-                protection.losses(&loss.had, write.after.mapped().get(&loss.had.principal), protection).next().is_some()
-            });
-            let lost = decision.standing().filter(|_| may_be_unapproved).filter_map(|finding| {
-                Some(OpenLoss {
-                    last_good: previous,
-                    had: write.before.mapped().get(&finding.principal_key()?)?.clone(),
-                })
-            });
-            open.extend(lost);
-        })?;
+/// The latest version with an open loss and such versions directly before it, or all of them.
+pub fn of_wounds(wounds: &[Wound], all: bool) -> Selection {
+    let is_a_break = |pair: &[Wound]| matches!(pair, [earlier, later] if !all && later.last_good != earlier.version);
+    let start = wounds.windows(2).rposition(is_a_break).map_or(0, |index| index + 1);
+    let chosen = wounds.get(start..).unwrap_or_default();
+    Selection {
+        returning: chosen.iter().flat_map(|wound| &wound.losses).map(|loss| loss.had.clone()).collect(),
+        last_good: chosen.first().map(|wound| wound.last_good),
     }
-    Ok(open.first().map(|loss| loss.last_good))
+}
+
+/// One principal as it was before its open loss, or else as it last was when it had more than now.
+pub fn of_principal(key: &PrincipalKey, wounds: &[Wound], versions: &Versions, live: Protection) -> Result<Selection> {
+    let lost = wounds
+        .iter()
+        .find_map(|wound| Some((wound.losses.iter().find(|loss| loss.had.key() == *key)?, wound.last_good)));
+    if let Some((loss, last_good)) = lost {
+        return Ok(Selection { returning: vec![loss.had.clone()], last_good: Some(last_good) });
+    }
+    let now = live.facts.mapped().get(key);
+    for version in versions.values().rev() {
+        let document =
+            version.document().ok().flatten().filter(|document| document.may_name(std::slice::from_ref(key)));
+        let Some(entry) = AuthMap::of(document.as_ref()).get(key).cloned() else { continue };
+        if now.is_some_and(|now| now.grants_the_same_as(&entry)) {
+            continue;
+        }
+        let had = Had::Entry(entry);
+        if had.is_mended(false, live) {
+            break;
+        }
+        return Ok(Selection { returning: vec![had], last_good: Some(version.number) });
+    }
+    now.map(|_| Selection::default())
+        .context("no saved version has an entry for it; to write a new one: aws-auth-guard add")
 }

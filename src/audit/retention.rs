@@ -1,21 +1,22 @@
-//! Keeps the records and versions within their bounds.
+//! Keeps the records and versions within their bounds, by what each is worth.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use kube::Api;
-use kube::api::{DeleteParams, ObjectMeta, Preconditions};
-use serde::de::DeserializeOwned;
-use tokio::sync::Notify;
+use kube::api::ObjectMeta;
+use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
-use super::store::{LAST_SEEN_ANNOTATION, OUTCOME_LABEL, version_number};
-use super::version::Outcome;
-use super::{Store, Stored};
-use crate::cluster::unless_outrun;
-use crate::log::Failures;
+use super::open_losses::{Assessment, Versions};
+use super::record::{LAST_SEEN_ANNOTATION, VERDICT_LABEL};
+use super::store::Spec;
+use super::{Shelf, Store, Version};
+use crate::cluster::status_code;
+use crate::cluster::watch::first_value;
+use crate::retry::Retry;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
@@ -26,57 +27,105 @@ pub struct Retention {
     pub versions: usize,
 }
 
+/// What open and pending losses rest on. It is kept beyond every bound.
+#[derive(Clone, Debug, Default)]
+pub struct Needed {
+    pub versions: BTreeSet<u64>,
+    /// From this one on, they have yet to be checked for a loss or a repair.
+    pub versions_from: u64,
+    pub records: BTreeSet<String>,
+}
+
+impl Needed {
+    /// `versions` hold at least those that need attention.
+    pub fn of(versions: &Versions, assessment: &Assessment, latest: u64) -> Self {
+        let held = || {
+            versions
+                .values()
+                .filter(|version| version.needs_attention() && !assessment.unknowable.contains(&version.number))
+        };
+        Self {
+            versions: held().flat_map(|version| [version.follows(), version.number]).collect(),
+            versions_from: held().map(Version::checked_through).min().unwrap_or(latest),
+            records: held().flat_map(|version| &version.damage).flat_map(|damage| damage.records.clone()).collect(),
+        }
+    }
+}
+
 impl Retention {
-    pub async fn run(self, store: Store, stored: Arc<Notify>) {
-        let mut failures = Failures::default();
+    pub async fn run(self, store: Store, recorded: Arc<Notify>, mut needed: watch::Receiver<Option<Needed>>) {
+        let mut retry = Retry::new("cannot remove old records and versions");
         loop {
-            let _ = timeout(LONGEST_INTERVAL, stored.notified()).await;
-            failures.note("cannot remove old records and versions", &self.prune(&store).await);
-            sleep(SHORTEST_INTERVAL).await;
+            let (kept, now) = (first_value(&mut needed).await, Timestamp::now());
+            let results = [
+                prune(&store.records, |all| self.surplus_records(all, &kept, now)).await,
+                prune(&store.changes, |all| self.surplus_records(all, &kept, now)).await,
+                prune(&store.versions, |all| self.surplus_versions(all, &kept)).await,
+            ];
+            let result: kube::Result<()> = results.into_iter().collect();
+            retry.note(&result);
+            sleep(SHORTEST_INTERVAL.max(retry.pause())).await;
+            if result.is_ok() {
+                tokio::select! {
+                    _ = timeout(LONGEST_INTERVAL, recorded.notified()) => {}
+                    _ = needed.changed() => {}
+                }
+            }
         }
     }
 
-    async fn prune(&self, store: &Store) -> kube::Result<()> {
-        let records = Store::list_metadata(&store.records, "").await?;
-        delete(&store.records, self.surplus_records(records, Timestamp::now())).await?;
-        let versions = Store::list_metadata(&store.versions, "").await?;
-        delete(&store.versions, self.surplus_versions(versions)).await
-    }
-
-    fn surplus_records(&self, mut records: Vec<ObjectMeta>, now: Timestamp) -> Vec<ObjectMeta> {
+    /// Anyone can cause a storm of denials or warnings, so those go first. The newest few of them
+    /// stay, or a full audit would have no room for the denial that an alert points to.
+    pub(super) fn surplus_records(
+        &self,
+        mut records: Vec<ObjectMeta>,
+        needed: &Needed,
+        now: Timestamp,
+    ) -> Vec<ObjectMeta> {
         let last_seen = |record: &ObjectMeta| {
             let annotated = record.annotations.as_ref().and_then(|all| all.get(LAST_SEEN_ANNOTATION)?.parse().ok());
             annotated.or(record.creation_timestamp.as_ref().map(|time| time.0)).unwrap_or(now)
         };
+        records.retain(|record| !record.name.as_ref().is_some_and(|name| needed.records.contains(name)));
         records.sort_by_cached_key(|record| Reverse(last_seen(record)));
         let young =
             records.iter().take_while(|record| last_seen(record).duration_until(now) <= self.record_age).count();
-        records.split_off(young.min(self.records))
+        let expired = records.split_off(young);
+        let mut common = 0;
+        records.sort_by_cached_key(|record| {
+            let verdict = record.labels.as_ref().and_then(|labels| labels.get(VERDICT_LABEL)).map(String::as_str);
+            let rank = match verdict {
+                Some("denied") => 2,
+                Some("warned") => 1,
+                _ => return 0,
+            };
+            common += 1;
+            if common <= self.records / 10 { -1 } else { rank }
+        });
+        [records.split_off(self.records.min(young)), expired].concat()
     }
 
-    /// A pending version is judged against the one before it, so both stay until it is settled.
-    fn surplus_versions(&self, mut versions: Vec<ObjectMeta>) -> Vec<ObjectMeta> {
-        let is_pending = |version: &ObjectMeta| {
-            version
-                .labels
-                .as_ref()
-                .and_then(|labels| labels.get(OUTCOME_LABEL))
-                .is_some_and(|outcome| outcome == Outcome::Pending.name())
-        };
-        versions.sort_by_key(|version| Reverse(version_number(version)));
-        let needed = versions.iter().rposition(is_pending).map_or(0, |oldest| oldest + 2);
-        versions.split_off(self.versions.max(needed).min(versions.len()))
+    pub(super) fn surplus_versions(&self, mut versions: Vec<ObjectMeta>, needed: &Needed) -> Vec<ObjectMeta> {
+        versions.sort_by_key(|version| Reverse(Version::number_in(version)));
+        let is_needed = |number| number >= needed.versions_from || needed.versions.contains(&number);
+        versions
+            .into_iter()
+            .skip(self.versions)
+            .filter(|version| !Version::number_in(version).is_some_and(is_needed))
+            .collect()
     }
 }
 
-async fn delete<Spec: Clone + DeserializeOwned + std::fmt::Debug>(
-    api: &Api<Stored<Spec>>,
-    objects: Vec<ObjectMeta>,
+async fn prune<T: Spec>(
+    shelf: &Shelf<T>,
+    surplus: impl FnOnce(Vec<ObjectMeta>) -> Vec<ObjectMeta>,
 ) -> kube::Result<()> {
-    for ObjectMeta { name, resource_version, .. } in objects {
-        // A record that was counted again meanwhile is no longer old.
-        let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
-        unless_outrun(api.delete_opt(&name.unwrap_or_default(), &params).await)?;
+    let all = match shelf.list_metadata().await {
+        Err(error) if status_code(&error) == Some(404) => return Ok(()),
+        all => all?,
+    };
+    for object in surplus(all) {
+        shelf.delete(object).await?;
     }
     Ok(())
 }
@@ -87,30 +136,50 @@ mod tests {
 
     use super::*;
 
-    const RETENTION: Retention = Retention { records: 2, record_age: SignedDuration::from_hours(48), versions: 2 };
-
     fn names(objects: Vec<ObjectMeta>) -> Vec<String> {
         objects.into_iter().filter_map(|object| object.name).collect()
     }
 
-    #[test]
-    fn records_go_by_count_and_by_age() {
-        let record = |day: u32| json!({"name": day.to_string(), "annotations": {LAST_SEEN_ANNOTATION: format!("2026-01-0{day}T00:00:00Z")}});
-        let surplus =
-            |now: &str| {
-                names(RETENTION.surplus_records(
-                    serde_json::from_value([1, 3, 2].map(record).into()).unwrap(),
-                    now.parse().unwrap(),
-                ))
-            };
-        assert_eq!(surplus("2026-01-03T00:00:00Z"), ["1"]);
-        assert_eq!(surplus("2026-01-04T12:00:00Z"), ["2", "1"]);
+    /// Each record is an hour newer than the one before, and is named by its verdict and its place.
+    fn surplus(kept: usize, verdicts: &[&str], needed: &[&str], hours_later: i64) -> Vec<String> {
+        let hours = |count: i64| Timestamp::UNIX_EPOCH + SignedDuration::from_hours(count);
+        let records = (0..).zip(verdicts).map(|(n, verdict)| {
+            json!({"name": format!("{verdict}{n}"), "labels": {VERDICT_LABEL: verdict}, "annotations": {LAST_SEEN_ANNOTATION: hours(n)}})
+        });
+        let retention = Retention { records: kept, record_age: SignedDuration::from_hours(1000), versions: 2 };
+        let needed = Needed { records: needed.iter().map(ToString::to_string).collect(), ..Needed::default() };
+        names(retention.surplus_records(
+            serde_json::from_value(records.collect()).unwrap(),
+            &needed,
+            hours(hours_later),
+        ))
     }
 
     #[test]
-    fn a_pending_version_keeps_the_one_before_it() {
-        let version = |n: u32| json!({"name": format!("v{n}"), "labels": {OUTCOME_LABEL: if n == 9 { "pending" } else { "harmless" }}});
-        let versions = serde_json::from_value((7..=12).map(version).collect()).unwrap();
-        assert_eq!(names(RETENTION.surplus_versions(versions)), ["v7"]);
+    fn records_go_by_count_and_by_age_unless_an_open_loss_needs_them() {
+        assert_eq!(surplus(2, &["denied"; 3], &[], 3), ["denied0"]);
+        assert_eq!(surplus(2, &["denied"; 3], &[], 1002), ["denied1", "denied0"]);
+        assert_eq!(surplus(1, &["warned"; 3], &["warned0"], 5000), ["warned2", "warned1"]);
+    }
+
+    #[test]
+    fn rare_records_outlive_a_storm_and_leave_room_for_the_newest_denials() {
+        let storm = [&["overridden", "unguarded", "excused", "warned"][..], &["denied"; 520]].concat();
+        let gone = surplus(500, &storm, &[], 600);
+        assert!(
+            gone.len() == 24 && gone.iter().all(|name| name.starts_with("denied")) && gone.contains(&"denied4".into())
+        );
+        assert_eq!(
+            surplus(10, &[&["overridden"; 10][..], &["denied"; 2]].concat(), &[], 12),
+            ["overridden0", "denied10"]
+        );
+    }
+
+    #[test]
+    fn versions_stay_while_a_loss_needs_them() {
+        let versions = serde_json::from_value((1..=9).map(|n| json!({"name": Version::name(n)})).collect()).unwrap();
+        let retention = Retention { records: 0, record_age: SignedDuration::ZERO, versions: 2 };
+        let needed = Needed { versions: [2, 3].into(), versions_from: 6, ..Needed::default() };
+        assert_eq!(names(retention.surplus_versions(versions, &needed)), [5, 4, 1].map(Version::name));
     }
 }

@@ -1,138 +1,220 @@
-//! Reads and writes the two custom resources. They are not ConfigMaps, because the right to write
+//! Reads and writes the custom resources. They are not ConfigMaps, because the right to write
 //! ConfigMaps in kube-system is the right to write aws-auth.
+//!
+//! A later release may have written any of them. One that cannot be read is skipped, and a change
+//! to one that can touches only the fields that differ.
 
-use kube::api::{ApiResource, GroupVersionKind, ListParams, NotUsed, Object, ObjectMeta, PostParams};
+use std::marker::PhantomData;
+
+use kube::api::{
+    ApiResource, DeleteParams, GroupVersionKind, ListParams, NotUsed, Object, ObjectMeta, PostParams, Preconditions,
+};
 use kube::{Api, Client, ResourceExt};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::{Occurrence, Record, Version};
+use super::{FORMAT, Occurrence, Record, RecordVerdict, Version};
 use crate::cluster::{list_all, unless_outrun};
+use crate::text::shown;
 
-pub const VERDICT_LABEL: &str = "aws-auth-guard.io/verdict";
-pub const OUTCOME_LABEL: &str = "aws-auth-guard.io/outcome";
-/// Lets retention work from metadata alone.
-pub const LAST_SEEN_ANNOTATION: &str = "aws-auth-guard.io/last-seen";
 /// Whole objects can be a megabyte each.
 const PAGE_OF_OBJECTS: u32 = 20;
 
-pub type Stored<Spec> = Object<Spec, NotUsed>;
-
-#[derive(Clone)]
-pub struct Store {
-    pub client: Client,
-    pub records: Api<Stored<Record>>,
-    pub versions: Api<Stored<Version>>,
+/// A stored format.
+pub trait Spec: Serialize + DeserializeOwned {
+    /// Sets the labels and annotations that let a list be searched and pruned by its metadata alone.
+    fn describe(&self, metadata: &mut ObjectMeta);
 }
 
-fn resource(kind: &str) -> ApiResource {
-    ApiResource::from_gvk(&GroupVersionKind::gvk("aws-auth-guard.io", "v1", kind))
+pub struct Stored<T> {
+    pub metadata: ObjectMeta,
+    pub spec: T,
 }
 
-const RECORD_KIND: &str = "AwsAuthRecord";
-const VERSION_KIND: &str = "AwsAuthVersion";
-
-/// Padded, so that `kubectl get` lists them in order.
-pub fn version_name(number: u64) -> String {
-    format!("v{number:06}")
+pub struct Listing<T> {
+    pub items: Vec<T>,
+    /// Each object that this release cannot read, and why.
+    pub skipped: Vec<String>,
 }
 
-pub fn version_number(metadata: &ObjectMeta) -> Option<u64> {
-    metadata.name.as_ref()?.strip_prefix('v')?.parse().ok()
+/// The objects of one kind.
+pub struct Shelf<T> {
+    api: Api<Object<Value, NotUsed>>,
+    resource: ApiResource,
+    spec: PhantomData<fn() -> T>,
 }
 
-impl Store {
+impl<T> Clone for Shelf<T> {
+    fn clone(&self) -> Self {
+        Self { api: self.api.clone(), resource: self.resource.clone(), spec: PhantomData }
+    }
+}
+
+pub enum Amended<T> {
+    Written(T),
+    /// The change declined, or changed nothing.
+    AsItWas(T),
+    Missing,
+    Unreadable,
+}
+
+impl<T> Amended<T> {
+    pub fn spec(self) -> Option<T> {
+        match self {
+            Self::Written(spec) | Self::AsItWas(spec) => Some(spec),
+            Self::Missing | Self::Unreadable => None,
+        }
+    }
+}
+
+pub fn decode<T: Spec>(spec: &Value) -> Result<T, String> {
+    match spec.get("format").and_then(Value::as_u64) {
+        Some(format) if format > FORMAT.into() => Err(format!("its format {format} is newer than this release")),
+        _ => T::deserialize(spec).map_err(|error| shown(&error.to_string())),
+    }
+}
+
+/// Changes only the top-level fields that `change` changes, so those that `T` lacks survive.
+pub fn amend_spec<T: Spec>(spec: &mut Value, change: impl FnOnce(&mut T)) -> Option<(T, bool)> {
+    let mut typed: T = decode(spec).ok()?;
+    let before = serde_json::to_value(&typed).ok()?;
+    change(&mut typed);
+    let after = serde_json::to_value(&typed).ok()?;
+    let fields = spec.as_object_mut()?;
+    fields.retain(|name, _| before.get(name).is_none() || after.get(name).is_some());
+    let changed = after.as_object()?.iter().filter(|(name, value)| before.get(name) != Some(value));
+    fields.extend(changed.map(|(name, value)| (name.clone(), value.clone())));
+    Some((typed, before != after))
+}
+
+impl<T: Spec> Shelf<T> {
     /// With no namespace it can only list, across all of them.
-    pub fn new(client: &Client, namespace: Option<&str>) -> Self {
-        fn api<Spec: Clone>(client: &Client, namespace: Option<&str>, kind: &str) -> Api<Stored<Spec>> {
-            match namespace {
-                Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource(kind)),
-                None => Api::all_with(client.clone(), &resource(kind)),
-            }
-        }
-        Self {
-            client: client.clone(),
-            records: api(client, namespace, RECORD_KIND),
-            versions: api(client, namespace, VERSION_KIND),
-        }
+    pub fn new(client: &Client, namespace: Option<&str>, kind: &str) -> Self {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("aws-auth-guard.io", "v1", kind));
+        let api = match namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+            None => Api::all_with(client.clone(), &resource),
+        };
+        Self { api, resource, spec: PhantomData }
     }
 
-    pub async fn list<Spec: Clone + DeserializeOwned + std::fmt::Debug, T>(
-        api: &Api<Stored<Spec>>,
+    pub async fn list<Kept>(
+        &self,
         labels: &str,
-        keep: impl FnMut(Stored<Spec>) -> Option<T>,
-    ) -> kube::Result<Vec<T>> {
+        mut keep: impl FnMut(Stored<T>) -> Option<Kept>,
+    ) -> kube::Result<Listing<Kept>> {
+        let (api, mut skipped) = (&self.api, Vec::new());
         let params = ListParams::default().labels(labels).limit(PAGE_OF_OBJECTS);
-        list_all(params, |page| async move { api.list(&page).await }, keep).await
+        let items = list_all(
+            params,
+            |page| async move { api.list(&page).await },
+            |object| match decode(&object.spec) {
+                Ok(spec) => keep(Stored { metadata: object.metadata, spec }),
+                Err(why) => {
+                    skipped.push(format!("{} {}: {why}", self.resource.kind, object.name_any()));
+                    None
+                }
+            },
+        );
+        Ok(Listing { items: items.await?, skipped })
     }
 
-    pub async fn list_metadata<Spec: Clone + DeserializeOwned + std::fmt::Debug>(
-        api: &Api<Stored<Spec>>,
-        labels: &str,
-    ) -> kube::Result<Vec<ObjectMeta>> {
+    pub async fn list_metadata(&self) -> kube::Result<Vec<ObjectMeta>> {
+        let api = &self.api;
         let fetch = |page| async move { api.list_metadata(&page).await };
-        list_all(ListParams::default().labels(labels), fetch, |object| {
-            Some(ObjectMeta { managed_fields: None, ..object.metadata })
-        })
-        .await
+        list_all(ListParams::default(), fetch, |object| Some(ObjectMeta { managed_fields: None, ..object.metadata }))
+            .await
     }
 
-    /// Creates the record or folds into it. Gives the record as it now stands.
-    pub async fn add(&self, occurrence: &Occurrence) -> kube::Result<Record> {
-        let Occurrence { name, record, .. } = occurrence;
+    /// `None` if it is missing or cannot be read.
+    pub async fn get(&self, name: &str) -> kube::Result<Option<T>> {
+        Ok(self.api.get_opt(name).await?.and_then(|object| decode(&object.spec).ok()))
+    }
+
+    /// False if the name is taken.
+    pub async fn create(&self, name: &str, spec: &T) -> kube::Result<bool> {
+        let mut object =
+            Object::new(name, &self.resource, serde_json::to_value(spec).map_err(kube::Error::SerdeError)?);
+        spec.describe(&mut object.metadata);
+        Ok(unless_outrun(self.api.create(&PostParams::default(), &object).await)?.is_some())
+    }
+
+    /// Tries again on what another writer has left, until it gets through.
+    pub async fn amend(&self, name: &str, mut change: impl FnMut(&mut T)) -> kube::Result<Amended<T>> {
         loop {
-            let existing = self.records.get_opt(name).await?;
-            let is_new = existing.is_none();
-            let mut stored = existing.unwrap_or_else(|| Stored::new(name, &resource(RECORD_KIND), record.clone()));
-            if !is_new {
-                stored.spec.absorb(record);
-            }
-            let last_seen = stored.spec.last_seen.to_string();
-            stored.labels_mut().insert(VERDICT_LABEL.to_owned(), record.verdict.name().to_owned());
-            stored.annotations_mut().insert(LAST_SEEN_ANNOTATION.to_owned(), last_seen);
-            let params = PostParams::default();
-            let written = if is_new {
-                self.records.create(&params, &stored).await
-            } else {
-                self.records.replace(name, &params, &stored).await
+            let Some(mut object) = self.api.get_opt(name).await? else { return Ok(Amended::Missing) };
+            let spec = match amend_spec(&mut object.spec, &mut change) {
+                None => return Ok(Amended::Unreadable),
+                Some((spec, false)) => return Ok(Amended::AsItWas(spec)),
+                Some((spec, true)) => spec,
             };
-            match written {
+            spec.describe(&mut object.metadata);
+            match self.api.replace(name, &PostParams::default(), &object).await {
                 // Retention removed it in between.
-                Err(kube::Error::Api(status)) if !is_new && status.is_not_found() => {}
+                Err(kube::Error::Api(status)) if status.is_not_found() => return Ok(Amended::Missing),
                 written => {
-                    if let Some(written) = unless_outrun(written)? {
-                        return Ok(written.spec);
+                    if unless_outrun(written)?.is_some() {
+                        return Ok(Amended::Written(spec));
                     }
                 }
             }
         }
     }
 
-    pub async fn version(&self, number: u64) -> kube::Result<Option<Stored<Version>>> {
-        self.versions.get_opt(&version_name(number)).await
-    }
-
-    pub async fn latest_version(&self) -> kube::Result<Option<Stored<Version>>> {
-        match Self::list_metadata(&self.versions, "").await?.iter().filter_map(version_number).max() {
-            Some(number) => self.version(number).await,
-            None => Ok(None),
-        }
-    }
-
-    /// False if another replica took the number first.
-    pub async fn create_version(&self, version: Version) -> kube::Result<bool> {
-        let stored = labelled(Stored::new(&version_name(version.number), &resource(VERSION_KIND), version));
-        Ok(unless_outrun(self.versions.create(&PostParams::default(), &stored).await)?.is_some())
-    }
-
-    /// False if another replica changed it first.
-    pub async fn update_version(&self, stored: Stored<Version>) -> kube::Result<bool> {
-        let stored = labelled(stored);
-        Ok(unless_outrun(self.versions.replace(&stored.name_any(), &PostParams::default(), &stored).await)?.is_some())
+    /// Only if it has not changed since it was listed.
+    pub async fn delete(&self, ObjectMeta { name, resource_version, .. }: ObjectMeta) -> kube::Result<()> {
+        let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
+        unless_outrun(self.api.delete_opt(&name.unwrap_or_default(), &params).await).map(drop)
     }
 }
 
-fn labelled(mut stored: Stored<Version>) -> Stored<Version> {
-    let outcome = stored.spec.outcome.name().to_owned();
-    stored.labels_mut().insert(OUTCOME_LABEL.to_owned(), outcome);
-    stored
+#[derive(Clone)]
+pub struct Store {
+    pub client: Client,
+    pub records: Shelf<Record>,
+    /// Records of allowed writes. An earlier release's `audit` would fail on them among the others.
+    pub changes: Shelf<Record>,
+    pub versions: Shelf<Version>,
+}
+
+impl Store {
+    pub fn new(client: &Client, namespace: Option<&str>) -> Self {
+        Self {
+            client: client.clone(),
+            records: Shelf::new(client, namespace, "AwsAuthRecord"),
+            changes: Shelf::new(client, namespace, "AwsAuthChange"),
+            versions: Shelf::new(client, namespace, "AwsAuthVersion"),
+        }
+    }
+
+    /// Creates the record or folds into it. Gives the record as it now stands.
+    pub async fn add(&self, Occurrence { name, record, .. }: &Occurrence) -> kube::Result<Record> {
+        let shelf = if record.verdict == RecordVerdict::Allowed { &self.changes } else { &self.records };
+        let mut name = name.clone();
+        loop {
+            match shelf.amend(&name, |stored| stored.absorb(record)).await? {
+                Amended::Written(stored) | Amended::AsItWas(stored) => return Ok(stored),
+                Amended::Missing if shelf.create(&name, record).await? => return Ok(record.clone()),
+                Amended::Missing => {}
+                Amended::Unreadable => name += "-1",
+            }
+        }
+    }
+
+    /// The newest that this release can read, and the highest number in use.
+    pub async fn latest_version(&self) -> kube::Result<(Option<Version>, u64)> {
+        let mut numbers: Vec<u64> =
+            self.versions.list_metadata().await?.iter().filter_map(Version::number_in).collect();
+        numbers.sort_unstable();
+        let highest = numbers.last().copied().unwrap_or_default();
+        while let Some(number) = numbers.pop() {
+            if let Some(version) =
+                self.versions.get(&Version::name(number)).await?.filter(|version| version.document().is_ok())
+            {
+                return Ok((Some(version), highest));
+            }
+        }
+        Ok((None, highest))
+    }
 }

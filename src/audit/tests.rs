@@ -1,7 +1,6 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::version::Outcome;
 use super::*;
 use crate::aws_auth::Document;
 use crate::cluster::live::Snapshot;
@@ -16,7 +15,7 @@ pub fn denial_by(username: &str, lost: usize) -> Occurrence {
     let (old, caller) = (admins(0..lost), Caller { username: username.into(), ..Caller::default() });
     let states = crate::policy::tests::states(Some(&old), None);
     let write = Write { caller: &caller, ..Write::between(&states, Timestamp::now()) };
-    Occurrence::reviewed(&write, &Policy::default().judge(&write), None)
+    Occurrence::reviewed(&Policy::default(), &write, &Policy::default().judge(&write), None).unwrap()
 }
 
 fn snapshot(document: Option<Document>) -> Snapshot {
@@ -26,10 +25,11 @@ fn snapshot(document: Option<Document>) -> Snapshot {
 /// These files are what a release stored. Never edit them; add the next format beside them.
 #[test]
 fn format_1_opens_whole() {
-    fn reopened<Spec: Clone + serde::Serialize + serde::de::DeserializeOwned>(json: &str) -> Spec {
-        let stored: Stored<Spec> = serde_json::from_str(json).unwrap();
-        assert_eq!(serde_json::to_value(&stored.spec).unwrap(), serde_json::from_str::<Value>(json).unwrap()["spec"]);
-        stored.spec
+    fn reopened<T: Spec>(json: &str) -> T {
+        let stored: Value = serde_json::from_str(json).unwrap();
+        let spec: T = store::decode(&stored["spec"]).unwrap();
+        assert_eq!(serde_json::to_value(&spec).unwrap(), stored["spec"]);
+        spec
     }
     let record: Record = reopened(include_str!("../../tests/stored/format-1/record.json"));
     assert_eq!((record.verdict, record.count), (RecordVerdict::Overridden, 1));
@@ -37,7 +37,7 @@ fn format_1_opens_whole() {
         include_str!("../../tests/stored/format-1/version.json"),
         include_str!("../../tests/stored/format-1/version-packed.json"),
     ] {
-        let document = reopened::<Version>(json).final_document().unwrap().unwrap();
+        let document = reopened::<Version>(json).document().unwrap().unwrap();
         assert!(document.data["mapRoles"].contains("arn:aws:iam::111122223333:role/nodes"));
     }
 }
@@ -64,35 +64,64 @@ fn the_loss_of_a_full_map_fits_in_a_record_and_an_event() {
 #[test]
 fn the_worst_escaped_megabyte_fits_in_etcd_and_comes_back() {
     let document = Document { data: [("mapRoles".into(), "\u{1}<".repeat(1 << 19))].into(), ..Document::default() };
-    let version = Version::after(None, &snapshot(Some(document.clone())), Timestamp::now()).unwrap();
+    let version = Version::after(None, 0, &snapshot(Some(document.clone())), &Default::default(), Timestamp::now())
+        .unwrap()
+        .packed()
+        .unwrap();
     assert!(serde_json::to_vec(&version).unwrap().len() < 1 << 20);
     assert!(version.document().unwrap().unwrap().data == document.data);
 }
 
 #[test]
-fn restore_goes_back_to_before_the_earliest_open_loss() {
-    use Outcome::{Approved, Harmless, Unguarded, Warned};
-    let last_good = |history: &[(&str, Outcome)], live: Option<&str>| {
-        let mut versions: Vec<Version> = Vec::new();
-        for &(names, outcome) in history {
-            let version =
-                Version::after(versions.last(), &snapshot(Some(admins(names.chars()))), Timestamp::now()).unwrap();
-            versions.push(version);
-            versions.last_mut().unwrap().outcome = outcome;
-        }
-        let live = snapshot(live.map(|names| admins(names.chars())));
-        recovery::last_good(&versions, &live, &Default::default(), Timestamp::now())
-            .unwrap()
-            .map(|version| version.number)
+fn what_a_later_release_wrote_is_skipped_or_kept_whole() {
+    let sample: Value = serde_json::from_str(include_str!("../../tests/stored/format-1/record.json")).unwrap();
+    let with = |pointer: &str, value: Value| {
+        let mut spec = sample["spec"].clone();
+        *spec.pointer_mut(pointer).unwrap() = value;
+        spec
     };
-    assert_eq!(last_good(&[("abc", Harmless), ("ab", Unguarded), ("a", Unguarded)], Some("a")), Some(1));
-    assert_eq!(last_good(&[("abc", Harmless), ("ab", Approved), ("a", Warned)], Some("a")), Some(2));
-    assert_eq!(
-        last_good(&[("abc", Harmless), ("ab", Unguarded), ("abc", Harmless), ("bc", Unguarded)], Some("bc")),
-        Some(3)
-    );
-    assert_eq!(last_good(&[("ab", Harmless), ("a", Unguarded), ("ab", Harmless), ("a", Approved)], Some("a")), None);
-    assert_eq!(last_good(&[("abc", Harmless), ("", Unguarded), ("a", Harmless)], Some("a")), Some(1), "half repaired");
-    assert_eq!(last_good(&[("ab", Harmless), ("a", Unguarded)], Some("ab")), None, "repaired while the guard was down");
-    assert_eq!(last_good(&[("a", Harmless), ("ab", Harmless)], None), Some(2), "deleted while the guard was down");
+    for mut unknown in
+        [with("/format", 2.into()), with("/reasons/0", "new".into()), with("/findings/0/liftedBy", "new".into())]
+    {
+        let before = unknown.clone();
+        assert!(
+            store::decode::<Record>(&unknown).is_err()
+                && store::amend_spec(&mut unknown, |_: &mut Record| ()).is_none()
+        );
+        assert_eq!(unknown, before);
+    }
+    let mut extended = sample["spec"].clone();
+    (extended["later"], extended["findings"][0]["later"]) = ("kept".into(), "kept".into());
+    let mut expected = extended.clone();
+    expected["count"] = 2.into();
+    store::amend_spec(&mut extended, |record: &mut Record| record.count += 1).unwrap();
+    assert_eq!(extended, expected);
+}
+
+fn occurrence(old: &Document, new: &Document) -> Option<Occurrence> {
+    let (states, policy) = (crate::policy::tests::states(Some(old), Some(new)), Policy::default());
+    let write = Write::between(&states, Timestamp::now());
+    Occurrence::reviewed(&policy, &write, &policy.judge(&write), None)
+}
+
+#[test]
+fn records_fold_by_the_change_in_access() {
+    let name = |old: &str, new: &str| occurrence(&admins(old.chars()), &admins(new.chars())).unwrap().name;
+    assert_eq!(name("abcd", "ab"), name("dcba", "ba"));
+    assert_eq!(name("abcd", "ab"), name("abcdx", "xba"));
+    assert_ne!(name("abcd", "ab"), name("abcd", "ac"));
+}
+
+#[test]
+fn an_allowed_write_is_recorded_only_if_it_arms_grants_or_removes() {
+    use crate::policy::tests::{admin, approving, entry, map, node};
+    let (base, viewer) = (admin("ops"), entry("dev", "dev", "view"));
+    let summary = |old: Document, new: Document| occurrence(&old, &new).map(|occurrence| occurrence.record.summary);
+    let armed = approving(map(&base), "@ops", None);
+    assert_eq!(summary(map(&base), armed.clone()).unwrap(), "armed role/ops");
+    let swapped = summary(map(&(viewer.clone() + &base)), map(&(node("a") + &admin("b") + &base)));
+    assert_eq!(swapped.unwrap(), "gave admin access to role/b; gave node access to role/a; removed role/dev");
+    assert_eq!(summary(map(&viewer), map(&admin("dev"))).unwrap(), "gave admin access to role/dev");
+    assert_eq!(summary(armed.clone(), armed.clone()), None);
+    assert_eq!(summary(armed, map(&(viewer + &base))), None);
 }

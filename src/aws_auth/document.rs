@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Manager;
+use super::{Manager, PrincipalKey};
 
 pub const NAMESPACE: &str = "kube-system";
 pub const NAME: &str = "aws-auth";
@@ -28,6 +28,19 @@ pub struct Document {
 impl Document {
     pub fn text(&self, key: Key) -> Option<&str> {
         self.data.get(key.name()).map(String::as_str)
+    }
+
+    /// Far cheaper than reading it, and never wrong when it says no.
+    pub fn may_name(&self, principals: &[PrincipalKey]) -> bool {
+        Key::ALL.into_iter().filter_map(|key| self.text(key)).any(|text| {
+            let text = text.to_ascii_lowercase();
+            let names = |principal: &PrincipalKey| {
+                let name = principal.name().trim_start_matches("account ");
+                name.contains('*') || text.contains(name)
+            };
+            // An escape or a tag can spell a name in other letters.
+            principals.iter().any(names) || text.contains('\\') || text.contains('!')
+        })
     }
 }
 

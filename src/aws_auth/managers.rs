@@ -123,6 +123,8 @@ impl Document {
     pub fn takeover_from(&self, old: &Self, writer: Option<&str>) -> Option<Takeover> {
         self.keys_changed_from(old).find_map(|key| {
             let rivals = old.owners(key).map(|owner| &owner.name).filter(|name| Some(name.as_str()) != writer);
+            // A repair by one of the guard's own commands is nobody's rival.
+            let rivals = rivals.filter(|name| !name.starts_with("aws-auth-guard-"));
             let from: Vec<String> = rivals.cloned().collect();
             (!from.is_empty()).then_some(Takeover { key, from })
         })

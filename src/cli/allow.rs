@@ -11,6 +11,7 @@ use super::plan::GateFlags;
 use super::rule_flags::RuleFlags;
 use super::{Exit, input, plan};
 use crate::cluster::causes;
+use crate::duration;
 use crate::manifest::Placeholders;
 use crate::ops::allow::{self, Lease, Report};
 use crate::ops::{self, Connection, child};
@@ -29,7 +30,7 @@ pub struct Allow {
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
     /// How long the approval lasts; at most 24h with a * pattern. It is renewed while a command runs
-    #[arg(long = "for", value_name = "TIME", default_value = "1h", value_parser = input::duration)]
+    #[arg(long = "for", value_name = "TIME", default_value = "1h", value_parser = duration::parse)]
     life: SignedDuration,
     /// Remove every approval
     #[arg(long, conflicts_with_all = ["arns", "life", "approvals", "plan", "command"])]

@@ -1,21 +1,24 @@
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use kube::ResourceExt;
-use serde::Serialize;
 
+use super::Exit;
 use super::cluster_flags::{ClusterFlags, connect};
-use super::output::{OutputFlag, section, table};
-use super::{Exit, input};
-use crate::audit::{Record, RecordVerdict};
+use super::output::{OutputFlag, remark, section, table};
+use crate::audit::RecordVerdict;
+use crate::duration;
+use crate::ops::audit::{self, Filter, Named};
 use crate::policy::Pattern;
-use crate::text::{listed, shown};
+use crate::text::listed;
 
 #[derive(clap::Args)]
 pub struct Audit {
     /// One record, shown in full
     record: Option<String>,
+    /// Also list who armed an approval, gave node or admin access, removed anyone, or restored
+    #[arg(long)]
+    all: bool,
     /// Last seen since this time: 7d, 2026-01-31 or an RFC 3339 time
     #[arg(long, value_name = "TIME", value_parser = moment)]
     since: Option<Timestamp>,
@@ -38,7 +41,7 @@ pub struct Audit {
 }
 
 fn moment(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = || Timestamp::now().checked_sub(input::duration(text).ok()?).ok();
+    let ago = || Timestamp::now().checked_sub(duration::parse(text).ok()?).ok();
     // A time of day with no offset is ambiguous, and parsing it as a date would drop it.
     let midnight =
         || Some(text.parse::<Date>().ok().filter(|_| !text.contains(':'))?.to_zoned(TimeZone::UTC).ok()?.timestamp());
@@ -49,51 +52,36 @@ fn containing(text: &str) -> Result<Pattern, std::convert::Infallible> {
     Ok(Pattern::new(&format!("*{text}*")))
 }
 
-#[derive(Serialize)]
-struct Named {
-    name: String,
-    #[serde(flatten)]
-    record: Record,
-}
-
 impl Audit {
     pub async fn run(self) -> Result<Exit> {
-        let stored = crate::ops::Connection::list_stored(&connect(&self.cluster).await?.store().await.records).await?;
-        let mut records: Vec<Named> =
-            stored.into_iter().map(|stored| Named { name: stored.name_any(), record: stored.spec }).collect();
+        let connection = connect(&self.cluster).await?;
         if let Some(name) = &self.record {
-            let found = records.iter().find(|named| named.name == *name);
-            let named = found
-                .with_context(|| format!("there is no record {}; aws-auth-guard audit lists them", shown(name)))?;
-            self.output.report(named, || named.in_full())?;
+            let named = audit::one(&connection, name).await?;
+            self.output.report(&named, || named.in_full())?;
             return Ok(Exit::Passed);
         }
-        records.retain(|named| self.selects(&named.record));
-        records.sort_by_key(|named| named.record.last_seen);
-        self.output.report(&records, || match records.as_slice() {
-            [] => "No records.".to_owned(),
-            records => table(
-                ["RECORD", "LAST SEEN", "COUNT", "VERDICT", "USER", "FIELD MANAGER", "AFFECTS"],
-                records.iter().map(Named::row),
-            ),
+        let has_allowed = self.all || self.verdict.contains(&RecordVerdict::Allowed);
+        let filter = Filter {
+            since: self.since,
+            until: self.until,
+            verdicts: self.verdict,
+            user: self.user,
+            arn: self.arn,
+            has_allowed,
+        };
+        let mut report = audit::list(&connection, &filter).await?;
+        self.output.report(&report.records, || {
+            let header = ["RECORD", "LAST SEEN", "COUNT", "VERDICT", "USER", "FIELD MANAGER", "AFFECTS"];
+            let rows = if report.records.is_empty() {
+                "No records.\n".to_owned()
+            } else {
+                table(header, report.records.iter().map(Named::row))
+            };
+            rows + &report.caveat.take().unwrap_or_default()
         })?;
+        // The JSON is a bare list, which has no place for it.
+        report.caveat.inspect(|caveat| remark(&format!("note: {caveat}")));
         Ok(Exit::Passed)
-    }
-
-    fn selects(&self, record: &Record) -> bool {
-        fn any_matches<'a>(pattern: Option<&Pattern>, mut texts: impl Iterator<Item = &'a String>) -> bool {
-            pattern.is_none_or(|pattern| texts.any(|text| pattern.matches(&text.to_lowercase())))
-        }
-        let arns = record
-            .changes
-            .iter()
-            .map(|change| &change.arn)
-            .chain(record.findings.iter().filter_map(|finding| finding.arn.as_ref()));
-        self.since.is_none_or(|since| record.last_seen >= since)
-            && self.until.is_none_or(|until| record.first_seen <= until)
-            && (self.verdict.is_empty() || self.verdict.contains(&record.verdict))
-            && any_matches(self.user.as_ref(), record.user.iter().chain(&record.iam_arn))
-            && any_matches(self.arn.as_ref(), arns.chain(&record.iam_arn))
     }
 }
 
@@ -115,7 +103,12 @@ impl Named {
         let Self { name, record } = self;
         let fields = [
             ("Verdict", Some(record.verdict.name().to_owned())),
-            ("Rules", Some(listed(record.reasons.iter().map(|reason| reason.name()), usize::MAX))),
+            (
+                "Rules",
+                Some(listed(record.reasons.iter().map(|reason| reason.name()), usize::MAX))
+                    .filter(|rules| !rules.is_empty()),
+            ),
+            ("Activity", Some(record.summary.clone()).filter(|_| !record.activity.is_empty())),
             ("Operation", Some(record.operation.clone())),
             ("First seen", Some(format!("{:.0}", record.first_seen))),
             ("Last seen", Some(format!("{:.0}", record.last_seen))),

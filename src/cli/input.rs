@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use crate::manifest::{MAX_BYTES, Manifest, Placeholders};
 use crate::policy::ApprovalList;
@@ -60,11 +59,4 @@ pub fn manifest<T>(path: &Path, then: impl FnOnce(Manifest) -> Result<T>) -> Res
 pub fn approvals(path: Option<&Path>, placeholders: &Placeholders) -> Result<Option<ApprovalList>> {
     let parse = |text: &str| ApprovalList::parse(text, |arn| placeholders.vouch(arn)).map_err(|why| anyhow!(why));
     path.map(|path| with_text(path, parse)).transpose()
-}
-
-/// Such as `90s`, `1h30m` or `7d`.
-pub fn duration(text: &str) -> Result<SignedDuration, String> {
-    let parsed = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    let parsed = parsed.ok().filter(|duration| !duration.is_negative() && duration.as_hours() <= 100 * 366 * 24);
-    parsed.ok_or_else(|| "expected a length of time such as 30m, 1h or 7d".to_owned())
 }

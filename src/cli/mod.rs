@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod add;
 mod allow;
 mod audit;
 mod check;
@@ -44,8 +45,10 @@ enum Command {
     Audit(audit::Audit),
     /// List the saved versions of aws-auth, with who gained and lost what
     History(history::History),
-    /// Put a saved version of aws-auth back
+    /// Add back whoever was lost, or put a saved version of aws-auth back
     Restore(restore::Restore),
+    /// Add one node role or admin and remove nobody, even with the guard down
+    Add(add::Add),
 }
 
 /// How a command that could run ended.
@@ -95,5 +98,6 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Audit(command) => command.run().await,
         Command::History(command) => command.run().await,
         Command::Restore(command) => command.run().await,
+        Command::Add(command) => command.run().await,
     }
 }

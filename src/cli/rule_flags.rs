@@ -21,16 +21,19 @@ pub struct RuleFlags {
     #[arg(long, value_name = "PATTERN", value_parser = Settings::protected_pattern)]
     protect: Vec<Pattern>,
     /// The cluster's creator, an admin that the map does not show (repeatable)
-    #[arg(long, value_name = "ARN", value_parser = Settings::creator)]
+    #[arg(long, value_name = "ARN", value_parser = Settings::principal)]
     creator_arn: Vec<IamArn>,
     /// A user who may remove node roles (repeatable; '' for nobody) [default: eks:node-manager, eks:fargate-manager]
     #[arg(long, value_name = "USER")]
     node_manager: Vec<String>,
+    /// Deny a write that removes more than this many principals, protected or not
+    #[arg(long, value_name = "N")]
+    max_removals: Option<usize>,
 }
 
 impl RuleFlags {
     pub fn settings(&self) -> Settings {
-        let Self { mode, bindings_mode, admin_group, protect, creator_arn, node_manager } = self.clone();
+        let Self { mode, bindings_mode, admin_group, protect, creator_arn, node_manager, max_removals } = self.clone();
         Settings {
             mode,
             bindings_mode,
@@ -38,6 +41,7 @@ impl RuleFlags {
             protect,
             creators: creator_arn,
             node_managers: node_manager,
+            max_removals,
         }
     }
 }

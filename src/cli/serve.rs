@@ -2,34 +2,33 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use futures_util::FutureExt;
 use jiff::SignedDuration;
 use kube::Api;
 use serde_json::json;
 use tokio::net::TcpListener;
-use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::Exit;
 use super::cluster_flags::ClusterFlags;
 use super::output::remark;
 use super::rule_flags::RuleFlags;
-use super::{Exit, input};
-use crate::audit::history::VersionSaver;
-use crate::audit::retention::Retention;
-use crate::audit::{Recorder, Store, live_gauges};
+use crate::audit::{self, Recorder, Retention, Store};
 use crate::cluster::watch::{Latest, READ_TIMEOUT};
 use crate::cluster::{self, CurrentSituation, GUARD_NAME};
-use crate::log;
+use crate::duration;
+use crate::log::{self, Log};
 use crate::metrics::Metrics;
 use crate::signals::StopSignals;
+use crate::supervisor::Supervisor;
 use crate::tls::files::Files;
 use crate::tls::{ServedCertificate, registration, self_managed};
-use crate::webhook::{self, Health, Reviewer, Server};
+use crate::webhook::{self, Health, Reviewer, Server, Staleness};
 
 const MAX_TIME_FOR_LAST_REQUESTS: Duration = Duration::from_secs(8);
 const MAX_FLUSH_TIME: Duration = Duration::from_secs(10);
@@ -55,17 +54,20 @@ pub struct Serve {
     #[arg(long, value_name = "TIME", default_value = "365d", value_parser = ca_lifetime)]
     ca_lifetime: SignedDuration,
     /// How long to keep serving after a signal, while callers move to another replica
-    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = input::duration)]
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = duration::parse)]
     drain_delay: SignedDuration,
     /// How many audit records to keep
     #[arg(long, value_name = "N", default_value_t = 500, value_parser = clap::value_parser!(u16).range(1..))]
     keep_records: u16,
     /// How long to keep an audit record after it was last seen
-    #[arg(long, value_name = "TIME", default_value = "90d", value_parser = input::duration)]
+    #[arg(long, value_name = "TIME", default_value = "90d", value_parser = duration::parse)]
     keep_records_for: SignedDuration,
     /// How many versions of aws-auth to keep
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u16).range(2..))]
     keep_versions: u16,
+    /// error, warn, info or debug. Below info, decisions are not logged
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: tracing::Level,
     #[command(flatten)]
     rules: RuleFlags,
     #[command(flatten)]
@@ -73,7 +75,7 @@ pub struct Serve {
 }
 
 fn ca_lifetime(text: &str) -> Result<SignedDuration, String> {
-    let lifetime = input::duration(text)?;
+    let lifetime = duration::parse(text)?;
     (lifetime.as_secs() >= 20)
         .then_some(lifetime)
         .ok_or_else(|| "a renewal needs a lifetime of at least 20s".to_owned())
@@ -81,20 +83,23 @@ fn ca_lifetime(text: &str) -> Result<SignedDuration, String> {
 
 impl Serve {
     pub async fn run(self) -> Result<Exit> {
-        let mut signals = StopSignals::catch()?;
+        let (mut signals, log, supervisor) =
+            (StopSignals::catch()?, Log::start(self.log_level)?, Supervisor::default());
         let (webhook_port, plain_port) =
             (bind("--listen", &self.listen).await?, bind("--metrics-listen", &self.metrics_listen).await?);
         let metrics = Metrics::new()?;
         let certificate = ServedCertificate::new(metrics.certificate_expiry.clone());
         if let Some((chain, key)) = self.tls_cert.clone().zip(self.tls_key.clone()) {
-            tokio::spawn(Files::load(chain, key, certificate.clone())?.keep_current());
+            supervisor.spawn("the certificate's reload", Files::load(chain, key, certificate.clone())?.keep_current());
         } else if self.standalone {
             certificate.make_throwaway()?;
         }
-        let (situation, recorder) = if self.standalone {
+        let (situation, audit) = if self.standalone {
             (CurrentSituation::fixed(self.rules.settings().into_policy()), None)
         } else {
-            self.join_cluster(&metrics, &certificate).await.map(|(situation, recorder)| (situation, Some(recorder)))?
+            self.join_cluster(&metrics, &certificate, &supervisor)
+                .await
+                .map(|(situation, audit)| (situation, Some(audit)))?
         };
         let (address, metrics_address) = (webhook_port.local_addr()?, plain_port.local_addr()?);
         log::info(
@@ -119,17 +124,22 @@ impl Serve {
             situation: situation.clone(),
             certificate: certificate.clone(),
             draining: draining.clone(),
+            supervisor: supervisor.clone(),
+            dropped_lines: log.dropped_lines.clone(),
         };
-        let router = webhook::router(Reviewer { metrics, recorder: recorder.clone() }, situation, tasks.clone())?;
+        let recorder = audit.as_ref().map(|(recorder, _)| recorder.clone());
+        let router = webhook::router(Reviewer { metrics, audit }, situation, tasks.clone())?;
         let tls = Some(certificate.acceptor()?);
-        tokio::spawn(
-            Server { router, tls, draining: draining.clone(), closing: closing.clone(), tasks: tasks.clone() }
-                .run(webhook_port),
-        );
+        let server = Server { router, tls, draining: draining.clone(), closing: closing.clone(), tasks: tasks.clone() };
+        // It ends once it is told to close, which is no fault.
+        supervisor.spawn("the webhook's port", server.run(webhook_port).then(|()| std::future::pending()));
         // The plain port answers until the process ends.
-        tokio::spawn(Server { router: health.router(), ..Server::default() }.run(plain_port));
+        supervisor.spawn("the plain port", Server { router: health.router(), ..Server::default() }.run(plain_port));
 
-        signals.next().await;
+        tokio::select! {
+            _ = signals.next() => {}
+            () = supervisor.until_one_dies() => {}
+        }
         log::info("shutting down", json!({}));
         draining.cancel();
         sleep(self.drain_delay.unsigned_abs()).await;
@@ -139,53 +149,41 @@ impl Serve {
         if let Some(recorder) = recorder {
             recorder.flush(MAX_FLUSH_TIME).await;
         }
-        Ok(Exit::Passed)
+        supervisor.dead_task().map_or(Ok(Exit::Passed), |name| Err(anyhow!("a background task has ended: {name}")))
     }
 
     async fn join_cluster(
         &self,
         metrics: &Metrics,
         certificate: &ServedCertificate,
-    ) -> Result<(CurrentSituation, Recorder)> {
+        supervisor: &Supervisor,
+    ) -> Result<(CurrentSituation, (Recorder, Staleness))> {
         let ClusterFlags { kubeconfig, context, namespace } = &self.cluster;
         let client = cluster::connect(kubeconfig.as_deref(), context.as_deref(), READ_TIMEOUT).await;
         let client = client.context("cannot reach a cluster (--standalone needs none)")?;
         let namespace = namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
         let metrics = metrics.for_cluster()?;
-        let situation = CurrentSituation::watch(client.clone(), self.rules.settings().into_policy());
+        let situation = CurrentSituation::watch(client.clone(), self.rules.settings().into_policy(), supervisor);
 
-        let configuration = Latest::watch(Api::all(client.clone()), GUARD_NAME);
-        tokio::spawn(registration::report(configuration.clone(), certificate.clone(), metrics.clone()));
+        let configuration = Latest::watch(Api::all(client.clone()), GUARD_NAME, supervisor);
+        supervisor.spawn(
+            "the registration's gauges",
+            registration::report(configuration.clone(), certificate.clone(), metrics.clone()),
+        );
         if self.tls_cert.is_none() {
-            tokio::spawn(self_managed::run(
-                client.clone(),
-                namespace.clone(),
-                self.ca_lifetime,
-                configuration,
-                certificate.clone(),
-            ));
+            let (client, namespace, certificate) = (client.clone(), namespace.clone(), certificate.clone());
+            supervisor.spawn(
+                "the CA",
+                self_managed::run(client, namespace, self.ca_lifetime, configuration, certificate, supervisor.clone()),
+            );
         }
-
-        let (store, stored) = (Store::new(&client, Some(&namespace)), Arc::new(Notify::new()));
         let retention = Retention {
             records: self.keep_records.into(),
             record_age: self.keep_records_for,
             versions: self.keep_versions.into(),
         };
-        tokio::spawn(retention.run(store.clone(), Arc::clone(&stored)));
-        let (live, live_changes) = watch::channel(None);
-        tokio::spawn(live_gauges::run(live_changes, situation.clone(), metrics.clone()));
-        tokio::spawn(
-            VersionSaver {
-                store: store.clone(),
-                situation: situation.clone(),
-                metrics: metrics.clone(),
-                stored: Arc::clone(&stored),
-                live,
-            }
-            .run(),
-        );
-        Ok((situation, Recorder::start(store, metrics, stored)))
+        let recorder = audit::start(Store::new(&client, Some(&namespace)), retention, &situation, &metrics, supervisor);
+        Ok((situation, (recorder, Staleness::new(client))))
     }
 }
 

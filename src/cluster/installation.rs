@@ -10,6 +10,14 @@ use crate::text::listed;
 pub struct Installation {
     pub namespace: String,
     pub arguments: Vec<String>,
+    pub created: Option<jiff::Timestamp>,
+}
+
+impl Installation {
+    /// Of a flag in the form that the chart gives it.
+    pub fn value_of(&self, flag: &str) -> Option<&str> {
+        self.arguments.iter().rev().find_map(|argument| argument.strip_prefix(flag)?.strip_prefix('='))
+    }
 }
 
 /// By its Deployment, which outlives a deleted webhook configuration.
@@ -29,7 +37,11 @@ pub async fn find(client: &Client, namespace: Option<&str>) -> Result<Option<Ins
             let arguments: Vec<String> = arguments.and_then(|all| serde_json::from_value(all).ok()).unwrap_or_default();
             // The kubelet passes $$ as $.
             let arguments = arguments.iter().map(|argument| argument.replace("$$", "$")).collect();
-            Ok(Some(Installation { namespace: deployment.namespace().unwrap_or_default(), arguments }))
+            Ok(Some(Installation {
+                namespace: deployment.namespace().unwrap_or_default(),
+                arguments,
+                created: deployment.creation_timestamp().map(|time| time.0),
+            }))
         }
         several => bail!(
             "there is a guard in each of {}; pass --namespace",

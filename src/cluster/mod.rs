@@ -1,23 +1,27 @@
 //! Reading from a cluster: the connection, watches, the live map, the admins and the installation.
 
+pub mod admission;
 pub mod installation;
 pub mod live;
 pub mod ownership;
 pub mod rbac;
 mod situation;
+mod throttle;
 pub mod watch;
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use kube::api::{ListParams, ObjectList};
+use kube::client::AuthError;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
 pub use situation::{CurrentSituation, Situation};
 
-use crate::text::clipped;
+use crate::text::{clipped, shown};
 
 /// A cluster has one aws-auth and so one guard. The chart gives its objects this name, which
 /// lets every runbook command be pasted as it stands.
@@ -37,7 +41,30 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>, read_time
     config.connect_timeout = Some(Duration::from_secs(10));
     config.read_timeout = Some(read_timeout);
     config.default_retry = false;
-    Client::try_from(config).context("cannot use the cluster settings")
+    let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone());
+    match (Client::try_from(config), plugin) {
+        (Err(kube::Error::Auth(error)), Some(plugin)) => {
+            Err(anyhow!("the kubeconfig's credential plugin \"{}\" {}", shown(&plugin), plugin_failure(&error)))
+        }
+        (client, _) => client.map(throttle::polite).context("cannot use the cluster settings"),
+    }
+}
+
+/// kube's own text dumps the plugin's environment and output, which may hold secrets.
+fn plugin_failure(error: &AuthError) -> String {
+    match error {
+        AuthError::AuthExecStart(error) if error.kind() == ErrorKind::NotFound => {
+            "was not found; install it, or put it on PATH".to_owned()
+        }
+        AuthError::AuthExecStart(error) => format!("could not be started: {error}"),
+        AuthError::AuthExecRun { out, .. } => {
+            let said = shown(String::from_utf8_lossy(&out.stderr).trim());
+            format!("failed with {}; run it by hand, and log in again if it asks. {said}", out.status)
+                .trim_end()
+                .to_owned()
+        }
+        _ => "gave no usable credentials; run it by hand to see why".to_owned(),
+    }
 }
 
 /// The chain of causes, less the repeats and the debug dumps that kube's errors carry.

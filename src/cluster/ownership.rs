@@ -27,6 +27,12 @@ pub struct Claim {
     pub path: FieldPath,
 }
 
+impl Claim {
+    pub fn is_of(&self, manager: &str) -> bool {
+        self.owner.manager.as_deref() == Some(manager)
+    }
+}
+
 /// Of everyone but `borrower`.
 pub fn claims(map: &ConfigMap, borrower: &str, paths: &[FieldPath]) -> Vec<Claim> {
     let others = map.managed_fields().iter().filter(|entry| entry.manager.as_deref() != Some(borrower));

@@ -9,6 +9,7 @@ use super::rbac;
 use super::watch::first_value;
 use crate::access::Facts;
 use crate::policy::{Policy, Protection};
+use crate::supervisor::Supervisor;
 
 #[derive(Clone, Default)]
 pub struct Situation {
@@ -31,14 +32,17 @@ impl CurrentSituation {
         Self(watch::channel(Some(Situation { policy: policy.into(), facts: Facts::default() })).1)
     }
 
-    pub fn watch(client: Client, policy: Policy) -> Self {
+    pub fn watch(client: Client, policy: Policy, supervisor: &Supervisor) -> Self {
         let (policy, (sender, receiver)) = (Arc::new(policy), watch::channel(None));
-        tokio::spawn(rbac::keep_current(client, move |rbac| {
-            sender.send_replace(Some(Situation {
-                policy: Arc::clone(&policy),
-                facts: Facts { rbac, ..Facts::default() },
-            }));
-        }));
+        supervisor.spawn(
+            "the watch on RBAC",
+            rbac::keep_current(client, move |rbac| {
+                sender.send_replace(Some(Situation {
+                    policy: Arc::clone(&policy),
+                    facts: Facts { rbac, ..Facts::default() },
+                }));
+            }),
+        );
         Self(receiver)
     }
 

@@ -10,27 +10,27 @@ use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use crate::log::Failures;
+use crate::retry::Retry;
+use crate::supervisor::Supervisor;
 
 const WATCH_SECONDS: u32 = 60;
 /// Longer than a quiet watch lasts.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
-const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 pub trait Watchable: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static {}
 impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static> Watchable for K {}
 
 pub fn events<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = Event<K>> + Send {
-    let mut failures = Failures::default();
-    let message = format!("cannot watch {}", K::plural(&()));
+    let mut retry = Retry::new(format!("cannot watch {}", K::plural(&())));
     watcher(api, config.timeout(WATCH_SECONDS).page_size(100)).filter_map(move |event| {
         // `Init` opens each attempt to list, so it is no sign of recovery.
         if !matches!(event, Ok(Event::Init)) {
-            failures.note(&message, &event);
+            retry.note(&event);
         }
-        async {
-            if event.is_err() {
-                tokio::time::sleep(RETRY_INTERVAL).await;
+        let pause = event.is_err().then(|| retry.pause());
+        async move {
+            if let Some(pause) = pause {
+                tokio::time::sleep(pause).await;
             }
             event.ok()
         }
@@ -110,12 +110,15 @@ pub fn one<K: Watchable>(api: Api<K>, name: &str) -> impl Stream<Item = Sighting
 pub struct Latest<K>(watch::Receiver<Option<Option<K>>>);
 
 impl<K: Watchable> Latest<K> {
-    pub fn watch(api: Api<K>, name: &str) -> Self {
+    pub fn watch(api: Api<K>, name: &'static str, supervisor: &Supervisor) -> Self {
         let (sender, receiver) = watch::channel(None);
-        tokio::spawn(one(api, name).for_each(move |seen| {
-            sender.send_replace(Some(if let Sighting::Present(object) = seen { Some(object) } else { None }));
-            future::ready(())
-        }));
+        supervisor.spawn(
+            name,
+            one(api, name).for_each(move |seen| {
+                sender.send_replace(Some(if let Sighting::Present(object) = seen { Some(object) } else { None }));
+                future::ready(())
+            }),
+        );
         Self(receiver)
     }
 

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::access::IamArn;
-use crate::aws_auth::edit::{NewEntry, appended};
+use crate::aws_auth::edit::{NewEntry, appended, with_accounts};
 use crate::aws_auth::{AuthMap, Document, Key, PrincipalKey};
 
 #[derive(Deserialize)]
@@ -37,7 +37,10 @@ pub fn applied(old: &Document, config: &Value) -> Result<Document> {
         new.data.insert(key.name().to_owned(), text);
     }
     if accounts != present.accounts {
-        new.data.insert(Key::Accounts.name().to_owned(), serde_json::to_string(&accounts)?);
+        new.data.insert(
+            Key::Accounts.name().to_owned(),
+            with_accounts(old.text(Key::Accounts).unwrap_or_default(), &accounts),
+        );
     }
     Ok(new)
 }

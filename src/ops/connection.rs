@@ -3,18 +3,20 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::PostParams;
 use kube::{Api, Client};
-use serde::de::DeserializeOwned;
 
 use crate::access::{Fact, Facts, Map};
-use crate::audit::{Store, Stored, Version};
+use crate::audit::{Shelf, Spec, Store, Stored};
+use crate::cluster::installation::Installation;
 use crate::cluster::{self, Situation, causes, installation, live, rbac, status_code};
 use crate::policy::{Caller, Settings};
+use crate::text::fitted;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_SKIPPED_BYTES: usize = 2000;
 
 #[derive(Clone)]
 pub struct Target {
@@ -40,7 +42,7 @@ impl Connection {
     /// The installed guard's settings with `own` on top, and every fact but the map.
     pub async fn situation(&self, own: Settings) -> Situation {
         let installed = async {
-            let installation = installation::find(&self.client, self.namespace.as_deref()).await?;
+            let installation = self.installation().await?;
             let settings = Settings::among(&installation.context("no guard is installed")?.arguments);
             settings.map_err(|why| anyhow!("cannot read the installed guard's flags: {why}"))
         };
@@ -91,36 +93,33 @@ impl Connection {
         })
     }
 
+    pub async fn installation(&self) -> Result<Option<Installation>> {
+        installation::find(&self.client, self.namespace.as_deref()).await
+    }
+
+    /// `None` if it is not known where the guard lives.
+    pub async fn own_store(&self) -> Option<Store> {
+        let namespace = match &self.namespace {
+            Some(namespace) => namespace.clone(),
+            None => self.installation().await.ok()??.namespace,
+        };
+        Some(Store::new(&self.client, Some(&namespace)))
+    }
+
     /// After an uninstall there is no guard to find, so it looks in every namespace.
     pub async fn store(&self) -> Store {
-        let namespace = match &self.namespace {
-            Some(namespace) => Some(namespace.clone()),
-            None => {
-                installation::find(&self.client, None).await.ok().flatten().map(|installation| installation.namespace)
-            }
-        };
-        Store::new(&self.client, namespace.as_deref())
+        self.own_store().await.unwrap_or_else(|| Store::new(&self.client, None))
     }
 
-    /// Oldest first.
-    pub async fn versions(&self) -> Result<Vec<Version>> {
-        let stored = Self::list_stored(&self.store().await.versions).await?;
-        let namespace = |stored: &Stored<Version>| stored.metadata.namespace.clone();
-        ensure!(
-            stored.iter().all(|version| Some(namespace(version)) == stored.first().map(namespace)),
-            "there are saved versions in several namespaces (kubectl get awsauthversions -A); pass --namespace"
-        );
-        let mut versions: Vec<Version> = stored.into_iter().map(|stored| stored.spec).collect();
-        versions.sort_by_key(|version| version.number);
-        Ok(versions)
-    }
-
-    pub async fn list_stored<Spec: Clone + DeserializeOwned + std::fmt::Debug>(
-        api: &Api<Stored<Spec>>,
-    ) -> Result<Vec<Stored<Spec>>> {
-        Store::list(api, "", Some).await.map_err(|error| match status_code(&error) {
+    /// Those that this release can read, with a remark on the others.
+    pub async fn list<T: Spec>(&self, shelf: &Shelf<T>) -> Result<Vec<Stored<T>>> {
+        let listing = shelf.list("", Some).await.map_err(|error| match status_code(&error) {
             Some(404) => anyhow!("this cluster has no audit: the guard's CustomResourceDefinitions are not installed"),
             _ => anyhow::Error::new(error).context("cannot read the audit"),
-        })
+        })?;
+        for skipped in fitted(listing.skipped.iter(), MAX_SKIPPED_BYTES) {
+            (self.remark)(&format!("note: skipped, since a later release may have written it: {skipped}"));
+        }
+        Ok(listing.items)
     }
 }

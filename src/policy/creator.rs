@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use super::protection::MASTERS;
 use super::{Caller, Comparison, Policy, Reason, Violation};
 use crate::access::IamArn;
+use crate::aws_auth::node::MASTERS;
 use crate::aws_auth::{AuthMap, Defect, DefectKind, Key, PrincipalKey, arn};
 
 impl Policy {

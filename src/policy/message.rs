@@ -104,7 +104,10 @@ fn advice(Comparison { write, before, after, .. }: &Comparison, standing: &[&Vio
         advice.push("Fix that text and repeat the write. Line 1 is the first line of the key's own text.");
     } else if write.new_map().is_none() {
         advice.push("Update the map in place instead of deleting it.");
-    } else if has(Reason::NodeAccessLost) || has(Reason::AdminAccessLost) || has(Reason::ProtectedAccessLost) {
+    } else if [Reason::NodeAccessLost, Reason::AdminAccessLost, Reason::ProtectedAccessLost, Reason::MassAccessLost]
+        .into_iter()
+        .any(has)
+    {
         advice.push("To keep this access, correct what you are writing so that each of these entries stays as it was.");
         let is_gone = |violation: &&Violation| violation.principal_key().is_some_and(|key| after.get(&key).is_none());
         if standing.iter().any(is_gone) && after.principals().any(|(key, _)| before.get(key).is_none()) {

@@ -7,12 +7,15 @@ mod changes;
 mod creator;
 mod eks;
 mod finding;
+mod harm;
+mod mass_removal;
 mod message;
 mod overrides;
 mod pattern;
 #[cfg(test)]
 mod properties;
 mod protection;
+mod repair;
 mod rules;
 mod settings;
 #[cfg(test)]
@@ -26,12 +29,14 @@ use std::collections::{BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 
 pub use approval_list::ApprovalList;
-pub use changes::{Change, changes};
+pub use changes::{Change, Grant, changes};
 pub use finding::{Finding, Kind, Severity};
+pub use harm::Had;
 pub use message::Denial;
 pub use overrides::Approval;
 pub use pattern::Pattern;
 pub use protection::Protection;
+pub use repair::repaired;
 pub use settings::{BindingsMode, Mode, Policy, Settings};
 pub use violation::{Lift, Reason, Violation};
 pub use write::{Caller, Write};
@@ -133,7 +138,8 @@ impl<'a> Comparison<'a> {
 
     fn lift(&self, violation: &Violation) -> Option<Lift> {
         let key = violation.principal_key();
-        if violation.reason == Reason::NodeAccessLost && self.policy.node_managers.contains(&self.write.caller.username)
+        if matches!(violation.reason, Reason::NodeAccessLost | Reason::MassAccessLost)
+            && self.policy.node_managers.contains(&self.write.caller.username)
         {
             Some(Lift::NodeManager)
         } else if key.as_ref().is_some_and(|key| self.write.approval_of(key).is_some()) {

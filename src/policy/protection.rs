@@ -2,11 +2,10 @@
 
 use super::{Policy, Reason};
 use crate::access::{BoundAdmins, Facts};
-use crate::aws_auth::node::{BOOTSTRAPPERS, FARGATE_PROXY, INSTANCE_TEMPLATE, NODES, WINDOWS_PROXY};
+use crate::aws_auth::node::{BOOTSTRAPPERS, FARGATE_PROXY, INSTANCE_TEMPLATE, MASTERS, NODES, WINDOWS_PROXY};
 use crate::aws_auth::{Entry, PrincipalKey};
 use crate::text::{listed, shown};
 
-pub const MASTERS: &str = "system:masters";
 const NODE_GROUPS: [&str; 4] = [NODES, BOOTSTRAPPERS, FARGATE_PROXY, WINDOWS_PROXY];
 
 /// The settings, applied to one state of a cluster.

@@ -3,7 +3,7 @@
 use std::iter::once;
 
 use super::cause::Causes;
-use super::{BindingsMode, Comparison, Protection, Reason, Violation, creator};
+use super::{BindingsMode, Comparison, Protection, Reason, Violation, creator, mass_removal};
 use crate::aws_auth::{Entry, Key, Unreadable};
 use crate::text::shown;
 
@@ -15,6 +15,7 @@ pub fn violations(comparison: &Comparison) -> Vec<Violation> {
     violations.extend(made_immutable(comparison));
     violations.extend(lost_access(comparison));
     violations.extend(creator::demotions(comparison));
+    violations.extend(mass_removal::violations(comparison));
     violations
 }
 

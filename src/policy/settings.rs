@@ -14,6 +14,7 @@ pub struct Policy {
     pub protect: Vec<Pattern>,
     pub creators: Vec<IamArn>,
     pub node_managers: Vec<String>,
+    pub max_removals: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -55,6 +56,7 @@ pub struct Settings {
     pub protect: Vec<Pattern>,
     pub creators: Vec<IamArn>,
     pub node_managers: Vec<String>,
+    pub max_removals: Option<usize>,
 }
 
 impl Settings {
@@ -70,8 +72,11 @@ impl Settings {
                 "--bindings-mode" => settings.bindings_mode = Some(clap::ValueEnum::from_str(value, false)?),
                 "--admin-group" => settings.admin_groups.push(value.to_owned()),
                 "--protect" => settings.protect.push(Self::protected_pattern(value)?),
-                "--creator-arn" => settings.creators.push(Self::creator(value)?),
+                "--creator-arn" => settings.creators.push(Self::principal(value)?),
                 "--node-manager" => settings.node_managers.push(value.to_owned()),
+                "--max-removals" => {
+                    settings.max_removals = Some(value.parse().map_err(|_| "--max-removals is no number")?)
+                }
                 _ => {}
             }
         }
@@ -88,7 +93,7 @@ impl Settings {
         can_match.then_some(pattern).ok_or("it must match a whole ARN, such as 'arn:aws:iam::*:role/ci' or '*/ci'")
     }
 
-    pub fn creator(text: &str) -> Result<IamArn, &'static str> {
+    pub fn principal(text: &str) -> Result<IamArn, &'static str> {
         let arn = IamArn::new(text.trim());
         arn.key().flaw().map_or(Ok(arn), Err)
     }
@@ -96,6 +101,7 @@ impl Settings {
     pub fn on_top_of(mut self, base: Self) -> Self {
         self.mode = self.mode.or(base.mode);
         self.bindings_mode = self.bindings_mode.or(base.bindings_mode);
+        self.max_removals = self.max_removals.or(base.max_removals);
         self.admin_groups.extend(base.admin_groups);
         self.protect.extend(base.protect);
         self.creators.extend(base.creators);
@@ -116,6 +122,7 @@ impl Settings {
             protect: self.protect,
             creators: self.creators,
             node_managers: self.node_managers,
+            max_removals: self.max_removals,
         }
     }
 }

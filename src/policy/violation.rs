@@ -33,16 +33,18 @@ pub enum Reason {
     AdminAccessLost,
     CreatorDemoted,
     ProtectedAccessLost,
+    MassAccessLost,
 }
 
 impl Reason {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Unreadable,
         Self::Immutable,
         Self::NodeAccessLost,
         Self::AdminAccessLost,
         Self::CreatorDemoted,
         Self::ProtectedAccessLost,
+        Self::MassAccessLost,
     ];
 
     pub fn name(self) -> &'static str {
@@ -53,6 +55,7 @@ impl Reason {
             Self::AdminAccessLost => "admin_access_lost",
             Self::CreatorDemoted => "creator_demoted",
             Self::ProtectedAccessLost => "protected_access_lost",
+            Self::MassAccessLost => "mass_access_lost",
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What an allowed write is told. A write that only respells, reorders or adds sound entries
 //! hears nothing, so that a warning is worth reading.
 
-use super::{Comparison, Lift, Protection, Violation, WARN_MODE_PREFIX, creator};
+use super::{Comparison, Lift, Protection, Reason, Violation, WARN_MODE_PREFIX, creator};
 use crate::aws_auth::node::NODE_PREFIX;
 use crate::aws_auth::{DefectKind, Entry, Key, Unreadable};
 use crate::text::shown;
@@ -63,10 +63,11 @@ pub fn notes(comparison: &Comparison, violations: &[Violation]) -> Vec<String> {
     if write.approvals.is_none() {
         return Vec::new();
     }
-    let protected = violations.iter().filter_map(|violation| {
-        let why = write.approval_of(&violation.principal_key()?)?;
-        Some(format!("{why}: {violation}"))
-    });
+    let protected =
+        violations.iter().filter(|violation| violation.reason != Reason::MassAccessLost).filter_map(|violation| {
+            let why = write.approval_of(&violation.principal_key()?)?;
+            Some(format!("{why}: {violation}"))
+        });
     let others = unprotected_removals(comparison).filter_map(|entry| {
         Some(format!("{}: {} loses its access", write.approval_of(&entry.principal)?, shown(&entry.arn)))
     });

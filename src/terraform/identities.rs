@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Plan;
 use super::resource::{Kind, Resource, Side, text};
 use crate::access::{Fact, Iam, IamArn, Identity, Life, RoleUse};
 use crate::aws_auth::PrincipalKey;
 use crate::manifest;
 
 /// Only these fields are kept, since a plan may hold tens of thousands of roles.
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 pub struct Names {
     arn: Option<Box<str>>,
     #[serde(alias = "role_name", alias = "user_name")]
@@ -31,26 +32,23 @@ pub struct PlannedIdentity {
     after: Option<Names>,
 }
 
-impl PlannedIdentity {
-    pub fn unchanged(names: Names) -> Self {
-        Self { address: String::new(), is_role: true, actions: Vec::new(), before: Some(names), after: None }
+impl Names {
+    /// Of a role that stays as it is, that is all that matters: an access entry may leave it out.
+    pub fn arn_with_path(self) -> Option<IamArn> {
+        self.arn.map(IamArn::new).filter(|arn| arn.is_role() && arn.path() != "/")
     }
+}
 
+impl PlannedIdentity {
     fn does(&self, action: &str) -> bool {
         self.actions.iter().any(|own| own == action)
     }
 
-    /// `None` for one that stays as it is and has no path for an access entry to leave out.
-    pub fn if_relevant(mut self) -> Option<Self> {
+    /// Or else its names, if it keeps them.
+    pub fn if_changing(self) -> Result<Self, Option<Names>> {
         let place = |names: &Option<Names>| names.as_ref().map(|names| (names.name.clone(), names.path.clone()));
-        if self.does("create")
-            || self.does("delete")
-            || (self.does("update") && place(&self.before) != place(&self.after))
-        {
-            return Some(self);
-        }
-        (self.actions, self.after) = (Vec::new(), None);
-        (self.is_role && self.old_arn()?.path() != "/").then_some(self)
+        let is_renamed = self.does("update") && place(&self.before) != place(&self.after);
+        if self.does("create") || self.does("delete") || is_renamed { Ok(self) } else { Err(self.before) }
     }
 
     fn old_arn(&self) -> Option<IamArn> {
@@ -65,7 +63,7 @@ pub struct Identities {
 }
 
 impl Identities {
-    pub fn new(planned: &[PlannedIdentity], resources: &[Resource]) -> Self {
+    pub fn new(Plan { identities: planned, roles_with_path, resources, .. }: &Plan) -> Self {
         // A role that moves to another address without a `moved` block is destroyed and created.
         let created = planned.iter().filter(|identity| identity.does("create")).filter_map(|identity| {
             let names = identity.after.as_ref()?;
@@ -95,8 +93,14 @@ impl Identities {
             };
             let successor = successor.or_else(|| (life == Life::Recreated).then(|| arn.clone()));
             successors.extend(successor.filter(|_| life != Life::Exists).map(|successor| (key.clone(), successor)));
-            // The prior state repeats what a change has said already.
-            identities.entry(key).or_insert_with(|| Identity { origin: identity.address.clone(), arn, life });
+            identities.insert(key, Identity { origin: identity.address.clone(), arn, life });
+        }
+        for arn in roles_with_path {
+            identities.entry(arn.key()).or_insert_with(|| Identity {
+                origin: String::new(),
+                arn: arn.clone(),
+                life: Life::Exists,
+            });
         }
         Self {
             iam: Fact::partial(Iam { identities, role_uses: resources.iter().flat_map(role_uses).collect() }),

@@ -48,7 +48,7 @@ pub struct Judgement {
 
 pub fn judge(plan: &Plan, options: &Options) -> Result<Judgement> {
     let mut judgement = Judgement::default();
-    let identities = Identities::new(&plan.identities, &plan.resources);
+    let identities = Identities::new(plan);
     for scope in
         scopes::scopes(&plan.resources, options.live.map.seen().is_some() || options.live.rbac.seen().is_some())?
     {

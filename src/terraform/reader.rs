@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use super::identities::PlannedIdentity;
 use super::resource::{ConfiguredFields, Kind, Resource};
 use super::stream::Relevant;
+use crate::access::IamArn;
 use crate::text::{clipped, shown};
 
 const RIGHT_COMMAND: &str =
@@ -19,6 +20,7 @@ pub struct Plan {
     /// Planned changes, then what only the prior state holds, as no-ops.
     pub resources: Vec<Resource>,
     pub identities: Vec<PlannedIdentity>,
+    pub roles_with_path: HashSet<IamArn>,
     /// What changed outside Terraform since the last apply.
     pub drift: Vec<Resource>,
     /// False after `-target` or with deferred changes.
@@ -106,14 +108,16 @@ pub fn read(input: impl Read) -> Result<Plan> {
         "it shows a state, not a plan: `terraform show -json` was given no plan file. {RIGHT_COMMAND}"
     );
 
-    let Relevant { mut resources, mut identities } = file.resource_changes.unwrap_or_default();
+    let Relevant { mut resources, identities, mut roles_with_path } = file.resource_changes.unwrap_or_default();
     let planned: HashSet<String> = resources.iter().map(|resource| resource.address.clone()).collect();
     let mut modules: Vec<StateModule> =
         file.prior_state.and_then(|state| state.values?.root_module).into_iter().collect();
     while let Some(module) = modules.pop() {
         let state = module.resources.unwrap_or_default();
         resources.extend(state.resources.into_iter().filter(|resource| !planned.contains(&resource.address)));
-        identities.extend(state.identities);
+        for arn in state.roles_with_path {
+            roles_with_path.insert(arn);
+        }
         modules.extend(module.child_modules.unwrap_or_default());
     }
     let configured = by_address(file.configuration.and_then(|configuration| configuration.root_module));
@@ -124,7 +128,7 @@ pub fn read(input: impl Read) -> Result<Plan> {
         }
     }
     let drift = file.resource_drift.unwrap_or_default().resources;
-    Ok(Plan { resources, identities, drift, is_complete: file.complete != Some(false) })
+    Ok(Plan { resources, identities, roles_with_path, drift, is_complete: file.complete != Some(false) })
 }
 
 /// serde's own text may quote a value, and plans hold secrets.

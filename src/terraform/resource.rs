@@ -60,11 +60,8 @@ impl Kind {
 
     /// A cheap test of the resource's JSON, which may say yes too often and never says no too often.
     pub fn may_matter(self, json: &str) -> bool {
-        let is_in_name = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
-        let names_the_map = || {
-            json.match_indices(NAME)
-                .any(|(at, _)| json.get(at + NAME.len()..).is_some_and(|rest| !rest.starts_with(is_in_name)))
-        };
+        let names_the_map =
+            || json.match_indices(NAME).any(|(at, _)| json.split_at_checked(at).is_some_and(may_be_a_name));
         let may_be_all_powerful = || json.contains('*') || json.contains("aggregation");
         let binds_people = || json.contains("User") || json.matches("Group").count() > json.matches("apiGroup").count();
         match self {
@@ -79,6 +76,26 @@ impl Kind {
             _ => true,
         }
     }
+}
+
+/// For JSON, which may hold YAML, split just before the word aws-auth. It is no object's name where
+/// it is part of a longer word, the value of another key, or prose.
+fn may_be_a_name((before, from_word): (&str, &str)) -> bool {
+    let is_in_word = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
+    let is_quoting = |c: char| " \"'\\".contains(c);
+    let before = before.trim_end_matches(is_quoting);
+    let last_word = before.rsplit(' ').next().unwrap_or_default();
+    let is_placed = match before.strip_suffix(':') {
+        Some(key) => key.trim_end_matches(is_quoting).ends_with("name"),
+        // An anchor, a tag, or the start of a line.
+        None => {
+            last_word.contains(['&', '!'])
+                || before.ends_with("\\n")
+                || before.ends_with("\\t")
+                || last_word.contains("\\u00")
+        }
+    };
+    is_placed && !from_word.strip_prefix(NAME).is_some_and(|rest| rest.starts_with(is_in_word))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -177,6 +194,17 @@ impl Resource {
     pub fn values(&self, side: Side) -> &Value {
         let change = &self.change;
         if side == Side::Before || (change.does("forget") && !change.writes()) { &change.before } else { &change.after }
+    }
+
+    /// False for a manifest that turns out to hold nothing of interest.
+    pub fn bears_on_access(&self) -> bool {
+        let matters = |object: &Value| {
+            manifest::is_namesake(object)
+                || manifest::kind(object).is_some_and(|kind| kind.ends_with("NodeClass"))
+                || manifest::rbac_object(object).is_some_and(|rbac| rbac.is_ok_and(|rbac| rbac.may_make_admins()))
+        };
+        self.kind != Kind::KubectlManifest
+            || [Side::Before, Side::After].into_iter().any(|side| self.objects(side).iter().any(matters))
     }
 
     /// Of a data source, which may be read again during the apply.

@@ -1,19 +1,22 @@
 //! Streams a list of resources, keeping only the few that bear on access.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::identities::PlannedIdentity;
+use super::identities::{Names, PlannedIdentity};
 use super::resource::{ConfiguredFields, Kind, PlannedChange, Resource};
+use crate::access::IamArn;
 
 /// A list of changes or of state resources, with the irrelevant ones dropped as they pass.
 #[derive(Default)]
 pub struct Relevant {
     pub resources: Vec<Resource>,
     pub identities: Vec<PlannedIdentity>,
+    pub roles_with_path: HashSet<IamArn>,
 }
 
 impl<'de> Deserialize<'de> for Relevant {
@@ -84,13 +87,18 @@ impl Relevant {
         let (Some(kind), Some(body)) = (Kind::of(&type_name), item.change.or(item.values)) else { return Ok(()) };
         let (json, address, is_data_source) = (body.get(), item.address, item.mode == "data");
         if matches!(kind, Kind::Role | Kind::User) {
-            let mut identity: PlannedIdentity = if is_change {
-                serde_json::from_str(json)?
+            let changing = if is_change {
+                serde_json::from_str::<PlannedIdentity>(json)?.if_changing()
             } else {
-                PlannedIdentity::unchanged(serde_json::from_str(json)?)
+                Err(serde_json::from_str(json)?)
             };
-            (identity.address, identity.is_role) = (address, kind == Kind::Role);
-            self.identities.extend(identity.if_relevant());
+            match changing {
+                Ok(mut identity) => {
+                    (identity.address, identity.is_role) = (address, kind == Kind::Role);
+                    self.identities.push(identity);
+                }
+                Err(names) => self.roles_with_path.extend(names.and_then(Names::arn_with_path)),
+            }
         } else if kind.may_matter(json) {
             let mut change: PlannedChange =
                 if is_change { serde_json::from_str(json)? } else { PlannedChange::none(serde_json::from_str(json)?) };
@@ -99,7 +107,7 @@ impl Relevant {
             {
                 values.remove("yaml_body_parsed");
             }
-            self.resources.push(Resource {
+            let resource = Resource {
                 address,
                 kind,
                 is_awscc: type_name.starts_with("awscc_"),
@@ -109,7 +117,8 @@ impl Relevant {
                 provider: None,
                 configured: ConfiguredFields::default(),
                 bodies: Default::default(),
-            });
+            };
+            self.resources.extend(Some(resource).filter(Resource::bears_on_access));
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::sign::CertifiedKey;
 
 use super::{ServedCertificate, certificates_in, provider};
-use crate::log::Failures;
+use crate::retry::Retry;
 
 /// Polled, since the kubelet swaps a symbolic link and file notifications miss that.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,10 +29,10 @@ impl Files {
     }
 
     pub async fn keep_current(mut self) {
-        let mut failures = Failures::default();
+        let mut retry = Retry::new("keeping the last good certificate");
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
-            failures.note("keeping the last good certificate", &self.reload());
+            retry.note(&self.reload());
         }
     }
 

@@ -21,7 +21,8 @@ use super::registration::{Configuration, bundle, webhooks};
 use super::{Authority, ServedCertificate, Validity};
 use crate::cluster::watch::Latest;
 use crate::cluster::{GUARD_NAME, unless_outrun};
-use crate::log::Failures;
+use crate::retry::Retry;
+use crate::supervisor::Supervisor;
 
 const SECRET_NAME: &str = "aws-auth-guard-ca";
 const CERTIFICATE_KEY: &str = "ca.crt";
@@ -50,6 +51,7 @@ pub async fn run(
     lifetime: SignedDuration,
     mut configuration: Configuration,
     served: ServedCertificate,
+    supervisor: Supervisor,
 ) {
     let mut state = SelfManaged {
         secrets: Api::namespaced(client.clone(), &namespace),
@@ -61,15 +63,15 @@ pub async fn run(
         published_since: None,
         serving_from: None,
     };
-    let mut secret = Latest::watch(state.secrets.clone(), SECRET_NAME);
-    let (mut storing, mut publishing) = (Failures::default(), Failures::default());
+    let mut secret = Latest::watch(state.secrets.clone(), SECRET_NAME, &supervisor);
+    let (mut storing, mut publishing) = (Retry::new("cannot store a CA"), Retry::new("cannot publish the CA"));
     loop {
-        storing.note("cannot store a CA", &state.keep_authority(secret.get().await).await);
-        publishing.note("cannot publish the CA", &state.publish_then_serve(configuration.get().await).await);
+        storing.note(&state.keep_authority(secret.get().await).await);
+        publishing.note(&state.publish_then_serve(configuration.get().await).await);
         tokio::select! {
             () = secret.changed() => {}
             () = configuration.changed() => {}
-            () = tokio::time::sleep(STEP_INTERVAL) => {}
+            () = tokio::time::sleep(STEP_INTERVAL.max(storing.pause()).max(publishing.pause())) => {}
         }
     }
 }

@@ -1,13 +1,19 @@
-//! One review from bytes to an answer, with its metrics, log line and record. Synchronous.
+//! One review from bytes to an answer, with its metrics, log line and record.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::json;
+use tokio::task::spawn_blocking;
 
 use super::response::Response;
-use super::review::Review;
+use super::review::{Attempt, Review};
+use super::staleness::{Staleness, rebased};
+use crate::access::Facts;
 use crate::audit::{Occurrence, Recorder};
+use crate::aws_auth::Document;
 use crate::cluster::Situation;
 use crate::log;
 use crate::metrics::{Metrics, Refusal};
@@ -20,13 +26,36 @@ const MAX_LOGGED_LOSSES: usize = 100;
 
 pub struct Reviewer {
     pub metrics: Metrics,
-    pub recorder: Option<Recorder>,
+    /// `None` without a cluster.
+    pub audit: Option<(Recorder, Staleness)>,
 }
 
-pub struct Answer {
-    pub json: String,
-    /// Left for after the answer has gone, so that recording delays nothing.
-    pub recording: Option<Box<dyn FnOnce() + Send>>,
+pub enum Answer {
+    Ready(String),
+    /// It leaves a record, unless the object that was reviewed turns out to be stale.
+    Unconfirmed(Box<Judged>),
+}
+
+pub struct Judged {
+    uid: String,
+    attempt: Attempt,
+    states: [Facts; 2],
+    time: Timestamp,
+    policy: Arc<Policy>,
+    decision: Decision,
+    occurrence: Option<Occurrence>,
+}
+
+impl Judged {
+    /// An allowed write to a stale object is never stored. A denial counts if it will be repeated.
+    fn is_void_on(&self, current: Document) -> bool {
+        let [before, after] = &self.states;
+        self.decision.verdict != Verdict::Denied || {
+            let new = before.document().zip(after.document()).map(|(old, new)| rebased(old, new, &current));
+            let states = before.around_write(Some(current), new);
+            self.policy.judge(&self.attempt.write(&states, self.time)).verdict != Verdict::Denied
+        }
+    }
 }
 
 impl Reviewer {
@@ -40,33 +69,56 @@ impl Reviewer {
         Situation { policy, facts }: &Situation,
         judge: fn(&Policy, &Write) -> Decision,
     ) -> Answer {
-        let unrecorded = |response: Response| Answer { json: response.into_json(), recording: None };
         let Review { uid, attempt } = review;
-        let Some(mut attempt) = attempt else { return unrecorded(Response::allow(&uid)) };
-        let (time, dry_run) = (Timestamp::now(), attempt.dry_run);
+        let Some(mut attempt) = attempt else { return Answer::Ready(Response::allow(&uid).into_json()) };
+        let time = Timestamp::now();
         let judged = catch_unwind(AssertUnwindSafe(|| {
             let states = attempt.take_states(facts);
-            (judge(policy, &attempt.write(&states, time)), states)
+            let write = attempt.write(&states, time);
+            let decision = judge(policy, &write);
+            let is_recorded = self.audit.is_some() && !attempt.dry_run;
+            let occurrence =
+                is_recorded.then(|| Occurrence::reviewed(policy, &write, &decision, attempt.object_uid.clone()));
+            (decision, occurrence.flatten(), states)
         }));
-        let Ok((decision, states)) = judged else {
+        let Ok((decision, occurrence, states)) = judged else {
             self.metrics.refused_requests.with_label_values(&[Refusal::Internal.name()]).inc();
             log::warn("internal failure while judging a review", &uid);
-            return unrecorded(Response::internal_failure(&uid, policy.mode));
+            return Answer::Ready(Response::internal_failure(&uid, policy.mode).into_json());
         };
-        let write = attempt.write(&states, time);
-        self.count(&write, &decision, dry_run);
-        log_decision(&uid, &write, &decision, dry_run);
-        let mut answer = unrecorded(Response::of(&uid, &decision, write.field_manager));
-        if let Some(recorder) = self.recorder.clone().filter(|_| !dry_run && decision.verdict != Verdict::Allowed) {
-            answer.recording = Some(Box::new(move || {
-                recorder.submit(Occurrence::reviewed(
-                    &attempt.write(&states, time),
-                    &decision,
-                    attempt.object_uid.clone(),
-                ));
-            }));
+        let judged = Judged { uid, attempt, states, time, policy: Arc::clone(policy), decision, occurrence };
+        if judged.occurrence.is_some() {
+            Answer::Unconfirmed(judged.into())
+        } else {
+            Answer::Ready(self.conclude(&judged, false))
         }
-        answer
+    }
+
+    pub async fn confirm(&self, mut judged: Box<Judged>) -> String {
+        let (occurrence, judged) = (judged.occurrence.take(), Arc::<Judged>::from(judged));
+        let Some((recorder, staleness)) = &self.audit else { return self.conclude(&judged, false) };
+        let mut is_stale = false;
+        if let Some((old, uid)) = judged.states[0].document().zip(judged.attempt.object_uid.as_deref())
+            && let Some(current) = staleness.newer_than(old, uid).await
+        {
+            let judged = Arc::clone(&judged);
+            is_stale = spawn_blocking(move || judged.is_void_on(current)).await.unwrap_or_default();
+        }
+        let json = self.conclude(&judged, is_stale);
+        occurrence.filter(|_| !is_stale).into_iter().for_each(|occurrence| recorder.submit(occurrence));
+        json
+    }
+
+    fn conclude(&self, Judged { uid, attempt, states, time, decision, .. }: &Judged, is_stale: bool) -> String {
+        let write = attempt.write(states, *time);
+        if is_stale {
+            self.metrics.stale_reviews.inc();
+            log::info("review of a stale object", json!({"uid": clipped(uid, 1000), "verdict": decision.verdict}));
+        } else {
+            self.count(&write, decision, attempt.dry_run);
+            log_decision(uid, &write, decision, attempt.dry_run);
+        }
+        Response::of(uid, decision, write.field_manager).into_json()
     }
 
     fn count(&self, write: &Write, decision: &Decision, dry_run: bool) {
@@ -117,7 +169,7 @@ fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::Value;
 
     use super::*;
     use crate::policy::Mode;
@@ -126,9 +178,9 @@ mod tests {
         let object = json!({"metadata": {"name": "aws-auth", "namespace": "kube-system"}});
         let body = json!({"apiVersion": "admission.k8s.io/v1", "request": {"uid": "u", "operation": "CREATE", "object": object}});
         let review = Review::decode(body.to_string().as_bytes()).unwrap();
-        let reviewer = Reviewer { metrics: Metrics::new().unwrap(), recorder: None };
+        let reviewer = Reviewer { metrics: Metrics::new().unwrap(), audit: None };
         let situation = Situation { policy: Policy { mode, ..Policy::default() }.into(), ..Situation::default() };
-        let answer = reviewer.review_with(review, &situation, |_, _| panic!("a bug")).json;
+        let Answer::Ready(answer) = reviewer.review_with(review, &situation, |_, _| panic!("a bug")) else { panic!() };
         assert!(reviewer.metrics.render().unwrap().contains("refused_requests_total{cause=\"internal\"} 1"));
         serde_json::from_str::<Value>(&answer).unwrap()["response"].take()
     }

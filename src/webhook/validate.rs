@@ -11,6 +11,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use futures_util::StreamExt;
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::TaskTracker;
@@ -114,27 +115,35 @@ impl Validator {
             drop(bytes);
             Ok(validator.reviewer.review(review, &situation))
         };
-        if is_small {
-            let Answer { json, recording } = catch_unwind(AssertUnwindSafe(judge)).map_err(|_| internal())??;
-            if let Some(record) = recording {
-                // It runs once this task has written the answer.
-                self.tasks.spawn(async move { record() });
-            }
-            return Ok(json);
-        }
         // These go with the work, which carries on if the caller hangs up.
         let held = (bytes_permit, review_permit, self.tasks.token());
+        if is_small {
+            return match catch_unwind(AssertUnwindSafe(judge)).map_err(|_| internal())?? {
+                Answer::Ready(json) => Ok(json),
+                unconfirmed => tokio::spawn(self.confirm(unconfirmed, held)).await.map_err(|_| internal()),
+            };
+        }
         let (sender, receiver) = oneshot::channel();
+        let (validator, runtime) = (Arc::clone(&self), Handle::current());
         self.worker.run(move || {
-            let _held = held;
             let is_late = Instant::now() > deadline;
-            let mut answer =
-                if is_late { Err(busy(&format!("{MAX_WAIT:?} in the queue of reviews in flight"))) } else { judge() };
-            let recording = answer.as_mut().ok().and_then(|answer| answer.recording.take());
-            let _ = sender.send(answer.map(|answer| answer.json));
-            recording.into_iter().for_each(|record| record());
+            match if is_late { Err(busy(&format!("{MAX_WAIT:?} in the queue of reviews in flight"))) } else { judge() }
+            {
+                Ok(Answer::Ready(json)) => drop(sender.send(Ok(json))),
+                Ok(unconfirmed) => {
+                    drop(runtime.spawn(async move { sender.send(Ok(validator.confirm(unconfirmed, held).await)) }))
+                }
+                Err(refused) => drop(sender.send(Err(refused))),
+            }
         });
         receiver.await.map_err(|_| internal())?
+    }
+
+    async fn confirm(self: Arc<Self>, answer: Answer, _held: impl Send) -> String {
+        match answer {
+            Answer::Ready(json) => json,
+            Answer::Unconfirmed(judged) => self.reviewer.confirm(judged).await,
+        }
     }
 }
 

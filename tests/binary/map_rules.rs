@@ -144,3 +144,24 @@ fn a_denial_names_the_dead_entry_that_was_meant_to_replace_the_lost_one() {
         (old(), config_map(&admin("team/unrelated")), "denied", "removed from mapRoles"),
     ]);
 }
+
+#[test]
+fn max_removals_counts_whoever_goes_without_approval() {
+    let teams =
+        |count: usize| config_map(&(0..count).map(|n| entry(&format!("team-{n}"), "dev", "view")).collect::<String>());
+    let (limited, unlimited) = (Server::start(&["--max-removals=2"]), Server::start(&[]));
+    let verdict = |server: &Server, left: usize, approved: &str, user: &str| {
+        let mut review = review(teams(9), teams(left));
+        review["request"]["object"]["metadata"]["annotations"] =
+            json!({"aws-auth-guard.io/allow-removal": approved.replace('@', ROLE)});
+        review["request"]["userInfo"]["username"] = json!(user);
+        server.review(&review)["auditAnnotations"]["verdict"].take()
+    };
+    assert_eq!(verdict(&unlimited, 0, "", "pat"), "allowed");
+    assert_eq!(verdict(&limited, 7, "", "pat"), "allowed");
+    assert_eq!(verdict(&limited, 6, "", "pat"), "denied");
+    assert_eq!(verdict(&limited, 5, "@team-8", "pat"), "denied");
+    assert_eq!(verdict(&limited, 6, "@team-6 @team-7 @team-8", "pat"), "overridden");
+    assert_eq!(verdict(&limited, 0, "", "eks:node-manager"), "excused");
+    assert_eq!(limited.metric("blocked_changes_total{reason=\"mass_access_lost\"}"), 2.0);
+}

@@ -110,7 +110,7 @@ fn api_mode_needs_an_equivalent_entry_for_each_node_and_admin() {
         .find(|finding| finding["kind"] == "access_entry_missing")
         .unwrap()
         .to_string();
-    assert!(missing.contains("role/ci") && !missing.contains("role/ops"), "{missing}");
+    assert!(missing.contains("role/ci: it has no") && missing.contains("role/ops: its access entry, or"), "{missing}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,12 +36,26 @@ fn lines(log: &TempPath, message: &str) -> Vec<Value> {
 
 impl Server {
     pub fn start(flags: &[&str]) -> Self {
+        Self::launch(flags, true)
+    }
+
+    /// Its standard output is a pipe that nothing reads after the line with its ports.
+    pub fn start_unread() -> Self {
+        Self::launch(&[], false)
+    }
+
+    fn launch(flags: &[&str], is_read: bool) -> Self {
         let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
         let (pair, log) = ([file(made.cert.pem()), file(made.signing_key.serialize_pem())], file(""));
         let mut command = guard();
         command.args(["serve", "--standalone", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]).args(flags);
         command.arg("--tls-cert").arg(&pair[0]).arg("--tls-key").arg(&pair[1]);
-        let child = command.stdout(std::fs::File::create(&log).unwrap()).spawn().unwrap();
+        let output = if is_read { std::fs::File::create(&log).unwrap().into() } else { Stdio::piped() };
+        let mut child = command.stdout(output).spawn().unwrap();
+        if let Some(pipe) = &mut child.stdout {
+            let listening = BufReader::new(pipe).lines().map(Result::unwrap).find(|line| line.contains("listening"));
+            std::fs::write(&log, listening.unwrap() + "\n").unwrap();
+        }
         let mut roots = RootCertStore::empty();
         roots.add(made.cert.der().clone()).unwrap();
         let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
@@ -54,8 +68,9 @@ impl Server {
         Self { child, address, metrics_address, client, log, _pair: pair }
     }
 
+    /// Waits for the first, since the log is written by a thread of its own.
     pub fn logged(&self, message: &str) -> Vec<Value> {
-        lines(&self.log, message)
+        eventually(|| Some(lines(&self.log, message)).filter(|found| !found.is_empty()))
     }
 
     pub fn raw_log(&self) -> String {

@@ -116,3 +116,53 @@ fn a_bad_start_names_the_flag_to_fix() {
     serve(&["--standalone", "--protect=role/ci"]).could_not_run("whole ARN");
     serve(&[]).could_not_run("--standalone");
 }
+
+#[test]
+fn a_log_that_nothing_reads_costs_lines_and_stops_nothing() {
+    let mut server = Server::start_unread();
+    let body = harmful_review().to_string();
+    let mut connection = server.connect();
+    for _ in 0..1500 {
+        let request = format!("POST /validate HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        connection.write_all(request.as_bytes()).unwrap();
+        assert!(response(&mut connection).1.contains("\"allowed\":false"));
+    }
+    assert_eq!(server.get("/healthz").0, 200);
+    assert!(server.metric("log_lines_dropped_total") > 0.0);
+    server.terminate();
+    assert!(server.child.wait().unwrap().success());
+}
+
+#[test]
+fn the_log_level_leaves_out_what_is_below_it() {
+    let mut command = guard();
+    command.args(["serve", "--standalone", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0", "--log-level=warn"]);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let curl = BufReader::new(child.stderr.take().unwrap()).lines().nth(1).unwrap().unwrap();
+    let address = curl.split("https://").nth(1).unwrap().trim_end_matches("/validate'");
+    std::net::TcpStream::connect(address).unwrap().write_all(b"not TLS\r\n").unwrap();
+    let first: Value =
+        serde_json::from_str(&BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap()).unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(first["level"] == "warn" && first["time"].is_string() && first["error"].is_string(), "{first}");
+}
+
+#[test]
+fn a_credential_plugin_that_is_missing_or_fails_is_named_and_its_secrets_are_not() {
+    for (program, cause) in
+        [("no-such-plugin", "\"no-such-plugin\" was not found"), ("/bin/sh", "\"/bin/sh\" failed with exit status: 3")]
+    {
+        let exec = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": program, "args": ["-c", "echo $KEY; exit 3"], "env": [{"name": "KEY", "value": "hunter2"}]});
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let kubeconfig = json!({
+            "clusters": [{"name": "c", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
+            "users": [{"name": "u", "user": {"exec": exec}}],
+            "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
+            "current-context": "x",
+        });
+        let ran = run(&["status", "--kubeconfig", file(kubeconfig.to_string()).to_str().unwrap()], "");
+        ran.could_not_run(cause);
+        assert!(!ran.stderr.contains("hunter2"), "{ran:?}");
+    }
+}

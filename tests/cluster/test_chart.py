@@ -132,4 +132,4 @@ def test_a_later_install_in_another_namespace_takes_over_the_kept_crds(release, 
     elsewhere = ["--namespace=elsewhere", "--create-namespace", "--take-ownership"]
     run("helm", "install", NAME, CHART, *elsewhere, env=cluster.env)
     run("helm", "uninstall", NAME, elsewhere[0], env=cluster.env)
-    assert cluster.kubectl("delete", "crd", "-l", f"app.kubernetes.io/name={NAME}").stdout.count("deleted") == 2
+    assert cluster.kubectl("delete", "crd", "-l", f"app.kubernetes.io/name={NAME}").stdout.count("deleted") == 3

@@ -81,6 +81,27 @@ groups:
           summary: aws-auth lost protected access without the guard letting it through
           description: The guard was down, unregistered or bypassed. Run aws-auth-guard restore.
           runbook_url: docs/runbook.md#a-loss-got-past-the-guard
+      - alert: AwsAuthGuardLossOpen
+        expr: max by (cluster) (aws_auth_guard_open_losses) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: A loss of node or admin access is neither repaired nor accepted
+          description: Run aws-auth-guard restore --all --dry-run. If the loss is intended, run aws-auth-guard restore --accept ARN.
+          runbook_url: docs/runbook.md#a-loss-is-open
+      - alert: AwsAuthGuardMassRemoval
+        expr: |
+          sum by (cluster) (
+            increase(aws_auth_guard_mass_removals_total[1h]) > 0
+            or (aws_auth_guard_mass_removals_total > 0 and time() - aws_auth_guard_start_time_seconds < 3600)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: One write removed five or more principals from aws-auth without approval
+          description: Run aws-auth-guard audit --all --since 2h to see who removed whom.
+          runbook_url: docs/runbook.md#many-were-removed-at-once
       - alert: AwsAuthGuardDown
         expr: absent(aws_auth_guard_ready == 1)
         for: 5m

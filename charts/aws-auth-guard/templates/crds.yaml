@@ -22,7 +22,9 @@ spec:
     categories: [aws-auth-guard]
 {{- end }}
 {{- if .Values.crds.install }}
-{{ include "aws-auth-guard.crd" "AwsAuthRecord" }}
+{{- $records := dict "AwsAuthRecord" "was denied, overridden, excused, warned or unguarded" "AwsAuthChange" "was allowed, and armed an approval, gave or removed access, or restored" }}
+{{- range $kind, $what := $records }}
+{{ include "aws-auth-guard.crd" $kind }}
   versions:
     - name: v1
       served: true
@@ -37,7 +39,7 @@ spec:
         - {name: IAM ARN, type: string, jsonPath: .spec.iamArn, priority: 1}
       schema:
         openAPIV3Schema:
-          description: A write to kube-system/aws-auth that was denied, overridden, excused, warned or unguarded.
+          description: A write to kube-system/aws-auth that {{ $what }}.
           type: object
           required: [spec]
           properties:
@@ -53,6 +55,7 @@ spec:
                 lastSeen: {type: string, format: date-time}
                 count: {type: integer}
 ---
+{{- end }}
 {{ include "aws-auth-guard.crd" "AwsAuthVersion" }}
   versions:
     - name: v1

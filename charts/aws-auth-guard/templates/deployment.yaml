@@ -85,7 +85,14 @@ spec:
             {{- else }}
             - --ca-lifetime={{ .Values.tls.caLifetime }}
             {{- end }}
+            {{- /* With --reuse-values, a value that an earlier chart lacked is missing altogether. */}}
+            {{- if ne (.Values.logLevel | default "info") "info" }}
+            - --log-level={{ .Values.logLevel }}
+            {{- end }}
             {{- $rules := .Values.rules }}
+            {{- if not (kindIs "invalid" $rules.maxRemovals) }}
+            - --max-removals={{ int $rules.maxRemovals }}
+            {{- end }}
             {{- $lists := dict "--admin-group" $rules.adminGroups "--protect" $rules.protect "--creator-arn" $rules.creatorArns "--node-manager" ($rules.nodeManagers | default (list "")) }}
             {{- range $flag, $values := $lists }}
             {{- range $values }}

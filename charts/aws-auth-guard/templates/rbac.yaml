@@ -26,7 +26,7 @@ metadata:
   {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
 rules:
   - apiGroups: [aws-auth-guard.io]
-    resources: [awsauthrecords, awsauthversions]
+    resources: [awsauthrecords, awsauthchanges, awsauthversions]
     verbs: [get, list, create, update, delete]
   {{- if $selfManaged }}
   # With a name, create admits only a server-side apply of that one Secret.

@@ -1,9 +1,9 @@
 //! Whether a principal's access entry gives it what its entry in the map gives it.
 
 use crate::access::{AccessEntry, EntryType};
+use crate::aws_auth::node::MASTERS;
 use crate::aws_auth::{Entry, PrincipalKey};
 use crate::policy::Protection;
-use crate::policy::protection::MASTERS;
 use crate::text::{listed, shown};
 
 #[derive(PartialEq)]
