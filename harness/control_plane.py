@@ -86,6 +86,11 @@ class ControlPlane:
         for path in ("/readyz", "/api/v1/namespaces/kube-system"):
             self.api_server.wait_for(path, lambda: self.request("GET", path).status == 200, 120)  # noqa: B023
 
+    def controller_manager(self, *controllers: str) -> Daemon:
+        flags = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
+        command = ["kube-controller-manager", *flags, f"--controllers={','.join(controllers)}"]
+        return Daemon(command, self.folder / "kube-controller-manager.log")
+
     def kubeconfig_for(self, name: str, token: str) -> Path:
         cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": str(self._ca)}
         config = {

@@ -44,6 +44,10 @@ class Release:
         """Installs or upgrades. The drain is shortened, since endpoints here change at once."""
         (self.folder / "values.json").write_text(json.dumps({"drainDelaySeconds": 2, **values}))
         self.helm("upgrade", "--install", "--create-namespace", NAME, CHART, "--values", self.folder / "values.json")
+        self.serve()
+
+    def serve(self) -> None:
+        """Starts to pass on what is sent to the Service."""
         if self._proxy is None:
             service = self._get("/api/v1", f"services/{NAME}")["spec"]
             self._proxy = ServiceProxy(service["clusterIP"], service["ports"][0]["port"])

@@ -14,6 +14,7 @@ pub mod fuzzing;
 mod log;
 mod manifest;
 mod metrics;
+mod nodes;
 mod ops;
 mod policy;
 mod retry;

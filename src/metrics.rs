@@ -38,6 +38,7 @@ impl Refusal {
 pub struct Metrics {
     registry: Registry,
     pub reviews: IntCounterVec,
+    pub binding_reviews: IntCounterVec,
     pub blocked_changes: IntCounterVec,
     pub refused_requests: IntCounterVec,
     pub status_probes: IntCounter,
@@ -57,7 +58,11 @@ pub struct ClusterMetrics {
     pub audit_queued: IntGauge,
     pub unreviewed_changes: IntCounterVec,
     pub open_losses: IntGauge,
+    pub open_binding_losses: IntGauge,
     pub mass_removals: IntCounter,
+    pub nodes_known: IntGauge,
+    pub nodes_with_unknown_role: IntGauge,
+    pub nodes_without_access: IntGauge,
     pub node_roles: IntGauge,
     pub admins: IntGauge,
     pub defects: IntGauge,
@@ -85,6 +90,11 @@ impl Metrics {
         let duration = HistogramOpts::new("review_duration_seconds", "From a review's first byte to its answer.");
         Ok(Self {
             reviews: registered(&registry, reviews)?,
+            binding_reviews: counters(
+                &registry,
+                Opts::new("binding_reviews_total", "Writes to ClusterRoleBindings and ClusterRoles that were judged."),
+                ("verdict", &Verdict::ALL.map(Verdict::name)),
+            )?,
             blocked_changes: counters(
                 &registry,
                 Opts::new("blocked_changes_total", "Denied writes, once for each reason. Never dry runs."),
@@ -149,6 +159,22 @@ impl Metrics {
                 registry,
                 "mass_removals_total",
                 "Stored writes that removed five or more principals without approval.",
+            )?,
+            open_binding_losses: gauge(
+                registry,
+                "open_binding_losses",
+                "Admins who lost their binding, where that is neither repaired, approved nor accepted.",
+            )?,
+            nodes_known: gauge(registry, "nodes_known", "1 while the guard can see the cluster's Nodes.")?,
+            nodes_with_unknown_role: gauge(
+                registry,
+                "nodes_with_unknown_role",
+                "Nodes whose IAM role has not been learnt.",
+            )?,
+            nodes_without_access: gauge(
+                registry,
+                "nodes_without_access",
+                "Ready nodes whose role the map has lost within the hour.",
             )?,
             node_roles: gauge(registry, "node_roles", "Principals with node access in the live map.")?,
             admins: gauge(registry, "admins", "Principals with admin access in the live map.")?,

@@ -18,6 +18,9 @@ rules:
     - eks:node-manager
     - eks:fargate-manager
   maxRemovals: null
+  bindingsMode: warn
+nodes:
+  track: true
 
 tls:
   source: self-managed

@@ -3,6 +3,7 @@
 
 mod eks;
 mod iam;
+mod nodes;
 mod rbac;
 mod rbac_object;
 mod refusals;
@@ -14,6 +15,7 @@ use serde::Serialize;
 
 pub use eks::{AccessEntry, Association, AuthMode, Cluster, Compute, ComputeKind, Eks, EntryType, Freshness};
 pub use iam::{Iam, IamArn, Identity, Life, RoleUse};
+pub use nodes::{Node, Nodes};
 #[cfg(test)]
 pub use rbac::tests::binding;
 pub use rbac::{BoundAdmins, Rbac};
@@ -61,6 +63,11 @@ impl<T> Fact<T> {
         }
     }
 
+    /// The very same value, and not just an equal one.
+    fn is(&self, other: &Self) -> bool {
+        self.seen().map(std::ptr::from_ref) == other.seen().map(std::ptr::from_ref)
+    }
+
     pub fn is_whole(&self) -> bool {
         matches!(self, Self::Whole(_))
     }
@@ -87,6 +94,7 @@ pub struct Facts {
     pub rbac: Fact<Rbac>,
     pub eks: Fact<Eks>,
     pub iam: Fact<Iam>,
+    pub nodes: Fact<Nodes>,
 }
 
 /// The names of the facts in `notChecked`.
@@ -136,6 +144,10 @@ impl Facts {
         self.map.seen().map_or_else(|| &*NONE_SEEN, |map| &map.grants)
     }
 
+    pub fn has_same_map_and_rbac(&self, other: &Self) -> bool {
+        self.map.is(&other.map) && self.rbac.is(&other.rbac)
+    }
+
     pub fn cluster(&self) -> Option<&Cluster> {
         self.eks.seen()?.cluster.as_ref()
     }
@@ -156,7 +168,7 @@ impl Facts {
             (Topic::Rbac, self.rbac.is_whole()),
             (Topic::AccessEntries, self.eks.is_whole() || self.mode() == Some(AuthMode::ConfigMap)),
             (Topic::Iam, self.iam.is_whole()),
-            (Topic::Nodes, false),
+            (Topic::Nodes, self.nodes.is_whole()),
         ];
         topics.into_iter().filter(|(_, is_settled)| !is_settled).map(|(topic, _)| topic).collect()
     }

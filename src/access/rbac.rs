@@ -1,6 +1,6 @@
 //! Admins without configuration: whoever a ClusterRoleBinding ties to an all-powerful role.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::{Fact, RbacKind, RbacObject};
@@ -11,6 +11,8 @@ type Objects = BTreeMap<(RbacKind, String), Arc<RbacObject>>;
 #[derive(Default)]
 pub struct Rbac {
     objects: Objects,
+    /// Each with the role that it aggregates that from, if it does.
+    all_powerful: HashMap<String, Option<String>>,
     pub admins: BoundAdmins,
 }
 
@@ -33,27 +35,57 @@ impl Fact<Rbac> {
         deleted: impl IntoIterator<Item = &'a RbacObject>,
         written: impl IntoIterator<Item = Arc<RbacObject>>,
     ) -> Self {
-        let id = |object: &RbacObject| (object.kind, object.metadata.name.clone());
         let built_in = || [RbacObject::cluster_admin()].map(|role| (id(&role), Arc::new(role))).into();
         let mut objects: Objects = self.seen().map_or_else(built_in, |rbac| rbac.objects.clone());
         for object in deleted {
             objects.remove(&id(object));
         }
         for object in written {
-            if object.may_make_admins() {
+            if object.is_of_interest() {
                 objects.insert(id(&object), object);
             } else {
                 objects.remove(&id(&object));
             }
         }
-        Self::new(Rbac { admins: bound_admins(&objects, self.is_whole()), objects }, self.is_whole())
+        let all_powerful = all_powerful_roles(&objects, self.is_whole());
+        Self::new(Rbac { admins: bound_admins(&objects, &all_powerful), all_powerful, objects }, self.is_whole())
     }
 }
 
-fn bound_admins(objects: &Objects, is_whole: bool) -> BoundAdmins {
-    let roles = all_powerful_roles(objects, is_whole);
+fn id(object: &RbacObject) -> (RbacKind, String) {
+    (object.kind, object.metadata.name.clone())
+}
+
+impl Rbac {
+    /// The one of the same kind and name.
+    pub fn get(&self, like: &RbacObject) -> Option<&Arc<RbacObject>> {
+        self.objects.get(&id(like))
+    }
+
+    /// Those of its objects that `other` lacks, or has otherwise.
+    pub fn unlike<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a RbacObject> {
+        let differing = self.objects.iter().take_while(move |_| !std::ptr::eq(self, other));
+        differing.filter(|(id, own)| other.objects.get(id) != Some(own)).map(|(_, own)| own.as_ref())
+    }
+
+    /// False for a binding whose role makes nobody an admin.
+    pub fn may_rest_on(&self, object: &RbacObject) -> bool {
+        object.role_name().is_none_or(|role| self.all_powerful.contains_key(role))
+    }
+
+    /// A binding, its role, and the roles that make that all-powerful by aggregation.
+    pub fn chain_of(&self, binding: &str) -> Vec<&Arc<RbacObject>> {
+        let role = |name: &str| self.objects.get(&(RbacKind::ClusterRole, name.to_owned()));
+        let next = |object: &&Arc<RbacObject>| {
+            role(object.role_name().or(self.all_powerful.get(&object.metadata.name).and_then(Option::as_deref))?)
+        };
+        std::iter::successors(self.objects.get(&(RbacKind::ClusterRoleBinding, binding.to_owned())), next).collect()
+    }
+}
+
+fn bound_admins(objects: &Objects, roles: &HashMap<String, Option<String>>) -> BoundAdmins {
     let mut admins = BoundAdmins::default();
-    for binding in objects.values().filter(|object| object.role_name().is_some_and(|role| roles.contains(role))) {
+    for binding in objects.values().filter(|object| object.role_name().is_some_and(|role| roles.contains_key(role))) {
         for (name, is_user) in binding.people() {
             let of_kind = if is_user { &mut admins.users } else { &mut admins.groups };
             of_kind.entry(name.clone()).or_insert_with(|| binding.metadata.name.clone());
@@ -64,14 +96,16 @@ fn bound_admins(objects: &Objects, is_whole: bool) -> BoundAdmins {
 
 /// A controller overwrites an aggregated role's rules with those of the roles that it selects. So
 /// its own count only where those roles may be out of sight.
-fn all_powerful_roles(objects: &Objects, is_whole: bool) -> HashSet<&str> {
+fn all_powerful_roles(objects: &Objects, is_whole: bool) -> HashMap<String, Option<String>> {
     let roles = objects.values().map(Arc::as_ref).filter(|object| object.kind == RbacKind::ClusterRole);
     let (mut found, mut others): (Vec<&RbacObject>, Vec<_>) =
         roles.partition(|role| role.grants_everything() && !(is_whole && role.is_aggregated()));
-    let mut names = HashSet::new();
+    let mut names: HashMap<_, _> = found.iter().map(|role| (role.metadata.name.clone(), None)).collect();
     while let Some(source) = found.pop() {
-        names.insert(source.metadata.name.as_str());
-        found.extend(others.extract_if(.., |role| role.aggregates(source)));
+        for role in others.extract_if(.., |role| role.aggregates(source)) {
+            names.insert(role.metadata.name.clone(), Some(source.metadata.name.clone()));
+            found.push(role);
+        }
     }
     names
 }
@@ -85,7 +119,7 @@ pub mod tests {
     pub fn object(kind: &str, name: &str, mut fields: Value) -> Arc<RbacObject> {
         fields["kind"] = json!(kind);
         fields["metadata"]["name"] = json!(name);
-        Arc::new(serde_json::from_value(fields).unwrap())
+        Arc::new(RbacObject::read(&fields).unwrap())
     }
 
     pub fn binding(name: &str, role: &str, subject_kind: &str, subject: &str) -> Arc<RbacObject> {

@@ -1,12 +1,16 @@
-//! A ClusterRole or ClusterRoleBinding as Kubernetes spells it, less what cannot make an admin.
+//! A ClusterRole or ClusterRoleBinding as Kubernetes spells it: what can make an admin, and enough to recreate it.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
+
+use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations};
 
 /// Binding these makes every caller an admin, which says nothing about an entry.
 const EVERYONE: [&str; 2] = ["system:authenticated", "system:unauthenticated"];
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RbacKind {
@@ -31,6 +35,9 @@ pub struct RbacObject {
     role_ref: Option<Reference>,
     #[serde(default, deserialize_with = "or_empty")]
     subjects: Vec<Reference>,
+    /// As JSON, which takes the least memory.
+    #[serde(skip)]
+    manifest: Box<str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -38,6 +45,16 @@ pub struct Metadata {
     pub name: String,
     #[serde(default, deserialize_with = "or_empty")]
     labels: BTreeMap<String, Option<String>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    annotations: Box<Annotations>,
+    #[serde(default, rename = "deletionTimestamp", deserialize_with = "is_not_null")]
+    is_terminating: bool,
+}
+
+impl fmt::Display for RbacObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.metadata.name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -86,22 +103,74 @@ fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializ
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+fn is_not_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    Option::<serde::de::IgnoredAny>::deserialize(deserializer).map(|value| value.is_some())
+}
+
 impl RbacObject {
+    pub fn read(object: &Value) -> serde_json::Result<Self> {
+        let pick = |from: Option<&Value>, names: &[&str]| -> Value {
+            names
+                .iter()
+                .filter_map(|&name| Some((name, from?.get(name).filter(|value| !value.is_null())?.clone())))
+                .collect()
+        };
+        let mut metadata = pick(object.get("metadata"), &["name", "labels", "annotations"]);
+        metadata.get_mut("annotations").and_then(Value::as_object_mut).map(|all| all.remove(LAST_APPLIED));
+        let mut manifest = pick(Some(object), &["kind", "rules", "aggregationRule", "roleRef", "subjects"]);
+        let head =
+            [("apiVersion".to_owned(), json!("rbac.authorization.k8s.io/v1")), ("metadata".to_owned(), metadata)];
+        manifest.as_object_mut().into_iter().for_each(|fields| fields.extend(head.clone()));
+        Ok(Self { manifest: manifest.to_string().into(), ..Self::deserialize(object)? })
+    }
+
     /// The role that every cluster has.
     pub fn cluster_admin() -> Self {
         let all = || Some(vec![Some("*".to_owned())]);
+        let metadata = Metadata {
+            name: "cluster-admin".to_owned(),
+            labels: BTreeMap::new(),
+            annotations: Box::default(),
+            is_terminating: false,
+        };
+        let rules = vec![Rule { api_groups: all(), resources: all(), verbs: all(), resource_names: None }];
         Self {
             kind: RbacKind::ClusterRole,
-            metadata: Metadata { name: "cluster-admin".to_owned(), labels: BTreeMap::new() },
-            rules: vec![Rule { api_groups: all(), resources: all(), verbs: all(), resource_names: None }],
+            metadata,
+            rules,
             aggregation_rule: None,
             role_ref: None,
             subjects: Vec::new(),
+            manifest: Box::default(),
         }
     }
 
+    pub fn manifest(&self) -> Value {
+        serde_json::from_str(&self.manifest).unwrap_or_default()
+    }
+
+    /// For making it again: the approval that let it go must not come back with it.
+    pub fn manifest_without_overrides(&self) -> Value {
+        let mut manifest = self.manifest();
+        if let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations") {
+            annotations.retain(|name, _| name != ALLOW_REMOVAL && name != ALLOW_UNTIL);
+        }
+        manifest
+    }
+
+    pub fn overrides(&self) -> &Annotations {
+        &self.metadata.annotations
+    }
+
+    /// One that is terminating has been deleted already, and only waits for its finalizers.
     pub fn may_make_admins(&self) -> bool {
-        self.grants_everything() || self.is_aggregated() || self.people().next().is_some()
+        !self.metadata.is_terminating
+            && (self.grants_everything() || self.is_aggregated() || self.people().next().is_some())
+    }
+
+    /// Or holds the approval for no longer making them.
+    pub fn is_of_interest(&self) -> bool {
+        self.may_make_admins() || (!self.metadata.is_terminating && self.overrides().allow_removal.is_some())
     }
 
     pub(super) fn grants_everything(&self) -> bool {

@@ -23,8 +23,19 @@ pub enum Activity {
 }
 
 impl Occurrence {
+    /// A binding or a role that `restore` has put back, which no webhook sees.
+    pub fn rebound(write: &Write, decision: &Decision) -> Self {
+        let mut occurrence = Self::new(RecordVerdict::Allowed, write, decision, None, "");
+        occurrence.record.activity = [Activity::Restored].into();
+        occurrence.record.summary = format!("restored {}", listed(&occurrence.record.object, 1));
+        occurrence
+    }
+
     /// `None` for a write that does none of those things.
     pub fn allowed(policy: &Policy, write: &Write, decision: &Decision, object_uid: Option<String>) -> Option<Self> {
+        if write.object.is_some() {
+            return None;
+        }
         let (before, after) = (write.before.mapped(), write.after.mapped());
         let (was, will_be) = (policy.on(write.before), policy.on(write.after));
         let arns = |entries: &mut dyn Iterator<Item = &Entry>| {

@@ -75,9 +75,11 @@ pub fn message(name: &str, record: &Record) -> String {
         0 => first,
         rest => format!("{first}; and {rest} more, of {}", record.summary),
     };
-    let verdict = record.verdict.name();
+    let (verdict, operation) = (record.verdict.name(), &record.operation);
+    let object =
+        record.object.as_ref().map(|object| format!(" of {}", clipped(&shown(object), 200))).unwrap_or_default();
     clipped(
-        &format!("{} by {user} was {verdict} (aws-auth-guard audit {name}): {findings}", record.operation),
+        &format!("{operation}{object} by {user} was {verdict} (aws-auth-guard audit {name}): {findings}"),
         MAX_MESSAGE_BYTES,
     )
 }

@@ -12,13 +12,13 @@ use futures_util::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::recorder::count_dropped;
 use super::{Store, Version};
-use crate::aws_auth::{Document, NAME};
+use crate::aws_auth::NAME;
 use crate::cluster::live::{self, Snapshot};
 use crate::cluster::watch::{Sighting, one};
 use crate::cluster::{CurrentSituation, is_permanent};
@@ -36,7 +36,6 @@ pub struct VersionSaver {
     pub metrics: ClusterMetrics,
     /// Tells the keeper that there is more.
     pub saved: Arc<Notify>,
-    pub live: watch::Sender<Option<Document>>,
 }
 
 impl VersionSaver {
@@ -77,7 +76,6 @@ impl VersionSaver {
             Some(snapshot) => snapshot,
             None => Snapshot::take(&self.store.client).await?,
         };
-        self.live.send_replace(snapshot.document.clone());
         while !self.try_to_save(&snapshot, knows_reasons).await? {}
         Ok(())
     }

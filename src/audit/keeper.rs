@@ -22,11 +22,11 @@ use crate::metrics::ClusterMetrics;
 use crate::retry::Retry;
 
 /// Counted only while the API server answers, since the other replica cannot write otherwise.
-const GRACE: Duration = Duration::from_secs(15);
-const WHILE_PENDING: Duration = Duration::from_secs(2);
+pub const GRACE: Duration = Duration::from_secs(15);
+pub const WHILE_PENDING: Duration = Duration::from_secs(2);
 /// `restore --accept` closes a loss with no write to the map.
-const WHILE_OPEN: Duration = Duration::from_secs(5);
-const WHILE_QUIET: Duration = Duration::from_secs(300);
+pub const WHILE_OPEN: Duration = Duration::from_secs(5);
+pub const WHILE_QUIET: Duration = Duration::from_secs(300);
 /// A slower answer means a stall, which holds up the other replica's record too.
 const MAX_HEALTHY_LATENCY: Duration = Duration::from_secs(5);
 const LATER_VERSIONS_AT_ONCE: usize = 20;
@@ -159,7 +159,7 @@ impl Keeper {
     /// False if another replica got there first. Only the one whose update is stored counts the change.
     async fn conclude(&self, old: &Version, new: &Version, unreviewed: Option<Occurrence>) -> kube::Result<bool> {
         if let Some(occurrence) = &unreviewed {
-            self.record(occurrence).await?;
+            record_unreviewed(&self.store, &self.metrics, occurrence).await?;
         }
         let update = |stored: &mut Version| {
             if (stored.outcome, &stored.damage) == (old.outcome, &old.damage) {
@@ -181,17 +181,17 @@ impl Keeper {
         }
         Ok(is_written)
     }
+}
 
-    /// A refusal is counted and not retried, so that it cannot hold back the alert.
-    async fn record(&self, occurrence: &Occurrence) -> kube::Result<()> {
-        let record = self.store.add(occurrence).await.map(drop);
-        let event = event::publish(&self.store.client, occurrence, &occurrence.record).await;
-        for (kind, written) in [("record", record), ("event", event)] {
-            match written {
-                Err(error) if is_permanent(&error) => count_dropped(&self.metrics, kind, 1, &error.to_string()),
-                written => written?,
-            }
+/// A refusal is counted and not retried, so that it cannot hold back the alert.
+pub async fn record_unreviewed(store: &Store, metrics: &ClusterMetrics, occurrence: &Occurrence) -> kube::Result<()> {
+    let record = store.add(occurrence).await.map(drop);
+    let event = event::publish(&store.client, occurrence, &occurrence.record).await;
+    for (kind, written) in [("record", record), ("event", event)] {
+        match written {
+            Err(error) if is_permanent(&error) => count_dropped(metrics, kind, 1, &error.to_string()),
+            written => written?,
         }
-        Ok(())
     }
+    Ok(())
 }

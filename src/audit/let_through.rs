@@ -17,6 +17,7 @@ const CREATE_TOLERANCE: SignedDuration = SignedDuration::from_secs(60);
 pub struct LetThrough {
     pub name: String,
     is_create: bool,
+    is_of_map: bool,
     last_seen: Timestamp,
     first_seen: Timestamp,
     /// Each span holds a resourceVersion that the write was judged against.
@@ -62,6 +63,7 @@ impl LetThrough {
         Some(Self {
             name: name.to_owned(),
             is_create: record.operation == "CREATE",
+            is_of_map: record.object.is_none(),
             first_seen: record.first_seen,
             last_seen: record.last_seen,
             revisions,
@@ -87,7 +89,12 @@ impl LetThrough {
             let is_near = |time: Timestamp| time.duration_since(version.changed_at).abs() <= CREATE_TOLERANCE;
             return previous.deleted && (is_near(self.first_seen) || is_near(self.last_seen));
         }
-        self.revisions.iter().any(|&(first, last)| last >= previous.revision && first < version.revision)
+        self.is_of_map
+            && self.revisions.iter().any(|&(first, last)| last >= previous.revision && first < version.revision)
+    }
+
+    pub fn is_since(&self, time: Timestamp) -> bool {
+        self.last_seen >= time
     }
 
     pub fn grounds_for(&self, key: &PrincipalKey) -> Option<Grounds> {

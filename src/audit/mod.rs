@@ -1,6 +1,8 @@
 //! What the guard stores in its own namespace: records of writes, and versions of the map.
 
 mod activity;
+mod binding_keeper;
+pub mod bound_admins;
 mod event;
 mod history;
 mod keeper;
@@ -25,7 +27,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Notify, watch};
 
-pub use activity::RESTORE_FIELD_MANAGER;
+pub use activity::{Activity, RESTORE_FIELD_MANAGER};
 pub use let_through::LetThrough;
 pub use record::{Occurrence, Record, RecordVerdict};
 pub use recorder::Recorder;
@@ -41,7 +43,10 @@ use crate::supervisor::Supervisor;
 
 /// Of the stored formats. A release may add fields to it. One that changes a field takes the next
 /// number, and must still read this.
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
+/// What the guard knows of the cluster and could not learn again.
+pub const STATE_KIND: &str = "AwsAuthState";
+pub const STATE_LABEL: &str = "aws-auth-guard.io/state";
 
 /// Starts every task that keeps the audit.
 pub fn start(
@@ -52,14 +57,13 @@ pub fn start(
     supervisor: &Supervisor,
 ) -> Recorder {
     let (recorded, saved) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
-    let ((live, live_changes), (needed, needs)) = (watch::channel(None), watch::channel(None));
+    let (needed, needs) = watch::channel(None);
     let recorder = Recorder::start(store.clone(), metrics.clone(), Arc::clone(&recorded), supervisor);
     let saver = history::VersionSaver {
         store: store.clone(),
         situation: situation.clone(),
         metrics: metrics.clone(),
         saved: Arc::clone(&saved),
-        live,
     };
     let keeper = keeper::Keeper {
         store: store.clone(),
@@ -68,10 +72,17 @@ pub fn start(
         recorder: recorder.clone(),
         needed,
     };
+    let bindings = binding_keeper::BindingKeeper {
+        store: store.clone(),
+        situation: situation.clone(),
+        metrics: metrics.clone(),
+        recorder: recorder.clone(),
+    };
+    supervisor.spawn("the admins by binding", bindings.run());
     supervisor.spawn("the history", saver.run());
     supervisor.spawn("the open losses", keeper.run(saved));
     supervisor.spawn("the retention", retention.run(store, recorded, needs));
-    supervisor.spawn("the map's gauges", live_gauges::run(live_changes, situation.clone(), metrics.clone()));
+    supervisor.spawn("the map's gauges", live_gauges::run(situation.clone(), metrics.clone()));
     recorder
 }
 

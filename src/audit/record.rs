@@ -17,6 +17,7 @@ use crate::text::{clipped, listed};
 /// For the findings, and again for the changes.
 const MAX_LIST_BYTES: usize = 64 << 10;
 const MAX_FIELD_BYTES: usize = 4096;
+const MAX_MANIFEST_BYTES: usize = 512 << 10;
 const REMEMBERED_BATCHES: usize = 32;
 const REMEMBERED_REVISIONS: usize = 64;
 pub const VERDICT_LABEL: &str = "aws-auth-guard.io/verdict";
@@ -83,6 +84,12 @@ pub struct Record {
     /// What an allowed write did.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub activity: BTreeSet<Activity>,
+    /// The kind and name of what was written, where that is not the map.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+    /// That object as it was, ready for `kubectl apply`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<serde_json::Value>,
 }
 
 impl Spec for Record {
@@ -136,6 +143,8 @@ impl Occurrence {
         let (changes, omitted_changes, change_bytes) =
             within_budget(changes(write.before.mapped(), write.after.mapped()));
         let judged_against = revision(write.old_map().and_then(|old| old.resource_version.as_deref()));
+        let manifest = write.object.map(|object| object.old.manifest_without_overrides());
+        let manifest_bytes = manifest.as_ref().map_or(0, |manifest| manifest.to_string().len());
         let record = Record {
             format: FORMAT,
             verdict,
@@ -160,8 +169,10 @@ impl Occurrence {
                 (!matches!(verdict, RecordVerdict::Denied | RecordVerdict::Allowed)).then_some(judged_against),
             ),
             activity: BTreeSet::new(),
+            object: write.object.map(|object| short(&object.old.to_string())),
+            manifest: manifest.filter(|_| manifest_bytes <= MAX_MANIFEST_BYTES),
         };
-        let bytes = finding_bytes + change_bytes + MAX_FIELD_BYTES;
+        let bytes = finding_bytes + change_bytes + manifest_bytes.min(MAX_MANIFEST_BYTES) + MAX_FIELD_BYTES;
         Self { name: name(&record, write, distinction), record, object_uid, bytes }
     }
 }
@@ -175,8 +186,12 @@ fn name(record: &Record, write: &Write, distinction: &str) -> String {
     let grant = |grant: Option<Grant>| grant.map(|Grant { username, groups }| (username, BTreeSet::from_iter(groups)));
     let changes = changes(write.before.mapped(), write.after.mapped())
         .map(|change| format!("{:?}", (change.arn.to_lowercase(), grant(change.before), grant(change.after))));
+    // A write to RBAC changes nothing in the map.
+    let lost =
+        record.findings.iter().filter(|finding| finding.binding.is_some()).filter_map(|finding| finding.arn.clone());
+    let object = record.manifest.iter().map(ToString::to_string).chain(record.object.clone()).chain(lost);
     let content: BTreeSet<String> =
-        changes.chain(record.reasons.iter().map(|reason| reason.name().to_owned())).collect();
+        changes.chain(object).chain(record.reasons.iter().map(|reason| reason.name().to_owned())).collect();
     let parts: Vec<&str> = who.chain(content.iter().map(String::as_str)).collect();
     format!("{}-{}", record.verdict.name(), digest(parts.into_iter().map(str::as_bytes)))
 }
@@ -195,7 +210,11 @@ fn summary(decision: &Decision) -> String {
 
 /// The annotations on either object, the new one's first.
 fn overrides(write: &Write, decision: &Decision) -> Annotations {
-    let sides = [write.new_map(), write.old_map()].into_iter().flatten().map(|document| &document.annotations);
+    let sides = [write.new_map(), write.old_map()]
+        .into_iter()
+        .flatten()
+        .map(|document| &document.annotations)
+        .chain(write.rbac_overrides());
     let mut sides: Vec<&Annotations> = sides.filter(|side| side.allow_removal.is_some()).collect();
     sides.dedup_by_key(|side| (&side.allow_removal, &side.allow_until));
     let joined = |field: fn(&Annotations) -> Option<&str>| {

@@ -14,7 +14,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{FORMAT, Occurrence, Record, RecordVerdict, Version};
+use super::bound_admins::BoundAdmins;
+use super::{FORMAT, Occurrence, Record, RecordVerdict, STATE_KIND, Version};
 use crate::cluster::{list_all, unless_outrun};
 use crate::text::shown;
 
@@ -162,6 +163,21 @@ impl<T: Spec> Shelf<T> {
         }
     }
 
+    /// One that cannot be read is left as it is.
+    pub async fn amend_or_create(&self, name: &str, mut change: impl FnMut(&mut T)) -> kube::Result<()>
+    where
+        T: Default + PartialEq,
+    {
+        while let Amended::Missing = self.amend(name, &mut change).await? {
+            let mut first = T::default();
+            change(&mut first);
+            if first == T::default() || self.create(name, &first).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Only if it has not changed since it was listed.
     pub async fn delete(&self, ObjectMeta { name, resource_version, .. }: ObjectMeta) -> kube::Result<()> {
         let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
@@ -176,6 +192,7 @@ pub struct Store {
     /// Records of allowed writes. An earlier release's `audit` would fail on them among the others.
     pub changes: Shelf<Record>,
     pub versions: Shelf<Version>,
+    pub admins: Shelf<BoundAdmins>,
 }
 
 impl Store {
@@ -185,6 +202,7 @@ impl Store {
             records: Shelf::new(client, namespace, "AwsAuthRecord"),
             changes: Shelf::new(client, namespace, "AwsAuthChange"),
             versions: Shelf::new(client, namespace, "AwsAuthVersion"),
+            admins: Shelf::new(client, namespace, STATE_KIND),
         }
     }
 

@@ -3,13 +3,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::reading::Reading;
-use super::{Document, Entry, Key, arn};
+use super::{Document, Entry, Key, PrincipalKey, arn};
 use crate::text::inert_json;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NewEntry {
     pub arn: String,
     pub username: String,
@@ -23,6 +24,20 @@ impl From<&Entry> for NewEntry {
 }
 
 impl NewEntry {
+    pub fn key(&self) -> PrincipalKey {
+        PrincipalKey::of(&self.arn)
+    }
+
+    /// The key that its kind of principal belongs in.
+    pub fn usual_key(&self) -> Key {
+        if self.key().as_str().contains(":role/") { Key::Roles } else { Key::Users }
+    }
+
+    /// As it reads under `key`. `None` if it could never match.
+    pub fn read_under(&self, key: Key) -> Option<Entry> {
+        read(key, &self.as_block(key, "")).entries.pop().filter(|entry| entry.flaw.is_none())
+    }
+
     pub fn grants_the_same_as(&self, other: &Self) -> bool {
         let groups =
             |entry: &Self| entry.groups.iter().filter(|group| !group.is_empty()).cloned().collect::<BTreeSet<_>>();

@@ -10,7 +10,7 @@ use crate::audit::RecordVerdict;
 use crate::duration;
 use crate::ops::audit::{self, Filter, Named};
 use crate::policy::Pattern;
-use crate::text::listed;
+use crate::text::{inert_json, listed};
 
 #[derive(clap::Args)]
 pub struct Audit {
@@ -110,6 +110,7 @@ impl Named {
             ),
             ("Activity", Some(record.summary.clone()).filter(|_| !record.activity.is_empty())),
             ("Operation", Some(record.operation.clone())),
+            ("Object", record.object.clone()),
             ("First seen", Some(format!("{:.0}", record.first_seen))),
             ("Last seen", Some(format!("{:.0}", record.last_seen))),
             ("Count", Some(record.count.to_string())),
@@ -129,6 +130,12 @@ impl Named {
         );
         let changes =
             section("Access", record.changes.iter().map(ToString::to_string).chain(omitted(record.omitted_changes)));
-        format!("{fields}{findings}{changes}")
+        let manifest = record.manifest.as_ref().map(|manifest| {
+            format!(
+                "\nThe object as it was. To recreate it, pass this to kubectl apply -f -\n{}",
+                inert_json(&format!("{manifest:#}"))
+            )
+        });
+        format!("{fields}{findings}{changes}{}", manifest.unwrap_or_default())
     }
 }

@@ -4,6 +4,7 @@ use super::cluster_flags::{ClusterFlags, connect};
 use super::output::{OutputFlag, remark, section};
 use super::rule_flags::RuleFlags;
 use super::{Exit, history};
+use crate::ops::accept::accept;
 use crate::ops::restore::{self, Ending, Plan, Report, Request};
 use crate::text::shown;
 
@@ -50,8 +51,7 @@ impl Restore {
         let flags = &self.repair;
         if !self.accept.is_empty() {
             let report =
-                restore::accept(&connect(&flags.cluster).await?, flags.rules.settings(), &self.accept, flags.dry_run)
-                    .await?;
+                accept(&connect(&flags.cluster).await?, flags.rules.settings(), &self.accept, flags.dry_run).await?;
             return flags.finish(&report, false);
         }
         let request = match self.version {
@@ -88,13 +88,14 @@ impl RepairFlags {
 }
 
 fn preview(report: &Report) -> String {
-    let left_alone = report
-        .left_alone
-        .iter()
-        .map(|loss| format!("{}, lost in version {}: {}", shown(&loss.arn), loss.version, loss.command));
+    let left_alone = report.left_alone.iter().map(|loss| {
+        let place = loss.version.map_or("with its binding".to_owned(), |number| format!("in version {number}"));
+        format!("{}, lost {place}: {}", shown(&loss.arn), loss.command)
+    });
     [
         report.version.map(|number| format!("Restoring from version {number}.\n")).unwrap_or_default(),
         section("Access", &report.changes),
+        section("RBAC, as it will be", &report.rbac),
         section("It would drop protected access or break the map", &report.findings),
         section("Open losses that this leaves alone (if one was intended, use --accept in place of --arn)", left_alone),
         section("Notes", &report.notes),

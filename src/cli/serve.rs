@@ -24,6 +24,7 @@ use crate::cluster::{self, CurrentSituation, GUARD_NAME};
 use crate::duration;
 use crate::log::{self, Log};
 use crate::metrics::Metrics;
+use crate::nodes::Tracker;
 use crate::signals::StopSignals;
 use crate::supervisor::Supervisor;
 use crate::tls::files::Files;
@@ -65,6 +66,9 @@ pub struct Serve {
     /// How many versions of aws-auth to keep
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u16).range(2..))]
     keep_versions: u16,
+    /// Learn which nodes use which role, from Nodes and CertificateSigningRequests
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    track_nodes: bool,
     /// error, warn, info or debug. Below info, decisions are not logged
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: tracing::Level,
@@ -175,6 +179,12 @@ impl Serve {
             supervisor.spawn(
                 "the CA",
                 self_managed::run(client, namespace, self.ca_lifetime, configuration, certificate, supervisor.clone()),
+            );
+        }
+        if self.track_nodes {
+            supervisor.spawn(
+                "the nodes' roles",
+                Tracker::new(client.clone(), &namespace, situation.clone(), metrics.clone()).run(),
             );
         }
         let retention = Retention {

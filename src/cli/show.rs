@@ -32,7 +32,8 @@ impl Show {
                 show(self.rules.settings().into_policy().on(&base.facts), &base.placeholders)
             }
             None => {
-                let situation = connect(&self.cluster).await?.situation_with_map(self.rules.settings()).await?;
+                let connection = connect(&self.cluster).await?;
+                let situation = connection.whole_situation(self.rules.settings(), connection.map().await?).await;
                 show(situation.protection(), &Placeholders::default())
             }
         };
@@ -50,7 +51,7 @@ fn text(report: &Report) -> String {
         None => defect.problem.clone(),
     });
     [
-        table(["PRINCIPAL", "USERNAME", "GROUPS", "PROTECTED AS", "LINE"], report.principals.iter().map(row)),
+        principals(report),
         section("Accounts, whose principals get in with no groups", &report.accounts),
         section("Defects", defects),
         section("Override not counted", &report.idle_overrides),
@@ -58,6 +59,20 @@ fn text(report: &Report) -> String {
         Topic::sentence(&report.not_checked).map(|line| format!("\n{line}")).unwrap_or_default(),
     ]
     .concat()
+}
+
+fn principals(report: &Report) -> String {
+    let Some(unknown) = report.nodes_with_unknown_role else {
+        return table(["PRINCIPAL", "USERNAME", "GROUPS", "PROTECTED AS", "LINE"], report.principals.iter().map(row));
+    };
+    let with_nodes = |principal: &Principal| {
+        let [arn, username, groups, protection, line] = row(principal);
+        let is_node = principal.protected_as.iter().any(|grounds| grounds.kind == "node");
+        let ready = principal.ready_nodes.filter(|&ready| is_node || ready > 0).map(|ready| ready.to_string());
+        [arn, username, groups, protection, line, ready.unwrap_or_default()]
+    };
+    let header = ["PRINCIPAL", "USERNAME", "GROUPS", "PROTECTED AS", "LINE", "READY NODES"];
+    format!("{}\nNodes whose role is unknown: {unknown}\n", table(header, report.principals.iter().map(with_nodes)))
 }
 
 fn row(principal: &Principal) -> [String; 5] {

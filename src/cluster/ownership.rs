@@ -93,10 +93,12 @@ fn handed_back(
             }
         }
     }
-    // With no entry at all, the first server-side apply would conflict on every field.
-    if entries.len() > 1 {
-        entries.retain(|entry| entry.fields_v1 != Some(FieldsV1(json!({}))));
+    let is_empty = |entry: &ManagedFieldsEntry| entry.fields_v1 == Some(FieldsV1(json!({})));
+    if entries.iter().all(is_empty) {
+        // With no entry at all, the first server-side apply would conflict on every field. Nobody contests this one.
+        entries.iter_mut().for_each(|entry| entry.fields_v1 = Some(FieldsV1(json!({"f:data": {}}))));
     }
+    entries.retain(|entry| !is_empty(entry));
     entries
 }
 

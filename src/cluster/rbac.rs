@@ -24,15 +24,15 @@ const MAX_LOGGED_SUBJECTS: usize = 20;
 const MAX_EVENTS_AT_ONCE: usize = 1000;
 
 fn kept(object: impl Serialize) -> Option<Arc<RbacObject>> {
-    let object: RbacObject = serde_json::from_value(serde_json::to_value(object).ok()?).ok()?;
-    object.may_make_admins().then(|| Arc::new(object))
+    let object = RbacObject::read(&serde_json::to_value(object).ok()?).ok()?;
+    object.is_of_interest().then(|| Arc::new(object))
 }
 
 /// For commands, which need no watch.
 pub async fn read_once(client: &Client) -> kube::Result<Fact<Rbac>> {
     let (roles, bindings) = (&Api::<ClusterRole>::all(client.clone()), &Api::<ClusterRoleBinding>::all(client.clone()));
     let roles = list_all(ListParams::default(), |page| async move { roles.list(&page).await }, kept);
-    let bindings = list_all(ListParams::default(), |page| async move { bindings.list(&page).await }, kept);
+    let bindings = list_all(ListParams::default().limit(500), |page| async move { bindings.list(&page).await }, kept);
     Ok(Fact::of_cluster(roles.await?.into_iter().chain(bindings.await?)))
 }
 

@@ -1,13 +1,18 @@
-//! What a write is judged against, apart from the map itself.
+//! What a write is judged against.
 
+use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::StreamExt;
 use kube::Client;
 use tokio::sync::watch;
+use tokio::task::spawn_blocking;
 
+use super::live::{self, Snapshot};
 use super::rbac;
-use super::watch::first_value;
-use crate::access::Facts;
+use super::watch::{Sighting, one};
+use crate::access::{Fact, Facts, Map};
+use crate::aws_auth::NAME;
 use crate::policy::{Policy, Protection};
 use crate::supervisor::Supervisor;
 
@@ -21,36 +26,81 @@ impl Situation {
     pub fn protection(&self) -> Protection<'_> {
         self.policy.on(&self.facts)
     }
+
+    /// With the map and RBAC as they are right now, where a watch may lag. Also gives the map's uid.
+    pub async fn refreshed(&self, client: &Client) -> kube::Result<(Self, Option<String>)> {
+        let (snapshot, rbac) = tokio::try_join!(Snapshot::take(client), rbac::read_once(client))?;
+        let is_same = self.facts.map.is_whole() && self.facts.document() == snapshot.document.as_ref();
+        let facts = if is_same { self.facts.clone() } else { self.facts.with_map(snapshot.document) };
+        Ok((Self { facts: Facts { rbac, ..facts }, ..self.clone() }, snapshot.uid))
+    }
 }
 
-/// The server's, once the cluster's admins are known.
+/// The server's, from its watches.
 #[derive(Clone)]
-pub struct CurrentSituation(watch::Receiver<Option<Situation>>);
+pub struct CurrentSituation {
+    sender: watch::Sender<Situation>,
+    receiver: watch::Receiver<Situation>,
+    /// No write can be judged before the cluster's admins are known.
+    needs_rbac: bool,
+}
 
 impl CurrentSituation {
     pub fn fixed(policy: Policy) -> Self {
-        Self(watch::channel(Some(Situation { policy: policy.into(), facts: Facts::default() })).1)
+        let (sender, receiver) = watch::channel(Situation { policy: policy.into(), facts: Facts::default() });
+        Self { sender, receiver, needs_rbac: false }
     }
 
     pub fn watch(client: Client, policy: Policy, supervisor: &Supervisor) -> Self {
-        let (policy, (sender, receiver)) = (Arc::new(policy), watch::channel(None));
-        supervisor.spawn(
-            "the watch on RBAC",
-            rbac::keep_current(client, move |rbac| {
-                sender.send_replace(Some(Situation {
-                    policy: Arc::clone(&policy),
-                    facts: Facts { rbac, ..Facts::default() },
-                }));
-            }),
-        );
-        Self(receiver)
+        let current = Self { needs_rbac: true, ..Self::fixed(policy) };
+        supervisor.spawn("the watch on the map", current.clone().follow_map(client.clone()));
+        let own = current.clone();
+        supervisor
+            .spawn("the watch on RBAC", rbac::keep_current(client, move |rbac| own.update(|facts| facts.rbac = rbac)));
+        current
+    }
+
+    async fn follow_map(self, client: Client) {
+        // Of the changes that pile up meanwhile, only the last needs reading.
+        let mut sightings = pin!(one(live::api(&client), NAME).ready_chunks(4));
+        while let Some(mut batch) = sightings.next().await {
+            let document =
+                if let Some(Sighting::Present(map)) = batch.pop() { Some(live::document(&map)) } else { None };
+            drop(batch);
+            let map = spawn_blocking(|| Fact::whole(Map::of(document))).await.unwrap_or_default();
+            self.update(|facts| facts.map = map);
+        }
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Facts)) {
+        self.sender.send_modify(|situation| change(&mut situation.facts));
+    }
+
+    fn knows(&self, situation: &Situation) -> bool {
+        !self.needs_rbac || situation.facts.rbac.is_whole()
     }
 
     pub fn is_known(&self) -> bool {
-        self.0.borrow().is_some()
+        self.knows(&self.receiver.borrow())
     }
 
+    /// Waits until it is known.
     pub async fn get(&self) -> Situation {
-        first_value(&mut self.0.clone()).await
+        let mut receiver = self.receiver.clone();
+        receiver
+            .wait_for(|situation| self.knows(situation))
+            .await
+            .map(|situation| situation.clone())
+            .unwrap_or_default()
+    }
+
+    /// The same, and [`Self::changed`] then waits for a later one.
+    pub async fn latest(&mut self) -> Situation {
+        self.receiver.mark_unchanged();
+        self.get().await
+    }
+
+    pub async fn changed(&mut self) {
+        let _ = self.receiver.changed().await;
     }
 }

@@ -5,11 +5,12 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, future};
-use kube::runtime::watcher::{Config, Event, watcher};
+use kube::runtime::watcher::{Config, Error, Event, watcher};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use super::status_code;
 use crate::retry::Retry;
 use crate::supervisor::Supervisor;
 
@@ -21,8 +22,23 @@ pub trait Watchable: Resource<DynamicType = ()> + Clone + DeserializeOwned + Deb
 impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static> Watchable for K {}
 
 pub fn events<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = Event<K>> + Send {
+    results(api, config).filter_map(|event| future::ready(event.ok()))
+}
+
+/// Ends when the right to watch is missing, for a caller that must not go on from what it saw last.
+pub fn events_until_forbidden<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = Event<K>> + Send {
+    let is_forbidden = |error: &Error| match error {
+        Error::InitialListFailed(error) | Error::WatchStartFailed(error) => status_code(error) == Some(403),
+        _ => false,
+    };
+    let permitted =
+        results(api, config).take_while(move |event| future::ready(!event.as_ref().is_err_and(is_forbidden)));
+    permitted.filter_map(|event| future::ready(event.ok()))
+}
+
+fn results<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = Result<Event<K>, Error>> + Send {
     let mut retry = Retry::new(format!("cannot watch {}", K::plural(&())));
-    watcher(api, config.timeout(WATCH_SECONDS).page_size(100)).filter_map(move |event| {
+    watcher(api, config.timeout(WATCH_SECONDS).page_size(100)).then(move |event| {
         // `Init` opens each attempt to list, so it is no sign of recovery.
         if !matches!(event, Ok(Event::Init)) {
             retry.note(&event);
@@ -32,7 +48,7 @@ pub fn events<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = E
             if let Some(pause) = pause {
                 tokio::time::sleep(pause).await;
             }
-            event.ok()
+            event
         }
     })
 }

@@ -10,7 +10,6 @@ mod template;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
 use serde_json::Value;
 
 pub use config_map::{document, is_namesake};
@@ -163,7 +162,7 @@ impl Manifest {
 pub fn rbac_object(object: &Value) -> Option<Result<Arc<RbacObject>>> {
     matches!(kind(object)?, "ClusterRole" | "ClusterRoleBinding").then_some(())?;
     metadata(object, "name")?;
-    let read = RbacObject::deserialize(object).map(Arc::new);
+    let read = RbacObject::read(object).map(Arc::new);
     Some(read.with_context(|| format!("{} is not valid", crate::text::shown(&described(object)))))
 }
 

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::Connection;
-use crate::audit::{Record, RecordVerdict, Stored};
+use crate::audit::{Activity, Record, RecordVerdict, Stored};
 use crate::cluster::causes;
 use crate::duration;
 use crate::policy::Pattern;
@@ -118,7 +118,7 @@ impl Filter {
         fn any_matches<'a>(pattern: Option<&Pattern>, mut texts: impl Iterator<Item = &'a String>) -> bool {
             pattern.is_none_or(|pattern| texts.any(|text| pattern.matches(&text.to_lowercase())))
         }
-        let armed = record.overrides.allow_removal.iter().filter(|_| record.verdict == RecordVerdict::Allowed);
+        let armed = record.overrides.allow_removal.iter().filter(|_| record.activity.contains(&Activity::Armed));
         let arns = (record.changes.iter().map(|change| &change.arn))
             .chain(record.findings.iter().filter_map(|finding| finding.arn.as_ref()))
             .chain(armed);

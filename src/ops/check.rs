@@ -38,7 +38,7 @@ pub struct Report {
 
 impl Baseline {
     pub async fn live(connection: &Connection, settings: Settings) -> Result<Self> {
-        let situation = connection.situation_with_map(settings).await?;
+        let situation = connection.whole_situation(settings, connection.map().await?).await;
         let base = Base { facts: situation.facts, ..Base::default() };
         Ok(Self { base, policy: Policy::clone(&situation.policy), caller: connection.caller().await? })
     }

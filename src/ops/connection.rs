@@ -12,6 +12,7 @@ use crate::access::{Fact, Facts, Map};
 use crate::audit::{Shelf, Spec, Store, Stored};
 use crate::cluster::installation::Installation;
 use crate::cluster::{self, Situation, causes, installation, live, rbac, status_code};
+use crate::nodes;
 use crate::policy::{Caller, Settings};
 use crate::text::fitted;
 
@@ -39,7 +40,7 @@ impl Connection {
         Ok(Self { client, namespace: target.namespace, remark })
     }
 
-    /// The installed guard's settings with `own` on top, and every fact but the map.
+    /// The installed guard's settings with `own` on top, and RBAC.
     pub async fn situation(&self, own: Settings) -> Situation {
         let installed = async {
             let installation = self.installation().await?;
@@ -52,10 +53,17 @@ impl Connection {
         Situation { policy: own.on_top_of(installed).into_policy().into(), facts: Facts { rbac, ..Facts::default() } }
     }
 
-    pub async fn situation_with_map(&self, own: Settings) -> Result<Situation> {
-        let map = self.map().await?;
-        let situation = self.situation(own).await;
-        Ok(Situation { facts: Facts { map, ..situation.facts }, ..situation })
+    /// With the map as given, and the nodes. A repair needs neither, and must not wait for them.
+    pub async fn whole_situation(&self, own: Settings, map: Fact<Map>) -> Situation {
+        let nodes = async {
+            let installed = self.installation().await.ok().flatten().map(|installation| installation.namespace);
+            nodes::read_once(&self.client, self.namespace.as_deref().or(installed.as_deref())).await
+        };
+        let (situation, nodes) = tokio::join!(self.situation(own), nodes);
+        Situation {
+            facts: Facts { map, nodes: self.or_remark("nodes are left out", nodes), ..situation.facts },
+            ..situation
+        }
     }
 
     /// One that does not exist is known, and empty.

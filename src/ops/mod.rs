@@ -1,5 +1,6 @@
 //! What the commands do. Each operation returns a typed report, and plans apart from writing.
 
+pub mod accept;
 pub mod allow;
 pub mod audit;
 pub mod check;
@@ -8,6 +9,7 @@ mod connection;
 pub mod history;
 mod holders;
 pub mod plan;
+mod rebind;
 mod repair_write;
 pub mod restore;
 mod saved;

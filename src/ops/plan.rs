@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Connection;
-use crate::access::{Facts, Topic};
+use crate::access::Topic;
 use crate::cluster::Situation;
 use crate::policy::{Finding, Kind, Settings, Severity};
 use crate::terraform::{self, Judgement, Options, Plan};
@@ -42,9 +42,7 @@ pub enum Outcome {
 }
 
 pub async fn live_situation(connection: &Connection, settings: Settings) -> Result<Situation> {
-    let map = connection.map_if_permitted().await?;
-    let situation = connection.situation(settings).await;
-    Ok(Situation { facts: Facts { map, ..situation.facts }, ..situation })
+    Ok(connection.whole_situation(settings, connection.map_if_permitted().await?).await)
 }
 
 pub fn judge(plan: &Plan, options: &Options, gate: &Gate) -> Result<Report> {

@@ -7,19 +7,56 @@ use kube::ResourceExt;
 use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use serde_json::json;
 
-use super::Connection;
 use super::restore::{Ending, PlannedWrite, Report};
+use super::{Connection, rebind};
 use crate::audit::{Occurrence, RESTORE_FIELD_MANAGER};
 use crate::aws_auth::{BREAK_GLASS, NAME, NAMESPACE};
 use crate::cluster::admission::Rejection;
 use crate::cluster::ownership::{claims, field_path, hand_back};
 use crate::cluster::{causes, live, status_code};
-use crate::policy::Write;
+use crate::policy::{RbacRepair, RbacWrite, Write};
 use crate::text::shown;
 
+const WRITTEN: &str = "Written. If a tool manages this, correct its source, or it will write the loss again.";
+
 impl PlannedWrite {
-    /// The resourceVersion that the map was read at makes this fail if it has changed since.
+    /// The map comes first, since nodes may depend on it.
     pub async fn write(self, connection: &Connection, report: Report) -> Result<Report> {
+        let [old, new] = self.states.each_ref().map(|facts| facts.document().map(|map| &map.data));
+        let report = if old == new {
+            report.ending(Ending::Restored, WRITTEN)
+        } else {
+            self.write_map(connection, report).await?
+        };
+        for repair in self.rbac.iter().filter(|_| report.result == Ending::Restored) {
+            rebind::write(&connection.client, repair)
+                .await
+                .with_context(|| format!("cannot write {}; run this again", shown(&repair.object.to_string())))?;
+            let _ = self
+                .record_rebinding(connection, repair)
+                .await
+                .inspect_err(|error| (connection.remark)(&format!("note: the audit has no record of it: {error}")));
+        }
+        Ok(report)
+    }
+
+    async fn record_rebinding(&self, connection: &Connection, repair: &RbacRepair) -> kube::Result<()> {
+        let object = RbacWrite { old: repair.object.clone(), new: Some(repair.object.clone()) };
+        let write = Write { object: Some(&object), ..self.as_write() };
+        let Some(store) = connection.own_store().await else { return Ok(()) };
+        store.add(&Occurrence::rebound(&write, &self.situation.policy.judge(&write))).await.map(drop)
+    }
+
+    fn as_write(&self) -> Write<'_> {
+        Write {
+            caller: &self.caller,
+            field_manager: Some(RESTORE_FIELD_MANAGER),
+            ..Write::between(&self.states, Timestamp::now())
+        }
+    }
+
+    /// The resourceVersion that the map was read at makes this fail if it has changed since.
+    async fn write_map(&self, connection: &Connection, report: Report) -> Result<Report> {
         let api = live::api(&connection.client);
         let metadata =
             ObjectMeta { name: Some(NAME.to_owned()), namespace: Some(NAMESPACE.to_owned()), ..ObjectMeta::default() };
@@ -62,10 +99,7 @@ impl PlannedWrite {
             ),
             ("the audit may have no record of it", self.record(connection).await),
         ];
-        let mut report = report.ending(
-            Ending::Restored,
-            "Written. If a tool manages the map, correct its source, or it will write the loss again.",
-        );
+        let mut report = report.ending(Ending::Restored, WRITTEN);
         for (consequence, error) in
             chores.into_iter().filter_map(|(consequence, done)| Some((consequence, done.err()?)))
         {
@@ -94,12 +128,7 @@ impl PlannedWrite {
     }
 
     async fn record(&self, connection: &Connection) -> kube::Result<()> {
-        let write = Write {
-            caller: &self.caller,
-            field_manager: Some(RESTORE_FIELD_MANAGER),
-            ..Write::between(&self.states, Timestamp::now())
-        };
-        let policy = &self.situation.policy;
+        let (write, policy) = (self.as_write(), &self.situation.policy);
         match Occurrence::allowed(policy, &write, &policy.judge(&write), None).zip(connection.own_store().await) {
             Some((occurrence, store)) => store.add(&occurrence).await.map(drop),
             None => Ok(()),

@@ -1,21 +1,23 @@
 //! Plans a repair of the map. `repair_write.rs` carries it out.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Serialize;
 
-use super::Connection;
 use super::saved::{Assessed, Saved};
+use super::{Connection, rebind};
 use crate::access::{Facts, IamArn};
+use crate::audit::Version;
+use crate::audit::bound_admins::BindingLoss;
+use crate::audit::open_losses::Wound;
 use crate::audit::recovery::{self, Selection};
-use crate::audit::{Damage, Version};
-use crate::aws_auth::edit::{self, NewEntry};
-use crate::aws_auth::{AuthMap, Document, Key, NAME, NAMESPACE, PrincipalKey};
+use crate::aws_auth::edit::NewEntry;
+use crate::aws_auth::{Document, Key, NAME, NAMESPACE, PrincipalKey};
 use crate::cluster::{Situation, live};
-use crate::policy::{Caller, Change, Had, Settings, Violation, Write, changes, repaired};
+use crate::policy::{Caller, Change, Had, RbacRepair, Settings, Violation, Write, changes, repaired};
 use crate::text::{shell_quoted, shown};
 
 pub enum Request {
@@ -50,6 +52,8 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<u64>,
     pub changes: Vec<Change>,
+    /// The ClusterRoleBindings and ClusterRoles that it writes, as they will be.
+    pub rbac: Vec<serde_json::Value>,
     pub findings: Vec<Violation>,
     pub left_alone: Vec<OpenLoss>,
     pub notes: Vec<String>,
@@ -59,8 +63,8 @@ pub struct Report {
 #[derive(Serialize)]
 pub struct OpenLoss {
     pub arn: String,
-    /// The one that lost it.
-    pub version: u64,
+    /// The one that lost it. `None` for an admin who lost a binding.
+    pub version: Option<u64>,
     pub command: String,
 }
 
@@ -76,6 +80,7 @@ pub struct PlannedWrite {
     pub states: [Facts; 2],
     pub situation: Situation,
     pub caller: Caller,
+    pub rbac: Vec<RbacRepair>,
     pub breaks_glass: bool,
     /// Of the last good version, where that is known. Any other owner of a key got it by the damage.
     pub rightful_owner: Option<String>,
@@ -87,6 +92,7 @@ impl Report {
             result,
             version: None,
             changes: Vec::new(),
+            rbac: Vec::new(),
             findings: Vec::new(),
             left_alone: Vec::new(),
             notes: Vec::new(),
@@ -103,7 +109,8 @@ pub async fn plan(connection: &Connection, settings: Settings, request: &Request
     let situation = connection.situation(settings).await;
     // It only sharpens the preview and names the restorer, so it must not stand in a repair's way.
     let caller = connection.caller().await.unwrap_or_default();
-    let mut draft = Draft { report: Report::new(Ending::Unchanged, ""), situation, caller, rightful_owner: None };
+    let mut draft =
+        Draft { report: Report::new(Ending::Unchanged, ""), situation, caller, rightful_owner: None, rbac: Vec::new() };
     let (live, new) = match request {
         Request::Version { number, .. } => {
             let saved = Saved::read(connection).await?;
@@ -122,7 +129,8 @@ pub async fn plan(connection: &Connection, settings: Settings, request: &Request
         }
         _ => {
             let assessed = Assessed::read(connection, &draft.situation).await?;
-            let new = draft.merging(request, &assessed)?;
+            let entries = draft.rebinding(connection, request, &assessed).await?;
+            let new = draft.merging(request, &assessed, entries)?;
             (assessed.live, new)
         }
     };
@@ -134,6 +142,7 @@ struct Draft {
     situation: Situation,
     caller: Caller,
     rightful_owner: Option<String>,
+    rbac: Vec<RbacRepair>,
 }
 
 impl Draft {
@@ -152,8 +161,7 @@ impl Draft {
 
     fn adding(&mut self, entry: &NewEntry, live: Option<&ConfigMap>) -> Result<Option<Document>> {
         let (facts, mut entry) = (self.facts_of(live), entry.clone());
-        let principal = PrincipalKey::of(&entry.arn);
-        let mut key = if IamArn::new(&entry.arn).is_role() { Key::Roles } else { Key::Users };
+        let (principal, mut key) = (entry.key(), entry.usual_key());
         // It only ever adds, so an entry that is there keeps what it has.
         if let Some(old) = facts.mapped().get(&principal) {
             let gained: Vec<String> = entry.groups.iter().filter(|group| !old.is_in(group)).cloned().collect();
@@ -162,10 +170,7 @@ impl Draft {
             (key, entry) =
                 (old.key, NewEntry { arn: old.arn.clone(), username, groups: [old.groups.clone(), gained].concat() });
         }
-        let text = edit::appended(key, "", &[entry]).unwrap_or_default();
-        let alone =
-            AuthMap::of(Some(&Document { data: [(key.name().to_owned(), text)].into(), ..Document::default() }));
-        let had = Had::Entry(alone.get(&principal).context("that entry could never match")?.clone());
+        let had = Had::Entry(entry.read_under(key).context("that entry could never match")?);
         self.report.message = "The live map already grants this.".to_owned();
         Ok(repaired(self.situation.policy.on(&facts), None, &[had]).map_or_else(
             |why| self.refuse(format!("Refused: {why}. Mend that first, with aws-auth-guard restore or kubectl edit.")),
@@ -173,15 +178,46 @@ impl Draft {
         ))
     }
 
+    /// Plans the repair of lost bindings, which comes after that of the map unless all are asked for.
+    /// Gives the entries that those admins have lost as well.
+    async fn rebinding(&mut self, connection: &Connection, request: &Request, assessed: &Assessed) -> Result<Vec<Had>> {
+        let situation = Situation { facts: self.facts_of(assessed.live.as_ref()), ..self.situation.clone() };
+        let losses = rebind::open_losses(&assessed.saved.store, &situation).await.unwrap_or_else(|error| {
+            self.report.notes.push(format!("lost bindings were not checked: {}", crate::cluster::causes(&error)));
+            Vec::new()
+        });
+        let is_chosen = |(loss, admin): &(&BindingLoss, NewEntry)| match request {
+            Request::Principals(arns) => arns.iter().any(|arn| IamArn::new(arn).key() == admin.key()),
+            Request::Latest => assessed.assessment.wounds.is_empty() && losses.last() == Some(loss),
+            _ => true,
+        };
+        let all = losses.iter().flat_map(|loss| loss.entries().map(move |admin| (loss, admin.clone())));
+        let (mut chosen, mut left): (Vec<_>, Vec<_>) = all.partition(is_chosen);
+        match rebind::plan(&connection.client, situation.protection(), &chosen)
+            .await
+            .unwrap_or_else(|error| Err(crate::cluster::causes(&error)))
+        {
+            Ok(repairs) => self.rbac = repairs,
+            Err(why) => {
+                self.report.notes.push(format!("no binding is put back: {why}"));
+                left.append(&mut chosen);
+            }
+        }
+        self.report.left_alone.extend(left.iter().map(|(_, admin)| OpenLoss::new(admin.arn.clone(), None)));
+        let unmapped = chosen.iter().filter(|(_, admin)| situation.facts.mapped().get(&admin.key()).is_none());
+        Ok(unmapped.filter_map(|(_, admin)| admin.read_under(admin.usual_key())).map(Had::Entry).collect())
+    }
+
     fn merging(
         &mut self,
         request: &Request,
         Assessed { saved, live, assessment, .. }: &Assessed,
+        rebound: Vec<Had>,
     ) -> Result<Option<Document>> {
         let (facts, policy) = (self.facts_of(live.as_ref()), self.situation.policy.clone());
         let mut selection = Selection::default();
         if let Request::Principals(arns) = request {
-            for arn in arns {
+            for arn in arns.iter().filter(|arn| rebound.iter().all(|had| had.key() != IamArn::new(*arn).key())) {
                 let one = recovery::of_principal(
                     &IamArn::new(arn).key(),
                     &assessment.wounds,
@@ -209,15 +245,17 @@ impl Draft {
                 shown(&had.name())
             ));
         }
+        selection.returning.extend(rebound);
         let returning: HashSet<PrincipalKey> = selection.returning.iter().map(Had::key).collect();
-        self.report.left_alone = open_losses(assessment.wounds.iter(), &returning);
+        self.report.left_alone.extend(open_losses(&assessment.wounds, &returning));
         let blind = assessment
             .unknowable
             .iter()
             .map(|number| format!("version {number} lost access, and the version before it is gone or damaged"));
         self.report.notes.extend(blind);
 
-        let Some(last_good) = selection.last_good.map(|number| saved.get(number)).transpose()? else {
+        let last_good = selection.last_good.map(|number| saved.get(number)).transpose()?;
+        if selection.returning.is_empty() && self.rbac.is_empty() {
             let is_sound = facts.document().is_some()
                 && [Key::Roles, Key::Users].iter().all(|key| facts.mapped().unreadable(*key).is_none());
             let choose = "aws-auth-guard history lists the versions, for restore VERSION or restore --arn ARN";
@@ -232,6 +270,7 @@ impl Draft {
                     "Nothing to restore: the live map has that entry, and no saved version shows it with more."
                         .to_owned()
                 }
+                _ if !self.report.left_alone.is_empty() => return Ok(self.refuse("Refused: see the notes.".to_owned())),
                 _ if !assessment.unknowable.is_empty() => {
                     return Ok(self.refuse(format!("Cannot tell whether a loss is open. {choose}.")));
                 }
@@ -243,28 +282,30 @@ impl Draft {
                 ),
             };
             return Ok(None);
-        };
-        self.restores_from(last_good);
+        }
+        last_good.inspect(|version| self.restores_from(version));
         self.report.message = "Nothing to restore: the live map grants this already.".to_owned();
-        let text = last_good.document()?.filter(|_| !matches!(request, Request::Principals(_)));
-        Ok(repaired(policy.on(&facts), text.as_ref(), &selection.returning).map_or_else(
-            |why| {
-                self.refuse(format!(
-                    "Refused: {why}. To put the whole of the last good map back: aws-auth-guard restore {}",
-                    last_good.number
-                ))
-            },
-            Some,
-        ))
+        let text = last_good
+            .filter(|_| !matches!(request, Request::Principals(_)))
+            .map(Version::document)
+            .transpose()?
+            .flatten();
+        let whole = last_good.map(|version| {
+            format!(" To put the whole of the last good map back: aws-auth-guard restore {}", version.number)
+        });
+        Ok(repaired(policy.on(&facts), text.as_ref(), &selection.returning)
+            .map_or_else(|why| self.refuse(format!("Refused: {why}.{}", whole.unwrap_or_default())), Some))
     }
 
     fn into_plan(self, live: Option<ConfigMap>, new: Option<Document>, allows_loss: bool) -> Plan {
-        let Self { mut report, situation, caller, rightful_owner } = self;
+        let Self { mut report, situation, caller, rightful_owner, rbac } = self;
         let old = live.as_ref().map(live::document);
-        let Some(new) = new.filter(|new| old.as_ref().is_none_or(|old| old.data != new.data)) else {
+        let Some(new) = new.filter(|new| !rbac.is_empty() || old.as_ref().is_none_or(|old| old.data != new.data))
+        else {
             return Plan { report, write: None };
         };
-        let is_immutable = old.as_ref().is_some_and(|old| old.immutable);
+        let is_immutable = old.as_ref().is_some_and(|old| old.immutable && old.data != new.data);
+        report.rbac = rbac.iter().map(|repair| repair.object.manifest()).collect();
         let new = Document { data: new.data, ..old.clone().unwrap_or_default() };
         let states = situation.facts.around_write(old, Some(new));
         report.changes = changes(states[0].mapped(), states[1].mapped()).collect();
@@ -280,72 +321,25 @@ impl Draft {
         } else if is_immutable {
             "Refused: the live map is immutable, so it can only be deleted and then restored. See the runbook."
         } else {
-            let write = PlannedWrite { live, states, situation, caller, breaks_glass: allows_loss, rightful_owner };
+            let write =
+                PlannedWrite { live, states, situation, caller, rbac, breaks_glass: allows_loss, rightful_owner };
             return Plan { report: report.ending(Ending::DryRun, "Dry run: nothing was written."), write: Some(write) };
         };
         Plan { report: report.ending(Ending::Refused, refusal), write: None }
     }
 }
 
-fn open_losses<'a>(
-    wounds: impl Iterator<Item = &'a crate::audit::open_losses::Wound>,
-    except: &HashSet<PrincipalKey>,
-) -> Vec<OpenLoss> {
-    let mut listed = except.clone();
-    let losses = wounds.flat_map(|wound| wound.open().map(|loss| (wound.version, &loss.had)));
-    let open = |(version, had): (u64, &Had)| OpenLoss {
-        command: format!("aws-auth-guard restore --arn {}", shell_quoted(&had.name())),
-        arn: had.name(),
-        version,
-    };
-    losses.filter(|(_, had)| listed.insert(had.key())).map(open).collect()
+impl OpenLoss {
+    fn new(arn: String, version: Option<u64>) -> Self {
+        Self { command: format!("aws-auth-guard restore --arn {}", shell_quoted(&arn)), arn, version }
+    }
 }
 
-/// Closes these principals' open losses for good.
-pub async fn accept(connection: &Connection, settings: Settings, arns: &[String], is_dry_run: bool) -> Result<Report> {
-    let Assessed { saved, assessment, unsaved, .. } =
-        Assessed::read(connection, &connection.situation(settings).await).await?;
-    let keys: HashSet<PrincipalKey> = arns.iter().map(|arn| IamArn::new(arn).key()).collect();
-    for arn in arns {
-        let is_open = assessment
-            .wounds
-            .iter()
-            .flat_map(|wound| &wound.losses)
-            .any(|loss| loss.had.key() == IamArn::new(arn).key());
-        ensure!(is_open, "{} has no open loss; aws-auth-guard restore --all --dry-run lists them", shown(arn));
-    }
-    let left_alone = open_losses(assessment.wounds.iter(), &keys);
-    if is_dry_run {
-        return Ok(Report { left_alone, ..Report::new(Ending::DryRun, "Dry run: nothing was accepted.") });
-    }
-    if let Some(version) = unsaved {
-        // If the guard has just saved it, the number is taken and holds the same.
-        saved
-            .store
-            .versions
-            .create(&Version::name(version.number), &version.packed()?)
-            .await
-            .context("cannot save the live map")?;
-    }
-    for wound in &assessment.wounds {
-        let ids: BTreeSet<String> = wound
-            .losses
-            .iter()
-            .map(|loss| loss.had.key())
-            .filter(|key| keys.contains(key))
-            .map(|key| Damage::id(&key))
-            .collect();
-        let accept = |version: &mut Version| version.accepted.extend(ids.clone());
-        let amended = saved
-            .store
-            .versions
-            .amend(&Version::name(wound.version), accept)
-            .await
-            .context("cannot store the acceptance")?;
-        amended.spec().ok_or_else(|| anyhow!("version {} has gone meanwhile; run this again", wound.version))?;
-    }
-    Ok(Report {
-        left_alone,
-        ..Report::new(Ending::Accepted, "Accepted: that loss is closed, and restore will not bring it back.")
-    })
+pub(super) fn open_losses(wounds: &[Wound], except: &HashSet<PrincipalKey>) -> Vec<OpenLoss> {
+    let mut listed = except.clone();
+    let losses = wounds.iter().flat_map(|wound| wound.open().map(|loss| (wound.version, &loss.had)));
+    losses
+        .filter(|(_, had)| listed.insert(had.key()))
+        .map(|(version, had)| OpenLoss::new(had.name(), Some(version)))
+        .collect()
 }

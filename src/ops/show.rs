@@ -22,6 +22,8 @@ pub struct Report {
     pub defects: Vec<Defect>,
     pub overrides: Annotations,
     pub notes: Vec<String>,
+    /// `None` where the nodes were not seen.
+    pub nodes_with_unknown_role: Option<usize>,
     pub not_checked: BTreeSet<Topic>,
     #[serde(skip)]
     pub idle_overrides: Vec<String>,
@@ -40,6 +42,8 @@ pub struct Principal {
     pub protected_as: Vec<Grounds>,
     /// Whether the map's `allow-removal` would lift its loss right now.
     pub removal_approved: bool,
+    /// Those that are known to use it.
+    pub ready_nodes: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -67,13 +71,25 @@ pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
         arn: defect.arn.as_deref().map(shown),
         problem: defect.problem(),
     });
+    let nodes = protection.facts.nodes.seen();
+    let unmapped = nodes.into_iter().flat_map(|nodes| {
+        let roles = nodes.roles().filter(|role| !map.get(role).is_some_and(|entry| entry.is_node()));
+        roles.map(|role| {
+            format!(
+                "{} is no node in the map, so it needs an access entry: {}",
+                shown(role.as_str()),
+                nodes.describe_use(role)
+            )
+        })
+    });
     Report {
         exists: document.is_some(),
         principals: map.principals().map(|(_, entry)| principal(entry, protection, &approval)).collect(),
         accounts: map.accounts.clone(),
         defects: defects.collect(),
         overrides,
-        notes: Vec::from_iter(placeholder_note(placeholders)),
+        notes: placeholder_note(placeholders).into_iter().chain(unmapped).collect(),
+        nodes_with_unknown_role: nodes.map(|nodes| nodes.unknown),
         not_checked: protection.facts.not_checked(),
         idle_overrides: approval.flaws,
         is_readable: [Key::Roles, Key::Users].into_iter().all(|key| map.unreadable(key).is_none()),
@@ -95,5 +111,6 @@ fn principal(entry: &Entry, protection: Protection, approval: &Approval) -> Prin
         line: entry.line,
         protected_as: grounds.into_iter().filter_map(|(kind, by)| Some(Grounds { kind, by: by? })).collect(),
         removal_approved: approval.covers(&entry.principal),
+        ready_nodes: protection.facts.nodes.seen().map(|nodes| nodes.ready(&entry.principal)),
     }
 }

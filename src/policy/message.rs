@@ -67,26 +67,32 @@ fn takeover(Comparison { write, .. }: &Comparison) -> Option<String> {
     ))
 }
 
-fn idle_overrides(Comparison { write, approvals, .. }: &Comparison, standing: &[&Violation]) -> Vec<String> {
+fn idle_overrides(
+    Comparison { write, approvals, rbac_approvals, .. }: &Comparison,
+    standing: &[&Violation],
+) -> Vec<String> {
     let mut reasons: Vec<String> = Vec::new();
-    for flaw in approvals.iter().flat_map(|approval| &approval.flaws) {
+    for flaw in approvals.iter().chain(rbac_approvals).flat_map(|approval| &approval.flaws) {
         if !reasons.contains(flaw) {
             reasons.push(flaw.clone());
         }
     }
     let is_present =
         [write.old_map(), write.new_map()].into_iter().flatten().any(|map| map.annotations.allow_removal.is_some());
-    if is_present && (reasons.is_empty() || approvals.iter().any(Approval::is_armed)) {
+    if (is_present || !rbac_approvals.is_empty())
+        && (reasons.is_empty() || approvals.iter().chain(rbac_approvals).any(Approval::is_armed))
+    {
         reasons.push(match standing.iter().find(|violation| violation.arn.is_none()) {
             Some(violation) => format!("allow-removal never lifts the rule \"{}\"", violation.reason.name()),
             None => format!("allow-removal does not name {}", listed(distinct_arns(standing.iter().copied()), 3)),
         });
     }
-    reasons.extend(break_glass_flaw(write).map(str::to_owned));
+    reasons.extend(break_glass_flaw(write).filter(|_| write.object.is_none()).map(str::to_owned));
     reasons
 }
 
-fn advice(Comparison { write, before, after, .. }: &Comparison, standing: &[&Violation]) -> Vec<&'static str> {
+fn advice(comparison: &Comparison, standing: &[&Violation]) -> Vec<&'static str> {
+    let Comparison { write, before, after, .. } = comparison;
     let has = |reason| standing.iter().any(|violation| violation.reason == reason && violation.binding.is_none());
     let mut advice = Vec::new();
     if standing.iter().any(|violation| violation.binding.is_some()) {
@@ -102,6 +108,11 @@ fn advice(Comparison { write, before, after, .. }: &Comparison, standing: &[&Vio
     }
     if has(Reason::Unreadable) {
         advice.push("Fix that text and repeat the write. Line 1 is the first line of the key's own text.");
+    } else if has(Reason::NodeAccessLost) && comparison.is_by_node_manager() {
+        advice.push(
+            "EKS removes a role along with its last managed node group or Fargate profile, and other nodes still use this one. \
+             Move those nodes to a role of their own, or drain and delete them. Then delete the group again if it is still there.",
+        );
     } else if write.new_map().is_none() {
         advice.push("Update the map in place instead of deleting it.");
     } else if [Reason::NodeAccessLost, Reason::AdminAccessLost, Reason::ProtectedAccessLost, Reason::MassAccessLost]

@@ -15,6 +15,7 @@ mod pattern;
 #[cfg(test)]
 mod properties;
 mod protection;
+mod rbac_repair;
 mod repair;
 mod rules;
 mod settings;
@@ -36,10 +37,11 @@ pub use message::Denial;
 pub use overrides::Approval;
 pub use pattern::Pattern;
 pub use protection::Protection;
+pub use rbac_repair::{RbacRepair, rebound};
 pub use repair::repaired;
 pub use settings::{BindingsMode, Mode, Policy, Settings};
 pub use violation::{Lift, Reason, Violation};
-pub use write::{Caller, Write};
+pub use write::{Caller, RbacWrite, Write};
 
 use crate::aws_auth::{AuthMap, Defect, PrincipalKey};
 
@@ -117,13 +119,17 @@ struct Comparison<'a> {
     will_be: Protection<'a>,
     /// On the old object and on the new one.
     approvals: [Approval; 2],
+    /// On the RBAC objects that change.
+    rbac_approvals: Vec<Approval>,
 }
 
 impl<'a> Comparison<'a> {
     fn new(policy: &'a Policy, write: &'a Write<'a>) -> Self {
         let (was, will_be) = (policy.on(write.before), policy.on(write.after));
         let (before, after) = (write.before.mapped(), write.after.mapped());
-        Self { policy, write, before, after, was, will_be, approvals: Approval::around(write) }
+        let rbac_approvals =
+            write.rbac_overrides().into_iter().map(|own| Approval::on_map(own, before, write.time)).collect();
+        Self { policy, write, before, after, was, will_be, approvals: Approval::around(write), rbac_approvals }
     }
 
     /// A defect that was there before is never held against a write.
@@ -136,15 +142,26 @@ impl<'a> Comparison<'a> {
         self.approvals.iter().any(|approval| approval.covers(key))
     }
 
+    /// EKS sees only its own node groups and Fargate profiles, so it cannot know of other nodes.
+    fn is_excused(&self, violation: &Violation, key: &PrincipalKey) -> bool {
+        matches!(violation.reason, Reason::NodeAccessLost | Reason::MassAccessLost)
+            && self.is_by_node_manager()
+            && self.write.before.nodes.unmanaged_users(key).is_none()
+    }
+
+    fn is_by_node_manager(&self) -> bool {
+        self.policy.node_managers.contains(&self.write.caller.username)
+    }
+
     fn lift(&self, violation: &Violation) -> Option<Lift> {
         let key = violation.principal_key();
-        if matches!(violation.reason, Reason::NodeAccessLost | Reason::MassAccessLost)
-            && self.policy.node_managers.contains(&self.write.caller.username)
-        {
+        let is_armed_on_object =
+            |key| violation.binding.is_some() && self.rbac_approvals.iter().any(|approval| approval.covers(key));
+        if key.as_ref().is_some_and(|key| self.is_excused(violation, key)) {
             Some(Lift::NodeManager)
         } else if key.as_ref().is_some_and(|key| self.write.approval_of(key).is_some()) {
             Some(Lift::Approvals)
-        } else if key.is_some_and(|key| self.is_armed_for(&key)) {
+        } else if key.as_ref().is_some_and(|key| self.is_armed_for(key) || is_armed_on_object(key)) {
             Some(Lift::AllowRemoval)
         } else {
             overrides::break_glass(self.write).map(|_| Lift::BreakGlass)

@@ -34,7 +34,7 @@ pub fn repaired(live: Protection, last_good: Option<&Document>, returning: &[Had
     // Those that would shadow a returning entry, or be its weaker twin, go first.
     let is_in_the_way = |entry: &NewEntry| {
         wanted
-            .get(&PrincipalKey::of(&entry.arn))
+            .get(&entry.key())
             .is_some_and(|want| want.as_ref().is_none_or(|(_, want)| !want.grants_the_same_as(entry)))
     };
     for key in [Key::Roles, Key::Users] {
@@ -97,7 +97,7 @@ fn reuse_text(map: &mut Document, live: &AuthMap, last_good: &Document, wanted: 
         let is_needed = wanted.values().flatten().any(|(own, _)| *own == key) || (is_empty && map.text(key).is_none());
         let Some(text) = last_good.text(key).filter(|_| is_needed && !has_survivor) else { continue };
         let stays_out = |entry: &NewEntry| {
-            let principal = PrincipalKey::of(&entry.arn);
+            let principal = entry.key();
             good.get(&principal).is_some() && !wanted.contains_key(&principal)
         };
         let since = map.text(key).filter(|_| live.unreadable(key).is_none()).unwrap_or_default();

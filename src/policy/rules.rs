@@ -44,7 +44,7 @@ fn made_immutable(Comparison { write, .. }: &Comparison) -> Option<Violation> {
 }
 
 pub fn lost_access(comparison: &Comparison) -> Vec<Violation> {
-    let Comparison { policy, before, after, was, .. } = comparison;
+    let Comparison { policy, write, before, after, was, .. } = comparison;
     let causes = Causes::new(comparison);
     let mut violations = Vec::new();
     for (key, winner) in before.principals() {
@@ -54,7 +54,10 @@ pub fn lost_access(comparison: &Comparison) -> Vec<Violation> {
             let cause = match binding {
                 Some(_) if policy.bindings_mode == BindingsMode::Off => continue,
                 Some(name) => format!("ClusterRoleBinding {} no longer makes it one", shown(name)),
-                None => causes.of(old, new),
+                None => match write.before.nodes.seen().filter(|_| reason == Reason::NodeAccessLost) {
+                    Some(nodes) => format!("{}; {}", causes.of(old, new), nodes.describe_use(key)),
+                    None => causes.of(old, new),
+                },
             };
             violations
                 .push(Violation { binding: binding.cloned(), ..Violation::new(reason, Some(&old.arn), what, cause) });

@@ -17,6 +17,10 @@ pub fn warnings(comparison: &Comparison, violations: &[Violation]) -> Vec<String
         Lift::BreakGlass => Some(format!("forced by break-glass: {violation}")),
         Lift::Approvals => None,
     }));
+    // What is wrong with the map is no news to someone who writes another object.
+    if write.object.is_some() {
+        return warnings;
+    }
     for key in Key::ALL {
         if let Some(why) = after.unreadable(key) {
             warnings.push(format!("{key} is unreadable, so none of its entries count: {why}"));

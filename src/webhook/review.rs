@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::access::Facts;
+use crate::access::{Facts, RbacObject};
 use crate::aws_auth::{Annotations, Document, Key, Manager, NAME, NAMESPACE, Takeover};
-use crate::policy::{Caller, Write};
+use crate::policy::{Caller, RbacWrite, Write};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 /// The real keys, and a few misspellings of them to warn about.
@@ -16,10 +17,11 @@ const MAX_KEPT_KEYS: usize = 16;
 
 pub struct Review {
     pub uid: String,
-    /// `None` for any object but aws-auth.
+    /// `None` for a write that cannot bear on access.
     pub attempt: Option<Attempt>,
 }
 
+#[derive(Default)]
 pub struct Attempt {
     pub old: Option<Document>,
     pub new: Option<Document>,
@@ -28,12 +30,17 @@ pub struct Attempt {
     pub dry_run: bool,
     pub field_manager: Option<String>,
     pub takeover: Option<Takeover>,
+    /// In place of the two maps.
+    pub rbac: Option<RbacWrite>,
 }
 
 impl Attempt {
     /// The cluster before and after it. They take the two objects with them.
-    pub fn take_states(&mut self, facts: &Facts) -> [Facts; 2] {
-        facts.around_write(self.old.take(), self.new.take())
+    pub fn take_states(&mut self, facts: &Facts, are_current: bool) -> [Facts; 2] {
+        match &self.rbac {
+            Some(write) => write.states(facts, are_current),
+            None => facts.around_write(self.old.take(), self.new.take()),
+        }
     }
 
     pub fn write<'a>(&'a self, states: &'a [Facts; 2], time: jiff::Timestamp) -> Write<'a> {
@@ -42,6 +49,7 @@ impl Attempt {
             caller,
             field_manager: field_manager.as_deref(),
             takeover: takeover.as_ref(),
+            object: self.rbac.as_ref(),
             ..Write::between(states, time)
         }
     }
@@ -151,9 +159,28 @@ impl Review {
         if uid.is_empty() {
             return Err("request.uid is empty".to_owned());
         }
-        let attempt = if request.is_for_aws_auth() { Some(request.into_attempt()?) } else { None };
+        let attempt = match request.kind.as_ref().map(|kind| kind.kind.as_str()) {
+            Some(kind @ ("ClusterRole" | "ClusterRoleBinding")) => {
+                rbac_write(body, kind).map(|write| Attempt { rbac: Some(write), ..request.into_bare_attempt() })
+            }
+            _ if request.is_for_aws_auth() => Some(request.into_attempt()?),
+            _ => None,
+        };
         Ok(Self { uid, attempt })
     }
+}
+
+/// `None` for a create, or for an object that makes no admin. What cannot be read is let through,
+/// as it would be if the guard were down.
+fn rbac_write(body: &[u8], kind: &str) -> Option<RbacWrite> {
+    let mut review: serde_json::Value = serde_json::from_slice(body).ok()?;
+    let mut read = |side: &str| {
+        let object = review.pointer_mut(side)?.as_object_mut()?;
+        object.insert("kind".to_owned(), kind.into());
+        Some(RbacObject::read(&std::mem::take(object).into()).map(Arc::new))
+    };
+    let (old, new) = (read("/request/oldObject")?.ok()?, read("/request/object").transpose().ok()?);
+    old.may_make_admins().then_some(RbacWrite { old, new })
 }
 
 impl Request {
@@ -167,8 +194,8 @@ impl Request {
             && namespaces.find(|namespace| !namespace.is_empty()).is_some_and(|namespace| namespace == NAMESPACE)
     }
 
-    fn into_attempt(self) -> Result<Attempt, String> {
-        let (mut old, new) = match (self.operation.as_str(), self.old_object, self.object) {
+    fn into_attempt(mut self) -> Result<Attempt, String> {
+        let (mut old, new) = match (self.operation.as_str(), self.old_object.take(), self.object.take()) {
             ("CREATE", _, new @ Some(_)) => (None, new),
             ("UPDATE", old @ Some(_), new @ Some(_)) => (old, new),
             ("DELETE", old @ Some(_), _) => (old, None),
@@ -180,16 +207,23 @@ impl Request {
         let object_uid = old.as_mut().and_then(|old| old.metadata.uid.take());
         let (old, new, nothing) = (old.map(Object::into_document), new.map(Object::into_document), Document::default());
         let earlier = old.as_ref().unwrap_or(&nothing);
-        let stated = self.options.and_then(|options| options.field_manager).filter(|name| !name.is_empty());
-        let field_manager = stated.or_else(|| Some(new.as_ref()?.writer_after(earlier)?.to_owned()));
+        let bare = self.into_bare_attempt();
+        let field_manager =
+            bare.field_manager.clone().or_else(|| Some(new.as_ref()?.writer_after(earlier)?.to_owned()));
         let takeover = new.as_ref().and_then(|new| new.takeover_from(earlier, field_manager.as_deref()));
+        Ok(Attempt { old, new, object_uid, field_manager, takeover, ..bare })
+    }
+
+    /// Who writes, and how, without the objects.
+    fn into_bare_attempt(self) -> Attempt {
         let user = self.user_info.unwrap_or_default();
         let caller = Caller {
             username: user.username.unwrap_or_default(),
             groups: user.groups.unwrap_or_default(),
             arn: user.extra.and_then(|extra| extra.canonical_arn?.into_iter().next()),
         };
-        Ok(Attempt { old, new, object_uid, caller, dry_run: self.dry_run.unwrap_or_default(), field_manager, takeover })
+        let field_manager = self.options.and_then(|options| options.field_manager).filter(|name| !name.is_empty());
+        Attempt { caller, dry_run: self.dry_run.unwrap_or_default(), field_manager, ..Attempt::default() }
     }
 }
 

@@ -14,10 +14,10 @@ use super::staleness::{Staleness, rebased};
 use crate::access::Facts;
 use crate::audit::{Occurrence, Recorder};
 use crate::aws_auth::Document;
-use crate::cluster::Situation;
+use crate::cluster::{CurrentSituation, Situation};
 use crate::log;
 use crate::metrics::{Metrics, Refusal};
-use crate::policy::{Decision, Policy, Verdict, Violation, Write};
+use crate::policy::{BindingsMode, Decision, Mode, Policy, Verdict, Violation, Write};
 use crate::text::clipped;
 
 /// Marks the dry runs that `status` sends, which must raise no alert.
@@ -34,6 +34,8 @@ pub enum Answer {
     Ready(String),
     /// It leaves a record, unless the object that was reviewed turns out to be stale.
     Unconfirmed(Box<Judged>),
+    /// A write to RBAC that may cost an admin, so it is judged only on current facts.
+    Unjudged(Box<Review>),
 }
 
 pub struct Judged {
@@ -60,20 +62,49 @@ impl Judged {
 
 impl Reviewer {
     pub fn review(&self, review: Review, situation: &Situation) -> Answer {
-        self.review_with(review, situation, Policy::judge)
+        let rbac_write =
+            review.attempt.as_ref().and_then(|attempt| attempt.rbac.as_ref()).zip(situation.facts.rbac.seen());
+        match rbac_write {
+            Some(_) if situation.policy.bindings_mode == BindingsMode::Off => {
+                Answer::Ready(Response::allow(&review.uid).into_json())
+            }
+            Some((write, rbac)) if rbac.may_rest_on(&write.old) => Answer::Unjudged(review.into()),
+            _ => self.review_with(review, situation, false, Policy::judge),
+        }
+    }
+
+    pub async fn finish(&self, mut answer: Answer, current: &CurrentSituation) -> String {
+        loop {
+            answer = match answer {
+                Answer::Ready(json) => return json,
+                Answer::Unconfirmed(judged) => return self.confirm(judged).await,
+                Answer::Unjudged(mut review) => {
+                    let refreshed = match &self.audit {
+                        Some((_, staleness)) => staleness.refreshed(&current.get().await).await,
+                        None => None,
+                    };
+                    // If that took too long, the watches have had the time to catch up.
+                    let is_current = refreshed.is_some();
+                    let (situation, map_uid) = refreshed.unwrap_or((current.get().await, None));
+                    review.attempt.iter_mut().for_each(|attempt| attempt.object_uid.clone_from(&map_uid));
+                    self.review_with(*review, &situation, is_current, Policy::judge)
+                }
+            };
+        }
     }
 
     fn review_with(
         &self,
         review: Review,
         Situation { policy, facts }: &Situation,
+        is_current: bool,
         judge: fn(&Policy, &Write) -> Decision,
     ) -> Answer {
         let Review { uid, attempt } = review;
         let Some(mut attempt) = attempt else { return Answer::Ready(Response::allow(&uid).into_json()) };
         let time = Timestamp::now();
         let judged = catch_unwind(AssertUnwindSafe(|| {
-            let states = attempt.take_states(facts);
+            let states = attempt.take_states(facts, is_current);
             let write = attempt.write(&states, time);
             let decision = judge(policy, &write);
             let is_recorded = self.audit.is_some() && !attempt.dry_run;
@@ -84,7 +115,8 @@ impl Reviewer {
         let Ok((decision, occurrence, states)) = judged else {
             self.metrics.refused_requests.with_label_values(&[Refusal::Internal.name()]).inc();
             log::warn("internal failure while judging a review", &uid);
-            return Answer::Ready(Response::internal_failure(&uid, policy.mode).into_json());
+            let mode = if attempt.rbac.is_some() { Mode::Warn } else { policy.mode };
+            return Answer::Ready(Response::internal_failure(&uid, mode).into_json());
         };
         let judged = Judged { uid, attempt, states, time, policy: Arc::clone(policy), decision, occurrence };
         if judged.occurrence.is_some() {
@@ -94,11 +126,12 @@ impl Reviewer {
         }
     }
 
-    pub async fn confirm(&self, mut judged: Box<Judged>) -> String {
+    async fn confirm(&self, mut judged: Box<Judged>) -> String {
         let (occurrence, judged) = (judged.occurrence.take(), Arc::<Judged>::from(judged));
         let Some((recorder, staleness)) = &self.audit else { return self.conclude(&judged, false) };
         let mut is_stale = false;
         if let Some((old, uid)) = judged.states[0].document().zip(judged.attempt.object_uid.as_deref())
+            && judged.attempt.rbac.is_none()
             && let Some(current) = staleness.newer_than(old, uid).await
         {
             let judged = Arc::clone(&judged);
@@ -125,6 +158,13 @@ impl Reviewer {
         if dry_run && write.field_manager == Some(PROBE_FIELD_MANAGER) {
             return self.metrics.status_probes.inc();
         }
+        if write.object.is_some() {
+            self.metrics.binding_reviews.with_label_values(&[decision.verdict.name()]).inc();
+            // The others move the same series, and so the same alerts, as a write to the map.
+            if decision.verdict == Verdict::Allowed {
+                return;
+            }
+        }
         let labels = [write.operation(), decision.verdict.name(), if dry_run { "true" } else { "false" }];
         self.metrics.reviews.with_label_values(&labels).inc();
         if decision.verdict == Verdict::Denied && !dry_run {
@@ -141,6 +181,8 @@ fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
     struct Fields {
         verdict: Verdict,
         operation: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        object: Option<String>,
         dry_run: bool,
         user: String,
         iam_arn: Option<String>,
@@ -155,6 +197,7 @@ fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
     let fields = Fields {
         verdict: decision.verdict,
         operation: write.operation(),
+        object: write.object.map(|object| short(&object.old.to_string())),
         dry_run,
         user: short(&write.caller.username),
         iam_arn: write.caller.arn.as_deref().map(short),
@@ -172,7 +215,6 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::policy::Mode;
 
     fn answer_when_judging_panics(mode: Mode) -> Value {
         let object = json!({"metadata": {"name": "aws-auth", "namespace": "kube-system"}});
@@ -180,7 +222,9 @@ mod tests {
         let review = Review::decode(body.to_string().as_bytes()).unwrap();
         let reviewer = Reviewer { metrics: Metrics::new().unwrap(), audit: None };
         let situation = Situation { policy: Policy { mode, ..Policy::default() }.into(), ..Situation::default() };
-        let Answer::Ready(answer) = reviewer.review_with(review, &situation, |_, _| panic!("a bug")) else { panic!() };
+        let Answer::Ready(answer) = reviewer.review_with(review, &situation, false, |_, _| panic!("a bug")) else {
+            panic!()
+        };
         assert!(reviewer.metrics.render().unwrap().contains("refused_requests_total{cause=\"internal\"} 1"));
         serde_json::from_str::<Value>(&answer).unwrap()["response"].take()
     }

@@ -1,4 +1,4 @@
-//! The API server may review a patch against an outdated object from its cache. Whatever the answer,
+//! What a review or a watch shows may be out of date. For one, the API server may review a patch against an outdated object from its cache. Whatever the answer,
 //! it then tries again on the current one, and the caller never hears of the first attempt.
 
 use std::time::Duration;
@@ -8,20 +8,35 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::aws_auth::Document;
+use crate::cluster::Situation;
 use crate::cluster::live::{Snapshot, revision};
 
 /// The answer waits for this. Past it, the review counts as current, so that no record is lost.
 const MAX_WAIT: Duration = Duration::from_millis(400);
+/// Half of the time-out of the webhook for bindings.
+const MAX_WAIT_FOR_RBAC: Duration = Duration::from_secs(1);
 const MAX_READS_AT_ONCE: usize = 8;
 
 pub struct Staleness {
     client: Client,
     reads: Semaphore,
+    /// One at a time, since each holds every binding.
+    rbac_read: Semaphore,
 }
 
 impl Staleness {
     pub fn new(client: Client) -> Self {
-        Self { client, reads: Semaphore::new(MAX_READS_AT_ONCE) }
+        Self { client, reads: Semaphore::new(MAX_READS_AT_ONCE), rbac_read: Semaphore::new(1) }
+    }
+
+    /// A watch may not show yet the binding that was made a moment ago to replace this one, or that
+    /// its twin has just gone. Also gives the map's uid.
+    pub async fn refreshed(&self, situation: &Situation) -> Option<(Situation, Option<String>)> {
+        let read = async {
+            let _permit = self.rbac_read.acquire().await.ok()?;
+            situation.refreshed(&self.client).await.ok()
+        };
+        timeout(MAX_WAIT_FOR_RBAC, read).await.ok()?
     }
 
     /// The stored map, if it has moved on from `reviewed`. Only before the answer has gone does that

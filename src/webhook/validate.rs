@@ -140,10 +140,7 @@ impl Validator {
     }
 
     async fn confirm(self: Arc<Self>, answer: Answer, _held: impl Send) -> String {
-        match answer {
-            Answer::Ready(json) => json,
-            Answer::Unconfirmed(judged) => self.reviewer.confirm(judged).await,
-        }
+        self.reviewer.finish(answer, &self.situation).await
     }
 }
 

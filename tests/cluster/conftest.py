@@ -39,7 +39,7 @@ def make_release(cluster):
     yield make
     for release in releases:
         release.uninstall()
-        for kind in ("awsauthrecords", "awsauthchanges", "awsauthversions"):
+        for kind in ("awsauthrecords", "awsauthchanges", "awsauthversions", "awsauthstates"):
             cluster.request("DELETE", f"/apis/aws-auth-guard.io/v1/namespaces/{release.namespace}/{kind}")
         cluster.request("DELETE", f"/api/v1/namespaces/{release.namespace}/secrets/aws-auth-guard-ca")
 

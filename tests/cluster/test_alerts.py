@@ -50,6 +50,8 @@ SCENARIOS = [
     ({'unreviewed_changes_total{verdict="unguarded"}': ONCE}, 50, "UnguardedChange"),
     *[({"open_losses": ONCE}, minute, "LossOpen") for minute in (12, 290)],
     ({"open_losses": "0x9 1x20 0x200"}, 35, None),
+    ({"open_losses": "0x300", "open_binding_losses": ONCE}, 200, "LossOpen"),
+    ({"nodes_without_access": ONCE}, 12, "NodesWithoutAccess"),
     ({"mass_removals_total": ONCE}, 11, "MassRemoval"),
     ({"mass_removals_total": ONCE}, 90, None),
     (dict.fromkeys(HEALTHY, "stale"), 6, "Down"),

@@ -132,4 +132,16 @@ def test_a_later_install_in_another_namespace_takes_over_the_kept_crds(release, 
     elsewhere = ["--namespace=elsewhere", "--create-namespace", "--take-ownership"]
     run("helm", "install", NAME, CHART, *elsewhere, env=cluster.env)
     run("helm", "uninstall", NAME, elsewhere[0], env=cluster.env)
-    assert cluster.kubectl("delete", "crd", "-l", f"app.kubernetes.io/name={NAME}").stdout.count("deleted") == 3
+    assert cluster.kubectl("delete", "crd", "-l", f"app.kubernetes.io/name={NAME}").stdout.count("deleted") == 4
+
+
+def test_the_guard_may_only_watch_nodes_and_only_if_it_tracks_them():
+    def rights(*flags):
+        [role] = rendered("ClusterRole", *flags)
+        return {resource: rule["verbs"] for rule in role["rules"] for resource in rule["resources"]}
+
+    gained = {name: verbs for name, verbs in rights().items() if name not in rights("--set=nodes.track=false")}
+    assert gained == dict.fromkeys(("nodes", "certificatesigningrequests"), ["list", "watch"])
+    for value, webhooks in (("enforce", 3), ("off", 2), ("false", 2)):
+        [configuration] = rendered("ValidatingWebhookConfiguration", f"--set=rules.bindingsMode={value}")
+        assert len(configuration["webhooks"]) == webhooks

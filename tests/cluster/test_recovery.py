@@ -177,6 +177,6 @@ def test_after_a_restore_the_real_owner_applies_without_a_conflict(release, clus
         release.wait_for_status(None)
         release.command("restore", "--yes")
         denial = apply(maps.NO_NODES).stderr
-        assert "loses node access" in denial and "Two owners" not in denial, denial
+        assert "loses node access" in denial and "Two owners" not in denial, (denial, cluster.stored())
         applied = apply(base := base + maps.viewer(f"dev-{turn}"))
         assert applied.returncode == 0, applied.stderr

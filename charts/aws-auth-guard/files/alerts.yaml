@@ -82,7 +82,7 @@ groups:
           description: The guard was down, unregistered or bypassed. Run aws-auth-guard restore.
           runbook_url: docs/runbook.md#a-loss-got-past-the-guard
       - alert: AwsAuthGuardLossOpen
-        expr: max by (cluster) (aws_auth_guard_open_losses) > 0
+        expr: max by (cluster) (aws_auth_guard_open_losses > 0 or aws_auth_guard_open_binding_losses > 0)
         for: 1m
         labels:
           severity: critical
@@ -90,6 +90,15 @@ groups:
           summary: A loss of node or admin access is neither repaired nor accepted
           description: Run aws-auth-guard restore --all --dry-run. If the loss is intended, run aws-auth-guard restore --accept ARN.
           runbook_url: docs/runbook.md#a-loss-is-open
+      - alert: AwsAuthGuardNodesWithoutAccess
+        expr: max by (cluster) (aws_auth_guard_nodes_without_access) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Ready nodes use a role that aws-auth has lost
+          description: Unless the role has an access entry, they are about to drop. Run aws-auth-guard show, then restore --arn ARN.
+          runbook_url: docs/runbook.md#nodes-use-a-role-that-the-map-has-lost
       - alert: AwsAuthGuardMassRemoval
         expr: |
           sum by (cluster) (

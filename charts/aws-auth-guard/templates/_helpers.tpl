@@ -34,3 +34,31 @@ labels:
 {{- define "aws-auth-guard.argument" -}}
 - {{ printf "%s=%s" (first .) (last .) | replace "$" "$$" | toJson }}
 {{- end }}
+
+{{/*
+With --reuse-values, a value that an earlier chart lacked is missing altogether. YAML reads a bare
+off as false.
+*/}}
+{{- define "aws-auth-guard.bindingsMode" -}}
+{{- dig "bindingsMode" "warn" .Values.rules | default "off" -}}
+{{- end }}
+
+{{- define "aws-auth-guard.tracksNodes" -}}
+{{- if dig "track" true (.Values.nodes | default dict) }}true{{ end -}}
+{{- end }}
+
+{{- define "aws-auth-guard.clientConfig" -}}
+clientConfig:
+  service:
+    name: aws-auth-guard
+    namespace: {{ $.Release.Namespace | quote }}
+    port: {{ $.Values.service.port }}
+    path: /validate
+  {{- if eq $.Values.tls.source "secret" }}
+  {{- $bundle := required "tls.source=secret needs tls.caBundle: --set-file tls.caBundle=ca.crt" $.Values.tls.caBundle }}
+  {{- if not (contains "-----BEGIN CERTIFICATE-----" $bundle) }}
+  {{- fail "tls.caBundle must be PEM text, not base64: --set-file tls.caBundle=ca.crt" }}
+  {{- end }}
+  caBundle: {{ b64enc $bundle }}
+  {{- end }}
+{{- end }}

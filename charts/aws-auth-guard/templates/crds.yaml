@@ -82,4 +82,23 @@ spec:
                 number: {type: integer}
                 changedAt: {type: string, format: date-time}
                 outcome: {type: string}
+---
+{{ include "aws-auth-guard.crd" "AwsAuthState" }}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          description: What the guard has learnt of nodes' roles, or of admins by binding.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              x-kubernetes-map-type: atomic
+              required: [format]
+              properties:
+                format: {type: integer}
 {{- end }}

@@ -89,6 +89,12 @@ spec:
             {{- if ne (.Values.logLevel | default "info") "info" }}
             - --log-level={{ .Values.logLevel }}
             {{- end }}
+            {{- with include "aws-auth-guard.bindingsMode" . | replace "warn" "" }}
+            - --bindings-mode={{ . }}
+            {{- end }}
+            {{- if not (include "aws-auth-guard.tracksNodes" .) }}
+            - --track-nodes=false
+            {{- end }}
             {{- $rules := .Values.rules }}
             {{- if not (kindIs "invalid" $rules.maxRemovals) }}
             - --max-removals={{ int $rules.maxRemovals }}

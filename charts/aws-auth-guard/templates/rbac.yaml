@@ -19,6 +19,14 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [aws-auth-guard]
     verbs: [list, watch{{ if $selfManaged }}, patch{{ end }}]
+  {{- if include "aws-auth-guard.tracksNodes" . }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -26,7 +34,7 @@ metadata:
   {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
 rules:
   - apiGroups: [aws-auth-guard.io]
-    resources: [awsauthrecords, awsauthchanges, awsauthversions]
+    resources: [awsauthrecords, awsauthchanges, awsauthversions, awsauthstates]
     verbs: [get, list, create, update, delete]
   {{- if $selfManaged }}
   # With a name, create admits only a server-side apply of that one Secret.

@@ -30,19 +30,7 @@ webhooks:
     timeoutSeconds: 3
     sideEffects: NoneOnDryRun
     admissionReviewVersions: [v1]
-    clientConfig:
-      service:
-        name: aws-auth-guard
-        namespace: {{ $.Release.Namespace | quote }}
-        port: {{ $.Values.service.port }}
-        path: /validate
-      {{- if eq $.Values.tls.source "secret" }}
-      {{- $bundle := required "tls.source=secret needs tls.caBundle: --set-file tls.caBundle=ca.crt" $.Values.tls.caBundle }}
-      {{- if not (contains "-----BEGIN CERTIFICATE-----" $bundle) }}
-      {{- fail "tls.caBundle must be PEM text, not base64: --set-file tls.caBundle=ca.crt" }}
-      {{- end }}
-      caBundle: {{ b64enc $bundle }}
-      {{- end }}
+    {{- include "aws-auth-guard.clientConfig" $ | nindent 4 }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -58,4 +46,26 @@ webhooks:
         expression: {{ quote $isAwsAuth }}
       - name: lane
         expression: {{ quote .condition }}
+  {{- end }}
+  {{- if ne (include "aws-auth-guard.bindingsMode" .) "off" }}
+  {{- $isPerson := "s.kind in ['User', 'Group'] && !(s.name in ['system:authenticated', 'system:unauthenticated'])" }}
+  {{- $dropsPerson := printf "oldObject.?subjects.orValue([]).exists(s, %s && (object == null || !object.?subjects.orValue([]).exists(t, t.kind == s.kind && t.name == s.name)))" $isPerson }}
+  {{- $mayBeAllPowerful := "has(oldObject.aggregationRule) || (has(oldObject.rules) && oldObject.rules != null && oldObject.rules.exists(r, '*' in r.verbs && '*' in r.?apiGroups.orValue([]) && '*' in r.?resources.orValue([])))" }}
+  {{- /* An aggregated role's rules are its controller's to write, and follow from the roles that it selects. */}}
+  {{- $changesRole := "object == null || object.metadata.?labels != oldObject.metadata.?labels || object.?aggregationRule != oldObject.?aggregationRule || (!has(oldObject.aggregationRule) && object.?rules != oldObject.?rules)" }}
+  - name: bindings.aws-auth-guard.io
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    {{- include "aws-auth-guard.clientConfig" . | nindent 4 }}
+    rules:
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: [v1]
+        resources: [clusterrolebindings, clusterroles]
+        operations: [UPDATE, DELETE]
+        scope: Cluster
+    matchConditions:
+      - name: may-cost-an-admin
+        expression: {{ printf "request.kind.kind == 'ClusterRoleBinding' ? (%s) : ((%s) && (%s))" $dropsPerson $mayBeAllPowerful $changesRole | quote }}
   {{- end }}

@@ -24,14 +24,28 @@ fn shared(comparison: &Comparison, group: &Compute) -> Option<Finding> {
     let starters = iam.role_uses.iter().filter(|used| used.role_name.eq_ignore_ascii_case(key.name()));
     let uses: Vec<&String> =
         starters.map(|used| &used.origin).chain(after.access_entry(key).map(|entry| &entry.origin)).collect();
-    if uses.is_empty() {
-        return None;
-    }
-    let facts = format!(
-        "This destroys the last managed node group of {role}, so EKS will take the role's access away. It is also used \
-         by {}, and those nodes will drop.",
-        listed(uses, 5)
-    );
-    let advice = "Move them to a role of their own first.";
-    Some(comparison.loss(key, Severity::Warning, Kind::SharedNodeRole, &group.origin, &facts, advice))
+    let lead = format!("This destroys the last managed node group of {role}, so EKS will take the role's access away.");
+    let (severity, facts) = match after.nodes.seen() {
+        Some(nodes) if after.nodes.unmanaged_users(key).is_some() => {
+            (Severity::Blocked, format!("{lead} {}, and those will drop.", nodes.describe_use(key)))
+        }
+        _ if uses.is_empty() => return None,
+        nodes => {
+            let now = nodes.map_or("Pass --live to see which nodes use it".to_owned(), |nodes| {
+                format!("Right now, {}", nodes.describe_use(key))
+            });
+            (
+                Severity::Warning,
+                format!("{lead} It is also used by {}, and any such nodes will drop. {now}.", listed(uses, 5)),
+            )
+        }
+    };
+    Some(comparison.loss(
+        key,
+        severity,
+        Kind::SharedNodeRole,
+        &group.origin,
+        &facts,
+        "Move them to a role of their own first.",
+    ))
 }

@@ -1,0 +1,173 @@
+"""Losing an admin through RBAC, with no write to the map."""
+
+import json
+
+import pytest
+from support import flushed, printed_command
+
+from harness import maps
+from harness.objects import BINDINGS, EVERYTHING, LABEL, binding, cluster_role
+from harness.paths import CHART, ROOT
+from harness.processes import wait_for
+from harness.release import CONFIGURATION, NAME
+
+SRE = maps.ROLE + "sre"
+WITH_SRE = maps.GOOD + maps.entry("sre", "sre", "sre", "oncall")
+
+
+@pytest.fixture
+def apply(cluster):
+    """Request it before a release, so that the objects go after the webhook."""
+    cluster.write_roles(WITH_SRE)
+    yield lambda *objects, check=True: cluster.kubectl(
+        "apply", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}), check=check
+    )
+    remove = ["delete", "clusterrolebindings,clusterroles", "-l", LABEL]
+    wait_for("the objects to go", lambda: cluster.kubectl(*remove, check=False).returncode == 0)
+
+
+@pytest.fixture
+def enforcing(apply, release):
+    release.install(rules={"bindingsMode": "enforce"}).wait_for_status(None)
+    return release
+
+
+def delete(cluster, *arguments):
+    return cluster.kubectl("delete", *arguments, check=False)
+
+
+def wait_until_stored(cluster):
+    path = f"/apis/aws-auth-guard.io/v1/namespaces/{NAME}/awsauthstates/admins"
+    wait_for(
+        "the admin to be stored",
+        lambda: [a for a in cluster.request("GET", path).json.get("spec", {}).get("admins", [])],
+    )
+
+
+def test_deleting_an_admins_binding_is_denied_recorded_and_can_be_approved(apply, enforcing, cluster):
+    apply(binding("sre", "sre"))
+    denial = delete(cluster, "clusterrolebinding", "sre").stderr
+    assert f"{SRE} loses admin access (sre by ClusterRoleBinding sre)" in denial
+    assert "loses admin access" in apply(binding("sre", "other"), check=False).stderr
+    assert enforcing.metric("blocked_changes_total", reason="admin_access_lost") == 2
+    flushed(enforcing)
+    assert (
+        "DELETE of ClusterRoleBinding sre by admin was denied"
+        in cluster.shell("kubectl describe cm aws-auth -n kube-system").stdout
+    )
+
+    cluster.shell(printed_command(denial))
+    assert delete(cluster, "clusterrolebinding", "sre").returncode == 0
+    enforcing.command("allow", "--clear")
+    flushed(enforcing)
+    [record] = enforcing.report("audit", "--verdict", "overridden")
+    printed = enforcing.command("audit", record["name"]).stdout
+    cluster.kubectl("apply", "-f-", stdin=printed[printed.index("\n{") :])
+    assert delete(cluster, "clusterrolebinding", "sre").returncode == 1
+
+    cluster.kubectl("annotate", "clusterrolebinding", "sre", f"{maps.ALLOW_REMOVAL}={SRE}")
+    assert delete(cluster, "clusterrolebinding", "sre").returncode == 0
+    assert enforcing.report("restore")["result"] == "unchanged"
+    assert enforcing.metric("open_binding_losses") == enforcing.metric("unreviewed_changes_total") == 0
+
+
+def test_only_a_real_loss_is_denied_however_fast_the_writes_come(apply, enforcing, cluster):
+    connection = cluster.connect()
+
+    def send(method, path, body=None):
+        return cluster.request(method, BINDINGS + path, body, connection=connection).status
+
+    send("POST", "", binding("turn-0", "sre"))
+    for turn in range(1, 15):
+        assert send("POST", "", binding(f"turn-{turn}", ["sre", "oncall"][turn % 2])) == 201
+        assert (send("DELETE", f"/turn-{turn - 1}"), send("DELETE", f"/turn-{turn}?dryRun=All")) == (200, 403)
+    cluster.write_roles(maps.GOOD + maps.admin("sre"))
+    assert send("DELETE", "/turn-14") == 200
+
+    reviewed = enforcing.metric("binding_reviews_total")
+    robot = {**binding("robot"), "subjects": [{"kind": "ServiceAccount", "name": "a", "namespace": "default"}]}
+    apply(robot, binding("growing", "sre"), cluster_role("empty", {}), cluster_role("all", {"rules": EVERYTHING}))
+    apply(
+        binding("growing", "sre", "more", annotations={"a": "b"}),
+        cluster_role("all", {"rules": EVERYTHING}, annotations={"a": "b"}),
+    )
+    cluster.kubectl("delete", "clusterrolebinding/robot", "clusterrole/empty")
+    assert enforcing.metric("binding_reviews_total") == reviewed, "the match conditions keep these away"
+
+
+def test_the_aggregation_controller_and_the_garbage_collector_go_on(apply, enforcing, cluster):
+    def rules_of(name):
+        return json.loads(cluster.kubectl("get", "clusterrole", name, "-ojson").stdout).get("rules") or []
+
+    def exists(name):
+        return cluster.request("GET", f"{BINDINGS}/{name}").status == 200
+
+    source = lambda name: cluster_role(name, {"rules": EVERYTHING}, labels={"to": "top"})  # noqa: E731
+    top = cluster_role("top", {"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"to": "top"}}]}})
+    with cluster.controller_manager("clusterrole-aggregation-controller", "garbage-collector-controller") as manager:
+        apply(source("one"), source("two"), top, binding("sre", "sre", role="top"))
+        manager.wait_for("the aggregation", lambda: rules_of("top"))
+        assert delete(cluster, "clusterrole", "one").returncode == 0
+        apply({**top, "rules": []})
+        assert "loses admin access" in delete(cluster, "clusterrole", "two").stderr
+        assert "loses admin access" in cluster.kubectl("label", "clusterrole", "two", "to-", check=False).stderr
+        cluster.kubectl("annotate", "clusterrole", "two", f"{maps.ALLOW_REMOVAL}={SRE}")
+        assert delete(cluster, "clusterrole", "two").returncode == 0
+        manager.wait_for("the rules to follow", lambda: not rules_of("top"))
+
+        apply(cluster_role("owner", {}))
+        uid = json.loads(cluster.kubectl("get", "clusterrole", "owner", "-ojson").stdout)["metadata"]["uid"]
+        owners = [{"apiVersion": top["apiVersion"], "kind": "ClusterRole", "name": "owner", "uid": uid}]
+        apply(binding("unmapped", "nobody", ownerReferences=owners), binding("needed", "sre", ownerReferences=owners))
+        denied = enforcing.metric("blocked_changes_total")
+        cluster.kubectl("delete", "clusterrole", "owner")
+        manager.wait_for(
+            "the collection", lambda: not exists("unmapped") and enforcing.metric("blocked_changes_total") > denied
+        )
+        assert exists("needed")
+        apply(binding("successor", "oncall"))
+        manager.wait_for("the collector's next try", lambda: not exists("needed"))
+
+
+def test_a_loss_while_no_replica_ran_stays_open_until_it_is_restored(apply, enforcing, cluster):
+    apply(binding("sre", "sre"))
+    wait_until_stored(cluster)
+    enforcing.kill_pods()
+    assert delete(cluster, "clusterrolebinding", "sre").returncode == 0, "its webhook fails open"
+    enforcing.start_pods()
+    assert cluster.write_roles(maps.GOOD).status == 200, "the entry now looks harmless"
+    wait_for("the gauge", lambda: enforcing.metric("open_binding_losses") == 2)
+    assert enforcing.metric("unreviewed_changes_total", verdict="unguarded") == 1
+    [record] = enforcing.report("audit", "--verdict", "unguarded")
+    assert (record["object"], record["findings"][0]["arn"]) == ("ClusterRoleBinding sre", SRE)
+
+    report = enforcing.report("restore", "--yes")
+    assert (report["result"], report["changes"][0]["arn"], report["rbac"][0]["subjects"][0]["name"]) == (
+        "restored",
+        SRE,
+        "sre",
+    )
+    assert "sre by ClusterRoleBinding sre" in enforcing.command("show").stdout
+    wait_for("the gauge", lambda: enforcing.metric("open_binding_losses") == 0)
+
+
+def test_an_upgrade_with_the_first_releases_values_warns_and_denies_no_rbac_write(apply, release, cluster):
+    apply(binding("sre", "sre"))
+    release.helm("install", "--create-namespace", NAME, ROOT / "tests/stored/chart-513f729.tgz")
+    release.helm("upgrade", NAME, CHART, "--reuse-values")
+    release.serve()
+    release.start_pods()
+    release.wait_for_status(None)
+    assert [hook["failurePolicy"] for hook in cluster.request("GET", CONFIGURATION).json["webhooks"]] == [
+        "Fail",
+        "Ignore",
+        "Ignore",
+    ]
+    assert cluster.write_roles(maps.NO_NODES).status == 403
+    wait_until_stored(cluster)
+    warned = delete(cluster, "clusterrolebinding", "sre")
+    assert warned.returncode == 0 and "would be denied" in warned.stderr
+    wait_for("the gauges", lambda: (release.metric("open_binding_losses"), release.metric("nodes_known")) == (2, 2))
+    assert release.metric("unreviewed_changes_total") == 0
+    release.command("restore", "--accept", SRE)
+    wait_for("the gauge", lambda: release.metric("open_binding_losses") == 0)
