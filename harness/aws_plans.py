@@ -1,6 +1,6 @@
 """Remakes tests/plans/ with the real AWS provider: `source scripts/tools.sh; python -m harness.aws_plans`.
 
-The provider is 300 MB, so its plans are committed and no test needs it. It plans offline, from a
+The provider is 300 MB, so its plans are committed and only one slow test needs it. It plans offline, from a
 written state, with dummy keys and every check skipped.
 """
 
@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from harness import maps
-from harness.install import from_conda_forge
+from harness.install import AWS_PROVIDER, from_conda_forge
 from harness.maps import ROLE, Json
 from harness.paths import ROOT, TOOLS
 from harness.terraform import Terraform
@@ -97,7 +97,7 @@ def state(resources: list[Resource]) -> Json:
 
 def main() -> None:
     mirror = TOOLS / "aws"
-    asyncio.run(from_conda_forge(["terraform-provider-aws==6.46.0", "terraform-provider-kubernetes==3.1.0"], mirror))
+    asyncio.run(from_conda_forge(AWS_PROVIDER, mirror))
     with tempfile.TemporaryDirectory() as folder:
         env = {"AWS_EC2_METADATA_DISABLED": "true"}
         terraform = Terraform("terraform", Path(folder), env, PROVIDERS + 'provider "kubernetes" {}', mirror)

@@ -5,6 +5,7 @@ import json
 import random
 import secrets
 import ssl
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,11 +26,11 @@ class Reply:
 
 
 class ControlPlane:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, extra_flags: Sequence[str] = ()) -> None:
+        self.folder, self._extra_flags = folder, extra_flags
         self.port, self._etcd_port = free_port(), free_port()
         self._token = secrets.token_hex(16)
-        self._ca = folder / "certs" / "apiserver.crt"
+        self.ca = folder / "certs" / "apiserver.crt"
         # Service addresses on loopback, where a stand-in for kube-proxy can listen.
         self._services = f"127.{random.SystemRandom().randint(1, 250)}.1.0/24"
         self.audit_log = folder / "audit.log"
@@ -71,7 +72,7 @@ class ControlPlane:
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
-            f"--cert-dir={self._ca.parent}",
+            f"--cert-dir={self.ca.parent}",
             f"--token-auth-file={self.folder / 'tokens.csv'}",
             "--authorization-mode=Node,RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
@@ -80,6 +81,7 @@ class ControlPlane:
             f"--service-cluster-ip-range={self._services}",
             f"--audit-policy-file={self.folder / 'audit-policy.json'}",
             f"--audit-log-path={self.audit_log}",
+            *self._extra_flags,
         ]
         self.api_server = Daemon(command, self.folder / "kube-apiserver.log")
         self._daemons.append(self.api_server)
@@ -92,7 +94,7 @@ class ControlPlane:
         return Daemon(command, self.folder / "kube-controller-manager.log")
 
     def kubeconfig_for(self, name: str, token: str) -> Path:
-        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": str(self._ca)}
+        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": str(self.ca)}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -107,7 +109,7 @@ class ControlPlane:
         return path
 
     def connect(self) -> http.client.HTTPSConnection:
-        context = ssl.create_default_context(cafile=self._ca)
+        context = ssl.create_default_context(cafile=self.ca)
         return http.client.HTTPSConnection("127.0.0.1", self.port, context=context, timeout=70)
 
     def request(

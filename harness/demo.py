@@ -1,4 +1,4 @@
-"""A refusal, an override, the metric, the audit and a recovery, on a throw-away control plane."""
+"""A refusal, an override, the metric, the audit, a recovery and a rescue, on a throw-away control plane."""
 
 import argparse
 import contextlib
@@ -11,9 +11,10 @@ import tempfile
 from pathlib import Path
 
 from harness import maps
+from harness.aws.cloud import CLUSTER, Cloud, running_cloud
 from harness.control_plane import ControlPlane
 from harness.paths import CONDA, DEBUG_BINARY
-from harness.processes import wait_for
+from harness.processes import run, wait_for
 from harness.release import Release
 
 
@@ -21,9 +22,9 @@ def heading(text: str) -> None:
     print(f"\n== {text}", flush=True)
 
 
-def show(cluster: ControlPlane, command: str, expected_status: int = 0) -> str:
-    result = cluster.shell(command, check=False)
-    output = (result.stdout + result.stderr).rstrip()
+def show(cluster: ControlPlane, command: str, expected_status: int = 0, env: dict[str, str] | None = None) -> str:
+    result = run("bash", "-c", f"{command} 2>&1", env=env or cluster.env, cwd=cluster.folder, check=False)
+    output = result.stdout.rstrip()
     print(f"$ {command}\n{output}", flush=True)
     if result.returncode != expected_status:
         sys.exit(f"The demo expected exit status {expected_status}, not {result.returncode}.")
@@ -66,6 +67,28 @@ def tour(cluster: ControlPlane, release: Release) -> None:
     show(cluster, "aws-auth-guard status")
 
 
+def lockout(cloud: Cloud, release: Release) -> None:
+    cluster = cloud.cluster
+    cloud.eks.node_group("workers", cloud.account.role("nodes"))
+    cloud.eks.update_seconds = 3
+    as_ops = {
+        **cloud.env(cloud.account.assume(cloud.account.role("ops", "/team/"))),
+        "KUBECONFIG": str(cloud.kubeconfig()),
+    }
+
+    heading("From here on, a mock of AWS decides who gets in. The only admin breaks the glass, and slips")
+    slip = maps.config_map(maps.node("nodes") + maps.admin("opps"), {maps.BREAK_GLASS: "in a hurry"})
+    (cluster.folder / "slip.json").write_text(json.dumps(slip))
+    show(cluster, "kubectl replace -f slip.json", env=as_ops)
+    show(cluster, "kubectl get configmap aws-auth -n kube-system", expected_status=1, env=as_ops)
+    wait_for("the loss to be open", lambda: release.metric("open_losses") > 0)
+
+    heading("With nothing but AWS credentials, one command gets back in and restores")
+    withdrawal = show(cluster, f"aws-auth-guard rescue --cluster {CLUSTER} --yes", env=as_ops).splitlines()[-1]
+    show(cluster, withdrawal, env=as_ops)
+    show(cluster, "aws-auth-guard doctor", expected_status=1, env=as_ops)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
     parser.add_argument("--keep", action="store_true", help="stay up for your own kubectl until Ctrl-C")
@@ -77,10 +100,12 @@ def main() -> None:
     with (
         contextlib.suppress(KeyboardInterrupt),
         tempfile.TemporaryDirectory(prefix="aws-auth-guard-") as folder,
-        ControlPlane(Path(folder)) as cluster,
-        Release(cluster) as release,
+        running_cloud(Path(folder)) as cloud,
+        Release(cloud.cluster) as release,
     ):
+        cluster = cloud.cluster
         tour(cluster, release)
+        lockout(cloud, release)
         if keep:
             heading("Still up. In another terminal (Ctrl-C here ends it all):")
             tools = shlex.quote(f"{DEBUG_BINARY.parent}:{CONDA / 'bin'}")

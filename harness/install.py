@@ -23,6 +23,8 @@ PINNED = [
     "terraform-provider-kubectl==2.1.3",
     "terraform-provider-kubernetes==3.1.0",
 ]
+# 300 MB, so only the slow tests and harness/aws_plans.py fetch it.
+AWS_PROVIDER = ["terraform-provider-aws==6.46.0", "terraform-provider-kubernetes==3.1.0"]
 
 
 async def from_conda_forge(specs: list[str], prefix: Path) -> None:

@@ -68,7 +68,14 @@ pub fn review(body: &[u8]) -> bool {
 /// The output of `terraform show -json`. Gives whether anything was found in it.
 pub fn plan(json: &[u8]) -> bool {
     let (policy, live) = (&policy(), &Facts::default());
-    let options = Options { policy, live, approvals: None, allow_cluster_delete: false, now: Timestamp::UNIX_EPOCH };
+    let options = Options {
+        policy,
+        live,
+        live_name: None,
+        approvals: None,
+        allow_cluster_delete: false,
+        now: Timestamp::UNIX_EPOCH,
+    };
     let findings =
         terraform::read(json).and_then(|plan| terraform::judge(&plan, &options)).unwrap_or_default().findings;
     for finding in &findings {

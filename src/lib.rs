@@ -3,8 +3,13 @@
 //! The product is the command line, the webhook and the chart. This library exposes only [`run`].
 //! `docs/architecture.md` maps the modules.
 
+// The facts and rules about AWS are pure, so they compile either way.
+#![cfg_attr(not(feature = "aws"), allow(dead_code, unused_imports))]
+
 mod access;
 mod audit;
+#[cfg(feature = "aws")]
+mod aws;
 mod aws_auth;
 mod cli;
 mod cluster;

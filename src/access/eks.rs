@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Facts, IamArn};
+use jiff::Timestamp;
+
+use super::{Fact, Facts, IamArn};
 use crate::aws_auth::node::{FARGATE_PROXY, INSTANCE_TEMPLATE, WINDOWS_PROXY};
 use crate::aws_auth::{Entry, PrincipalKey};
 use crate::text::shown;
 
 const ADMIN_POLICY: &str = "/AmazonEKSClusterAdminPolicy";
+/// Marks an entry as `rescue`'s own. A tag would take one more IAM right.
+pub const RESCUE_USERNAME_PREFIX: &str = "guard-rescue:";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Eks {
     /// `None` where only some of what belongs to it was seen, or once it is destroyed.
     pub cluster: Option<Cluster>,
@@ -18,8 +22,13 @@ pub struct Eks {
     entries: BTreeMap<Option<PrincipalKey>, Vec<AccessEntry>>,
     associations: BTreeMap<Option<PrincipalKey>, Vec<Association>>,
     pub compute: Vec<Compute>,
+    /// Nobody else has an entry, though what each of these grants may be unknown.
+    pub has_every_entry: bool,
+    /// EKS was asked for its node groups and Fargate profiles, and did not give them all.
+    pub lacks_compute: bool,
 }
 
+#[derive(Clone)]
 pub struct Cluster {
     pub origin: String,
     pub mode: Option<AuthMode>,
@@ -59,6 +68,7 @@ pub enum Freshness {
 }
 
 /// `None` in a field means that it is not known.
+#[derive(Clone)]
 pub struct AccessEntry {
     pub origin: String,
     pub principal: Option<IamArn>,
@@ -67,6 +77,17 @@ pub struct AccessEntry {
     /// Empty where EKS is left to choose.
     pub username: Option<String>,
     pub freshness: Freshness,
+    pub created: Option<Timestamp>,
+}
+
+impl AccessEntry {
+    pub fn is_node(&self) -> bool {
+        self.entry_type.as_ref().is_some_and(EntryType::is_node)
+    }
+
+    pub fn is_rescues(&self) -> bool {
+        self.username.as_ref().is_some_and(|name| name.starts_with(RESCUE_USERNAME_PREFIX))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -133,29 +154,53 @@ impl fmt::Display for EntryType {
 }
 
 /// An access policy on an entry. `None` in a field means that it is not known.
+#[derive(Clone)]
 pub struct Association {
     pub origin: String,
     pub principal: Option<IamArn>,
     pub policy_arn: Option<String>,
     pub is_cluster_wide: Option<bool>,
+    pub namespaces: Vec<String>,
     pub freshness: Freshness,
 }
 
+/// It takes its partition from the cluster's.
+pub fn admin_policy_arn(partition: &str) -> String {
+    format!("arn:{partition}:eks::aws:cluster-access-policy{ADMIN_POLICY}")
+}
+
 impl Association {
-    fn may_make_admin(&self) -> bool {
-        self.policy_arn.as_ref().is_none_or(|arn| arn.ends_with(ADMIN_POLICY)) && self.is_cluster_wide != Some(false)
+    /// At whatever scope.
+    pub fn is_of_admin_policy(&self) -> bool {
+        self.policy_arn.as_ref().is_some_and(|arn| arn.ends_with(ADMIN_POLICY))
     }
 
-    fn makes_admin(&self) -> bool {
+    fn may_make_admin(&self) -> bool {
+        (self.policy_arn.is_none() || self.is_of_admin_policy()) && self.is_cluster_wide != Some(false)
+    }
+
+    pub fn makes_admin(&self) -> bool {
         self.may_make_admin() && self.policy_arn.is_some() && self.is_cluster_wide.is_some()
     }
 }
 
 /// EKS itself lets the role of each of these in, and takes that back with the last one.
+#[derive(Clone)]
 pub struct Compute {
     pub origin: String,
     pub kind: ComputeKind,
     pub role: Option<IamArn>,
+    pub is_windows: bool,
+}
+
+impl Compute {
+    pub fn entry_type(&self) -> EntryType {
+        match self.kind {
+            ComputeKind::FargateProfile => EntryType::Fargate,
+            ComputeKind::NodeGroup if self.is_windows => EntryType::Windows,
+            ComputeKind::NodeGroup => EntryType::Linux,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -203,7 +248,74 @@ impl Eks {
     }
 }
 
+impl Fact<Eks> {
+    /// What EKS holds, before and after a change that knows only its own share of that.
+    pub fn around(&self, [before, after]: [Self; 2]) -> [Self; 2] {
+        let Some(live) = self.seen() else { return [before, after] };
+        let Some((owned, planned)) = before.seen().zip(after.seen()) else { return [self.clone(), self.clone()] };
+        if owned.cluster.is_some() && planned.cluster.is_none()
+            || planned.cluster.as_ref().is_some_and(|new| new.is_new)
+        {
+            return [before, after];
+        }
+        let with = |share: &Eks| {
+            let mut eks = live.clone();
+            eks.entries.retain(|key, _| key.is_none() || !owned.entries.contains_key(key));
+            for (key, associations) in &mut eks.associations {
+                let own = owned.associations_of(key.as_ref());
+                // They go with their entry.
+                let is_entry_kept = !owned.entries.contains_key(key)
+                    || share.entries_of(key.as_ref()).iter().any(|entry| entry.freshness != Freshness::New);
+                associations.retain(|live| is_entry_kept && own.iter().all(|own| own.policy_arn != live.policy_arn));
+            }
+            for own in &owned.compute {
+                let role = |compute: &Compute| (compute.entry_type(), compute.role.as_ref().map(IamArn::key));
+                let same = eks.compute.iter().position(|live| role(live) == role(own));
+                same.map(|index| eks.compute.remove(index));
+            }
+            for entry in share.entries() {
+                let stored = live.entries_of(entry.principal.as_ref().map(IamArn::key).as_ref()).first();
+                let created = stored.filter(|_| entry.freshness != Freshness::New).and_then(|stored| stored.created);
+                eks.add_entry(AccessEntry { created, ..entry.clone() });
+            }
+            share.associations().for_each(|association| eks.add_association(association.clone()));
+            eks.compute.extend(share.compute.iter().cloned());
+            eks.cluster = share.cluster.clone().filter(|cluster| cluster.mode.is_some()).or(eks.cluster);
+            Self::new(eks, self.is_whole())
+        };
+        [with(owned), with(planned)]
+    }
+}
+
 impl Facts {
+    /// Whether a principal with no entry in sight may have one all the same.
+    pub fn may_have_unseen_entries(&self) -> bool {
+        self.mode() != Some(AuthMode::ConfigMap) && !self.eks.seen().is_some_and(|eks| eks.has_every_entry)
+    }
+
+    /// An entry is tied to its principal's unique ID, so one that is younger is another principal.
+    pub fn has_outlived_its_principal(&self, entry: &AccessEntry) -> bool {
+        let identity =
+            self.iam.seen().zip(entry.principal.as_ref()).and_then(|(iam, arn)| iam.identities.get(&arn.key()));
+        // IAM gives whole seconds.
+        let times = identity.and_then(|identity| identity.created).zip(entry.created);
+        times.is_some_and(|(principal, entry)| principal.as_second() > entry.as_second())
+    }
+
+    /// Everyone whom the map, an access entry, managed compute or a running node names.
+    pub fn named_principals(&self) -> impl Iterator<Item = IamArn> {
+        let map = self.mapped();
+        let mapped =
+            map.principals().map(|(_, entry)| entry).chain(&map.never_matching).map(|entry| IamArn::new(&entry.arn));
+        let in_eks = self.eks.seen().into_iter().flat_map(|eks| {
+            let roles = eks.compute.iter().map(|compute| &compute.role);
+            eks.entries().map(|entry| &entry.principal).chain(roles).flatten().cloned()
+        });
+        let running =
+            self.nodes.seen().into_iter().flat_map(|nodes| nodes.roles()).map(|role| IamArn::new(role.as_str()));
+        mapped.chain(in_eks).chain(running)
+    }
+
     /// The principal's access entry, unless EKS refuses it.
     pub fn access_entry(&self, key: &PrincipalKey) -> Option<&AccessEntry> {
         self.eks.seen()?.entries_of(Some(key)).iter().find(|entry| self.entry_refusal(entry).is_none())

@@ -13,13 +13,17 @@ use std::sync::{Arc, LazyLock};
 
 use serde::Serialize;
 
-pub use eks::{AccessEntry, Association, AuthMode, Cluster, Compute, ComputeKind, Eks, EntryType, Freshness};
+pub use eks::{
+    AccessEntry, Association, AuthMode, Cluster, Compute, ComputeKind, Eks, EntryType, Freshness,
+    RESCUE_USERNAME_PREFIX, admin_policy_arn,
+};
 pub use iam::{Iam, IamArn, Identity, Life, RoleUse};
 pub use nodes::{Node, Nodes};
 #[cfg(test)]
 pub use rbac::tests::binding;
 pub use rbac::{BoundAdmins, Rbac};
 pub use rbac_object::{RbacKind, RbacObject};
+pub use refusals::username_refusal;
 
 use crate::aws_auth::{AuthMap, Document};
 
@@ -168,7 +172,7 @@ impl Facts {
             (Topic::Rbac, self.rbac.is_whole()),
             (Topic::AccessEntries, self.eks.is_whole() || self.mode() == Some(AuthMode::ConfigMap)),
             (Topic::Iam, self.iam.is_whole()),
-            (Topic::Nodes, self.nodes.is_whole()),
+            (Topic::Nodes, self.nodes.is_whole() && !self.eks.seen().is_some_and(|eks| eks.lacks_compute)),
         ];
         topics.into_iter().filter(|(_, is_settled)| !is_settled).map(|(topic, _)| topic).collect()
     }

@@ -1,6 +1,7 @@
 //! What the EKS API refuses. Only what it is yet to be asked is held to this.
 
-use super::{AccessEntry, Association, AuthMode, EntryType, Facts, Freshness, IamArn, Life};
+use super::{AccessEntry, Association, AuthMode, Cluster, Eks, EntryType, Fact, Facts, Freshness, IamArn, Life};
+use crate::aws_auth::PrincipalKey;
 use crate::text::shown;
 
 const RESERVED_USERNAME_PREFIXES: [&str; 5] = ["system:", "eks:", "aws:", "amazon:", "iam:"];
@@ -22,7 +23,7 @@ impl AuthMode {
 impl Facts {
     /// Why EKS will not store this entry, and what to do.
     pub fn entry_refusal(&self, entry: &AccessEntry) -> Option<String> {
-        let is_node = entry.entry_type.as_ref().is_some_and(EntryType::is_node);
+        let is_node = entry.is_node();
         match entry.freshness {
             Freshness::Stored => None,
             // A stored node entry shows the groups and the username that EKS gave it.
@@ -34,6 +35,13 @@ impl Facts {
                 principal.or_else(|| if is_node { self.node_refusal(entry) } else { reserved_name(entry) })
             }
         }
+    }
+
+    /// For what the entry is, whatever the mode and the other entries are by then.
+    pub fn refusal_on_its_own(&self, entry: &AccessEntry) -> Option<String> {
+        let mut eks = Eks::default();
+        eks.cluster = self.cluster().cloned().map(|cluster| Cluster { mode: Some(AuthMode::Both), ..cluster });
+        Self { eks: Fact::whole(eks), ..self.clone() }.entry_refusal(entry)
     }
 
     pub fn association_refusal(&self, association: &Association) -> Option<String> {
@@ -63,11 +71,19 @@ impl Facts {
             "the ARN lacks its path, which every Identity Center role has. aws iam get-role prints it whole".to_owned()
         } else if let Some(gone) = in_iam.filter(|identity| matches!(identity.life, Life::Renamed | Life::Destroyed)) {
             format!("that principal no longer exists once {} is applied", shown(&gone.origin))
+        } else if self.iam.has(&key) == Some(false) {
+            format!("IAM has no such principal{}", self.did_you_mean(&key))
         } else if let Some(real) = in_iam.filter(|real| real.life != Life::Replaced && real.arn.path() != arn.path()) {
             format!("the ARN must hold the role's path. Use {}", real.arn)
         } else {
             format!("a principal has one entry at most, and {} is for the same one. Keep one", shown(&rival?.origin))
         })
+    }
+
+    /// To follow the words that IAM has no such principal.
+    pub fn did_you_mean(&self, key: &PrincipalKey) -> String {
+        let near = self.iam.seen().and_then(|iam| iam.near_miss(key));
+        near.map(|arn| format!(", though it has {arn}")).unwrap_or_default()
     }
 
     fn node_refusal(&self, entry: &AccessEntry) -> Option<String> {
@@ -95,7 +111,10 @@ fn reserved_name(entry: &AccessEntry) -> Option<String> {
             shown(group)
         ));
     }
-    let username = entry.username.as_deref()?;
+    username_refusal(entry.username.as_deref()?)
+}
+
+pub fn username_refusal(username: &str) -> Option<String> {
     if let Some(prefix) = RESERVED_USERNAME_PREFIXES.iter().find(|prefix| username.starts_with(**prefix)) {
         return Some(format!("no username may start with \"{prefix}\". Choose another, or leave it out"));
     }

@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::node::NODES;
 use super::reading::Reading;
 use super::{Document, Entry, Key, PrincipalKey, arn};
 use crate::text::inert_json;
@@ -36,6 +37,17 @@ impl NewEntry {
     /// As it reads under `key`. `None` if it could never match.
     pub fn read_under(&self, key: Key) -> Option<Entry> {
         read(key, &self.as_block(key, "")).entries.pop().filter(|entry| entry.flaw.is_none())
+    }
+
+    /// An entry that is there keeps its groups, and its username unless a node needs another.
+    pub fn on_top_of(&self, old: Option<&Entry>) -> Option<Entry> {
+        let Some(old) = old else { return self.read_under(self.usual_key()) };
+        let gained = self.groups.iter().filter(|group| !old.is_in(group));
+        let is_new_node =
+            self.groups.iter().any(|group| group == NODES) && !(old.is_node() && old.has_working_node_username());
+        let username = if is_new_node || old.username.is_empty() { &self.username } else { &old.username };
+        let groups = old.groups.iter().chain(gained).cloned().collect();
+        Self { arn: old.arn.clone(), username: username.clone(), groups }.read_under(old.key)
     }
 
     pub fn grants_the_same_as(&self, other: &Self) -> bool {

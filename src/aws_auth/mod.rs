@@ -35,6 +35,8 @@ pub struct AuthMap {
     index: HashMap<PrincipalKey, usize>,
     /// Further entries of `mapUsers` whose ARN differs only in letter case. Any may be picked.
     twins: HashMap<PrincipalKey, Vec<Entry>>,
+    /// Those whose ARN no caller can have.
+    pub never_matching: Vec<Entry>,
     pub accounts: BTreeSet<String>,
     pub defects: Vec<Defect>,
     unreadable: Vec<(Key, Unreadable)>,
@@ -69,10 +71,11 @@ impl AuthMap {
     fn resolve(Reading { entries, accounts, unreadable, mut defects, .. }: Reading) -> Self {
         let mut principals: Vec<Entry> = Vec::with_capacity(entries.len());
         let mut index = HashMap::with_capacity(entries.len());
-        let mut losers = Vec::new();
+        let (mut losers, mut never_matching) = (Vec::new(), Vec::new());
         for entry in entries.into_iter().rev() {
             if let Some(flaw) = entry.flaw {
                 defects.add_about(&entry, DefectKind::NeverMatches(flaw));
+                never_matching.push(entry);
                 continue;
             }
             match index.entry(entry.principal.clone()) {
@@ -90,7 +93,7 @@ impl AuthMap {
         let mut defects = defects.0;
         defects.sort_by_key(|defect| (defect.key, defect.line));
         let accounts = accounts.into_iter().filter(|account| arn::is_account(account)).collect();
-        Self { principals, index, twins, accounts, defects, unreadable }
+        Self { principals, index, twins, never_matching, accounts, defects, unreadable }
     }
 
     pub fn get(&self, key: &PrincipalKey) -> Option<&Entry> {

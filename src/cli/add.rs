@@ -21,6 +21,6 @@ pub struct Add {
 
 impl Add {
     pub async fn run(self) -> Result<Exit> {
-        self.repair.repair(&Request::Add(self.standing.entry(self.arn.as_mapped().as_str()))).await
+        self.repair.repair(&Request::Add(vec![self.standing.entry(self.arn.as_mapped().as_str())])).await
     }
 }

@@ -53,11 +53,12 @@ impl Allow {
         input::ensure_one_stdin([self.plan.as_ref(), self.approvals.as_ref()])?;
         let mut approvals = input::approvals(self.approvals.as_deref(), &Placeholders::default())?;
         let connection = connect(&self.cluster).await?;
+        remark(&format!("Cluster: {}", connection.name));
         let arns = match &self.plan {
             Some(file) => {
                 self.arns.iter().for_each(|arn| approvals.get_or_insert_default().add(arn));
                 let situation = ops::plan::live_situation(&connection, self.rules.settings()).await?;
-                let report = plan::judge(file, &self.gate, &situation, approvals.as_ref())?;
+                let report = plan::judge(file, &plan::read(file)?, &self.gate, &situation, None, approvals.as_ref())?;
                 if !report.passed {
                     self.output
                         .report(&report, || plan::text(&report) + "\nNothing was approved, and nothing was run.")?;

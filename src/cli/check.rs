@@ -2,7 +2,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::cluster_flags::{ClusterFlags, connect};
+use super::aws_flags::OptionalAws;
+use super::cluster_flags::ClusterFlags;
 use super::markdown::Markdown;
 use super::output::{ReviewOutputFlag, section};
 use super::rule_flags::RuleFlags;
@@ -34,6 +35,8 @@ pub struct Check {
     rules: RuleFlags,
     #[command(flatten)]
     cluster: ClusterFlags,
+    #[command(flatten)]
+    aws: OptionalAws,
 }
 
 impl Check {
@@ -41,10 +44,14 @@ impl Check {
         input::ensure_one_stdin([self.old.as_ref(), Some(&self.new), self.approvals.as_ref()])?;
         let old = self.old.as_deref().map(|old| input::manifest(old, Manifest::into_base)).transpose()?;
         let new = input::manifest(&self.new, Ok)?;
-        let baseline = match old {
+        let sources = self.aws.open(&self.cluster).await?;
+        let mut baseline = match old {
             Some(base) => Baseline { base, policy: self.rules.settings().into_policy(), caller: Caller::default() },
-            None => Baseline::live(&connect(&self.cluster).await?, self.rules.settings()).await?,
+            None => Baseline::live(&sources.connect().await?, self.rules.settings()).await?,
         };
+        let mut facts = baseline.base.facts.clone();
+        sources.inform(&mut facts, || baseline.named_by(&new, self.patch)).await;
+        baseline.base.facts = facts;
         let approvals = input::approvals(self.approvals.as_deref(), &baseline.base.placeholders)?;
         let options = Options { is_patch: self.patch, is_strict: self.strict, approvals: approvals.as_ref() };
         let report = baseline.judge(&new, &options).with_context(|| input::name(&self.new))?;
@@ -57,7 +64,7 @@ const STRICT_FAILURE: &str = "Failed: --strict allows no warnings.";
 
 fn text(report: &Report) -> String {
     if let Some(message) = report.message.as_ref().filter(|_| !report.allowed) {
-        return format!("denied: {message}");
+        return format!("denied: {message}\n{}", section("Warnings", &report.warnings));
     }
     let closing =
         Topic::sentence(&report.not_checked).into_iter().chain((!report.passed).then(|| STRICT_FAILURE.to_owned()));

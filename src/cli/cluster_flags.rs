@@ -22,7 +22,13 @@ pub struct ClusterFlags {
     pub namespace: Option<String>,
 }
 
+impl ClusterFlags {
+    pub fn target(&self) -> Target {
+        let Self { kubeconfig, context, namespace } = self.clone();
+        Target { kubeconfig, context, namespace }
+    }
+}
+
 pub async fn connect(flags: &ClusterFlags) -> Result<Connection> {
-    let ClusterFlags { kubeconfig, context, namespace } = flags.clone();
-    Connection::open(Target { kubeconfig, context, namespace }, remark).await
+    Connection::open(flags.target(), remark).await
 }

@@ -3,13 +3,23 @@
 mod add;
 mod allow;
 mod audit;
+#[cfg_attr(not(feature = "aws"), path = "no_aws_flags.rs")]
+mod aws_flags;
 mod check;
 mod cluster_flags;
+#[cfg(feature = "aws")]
+mod doctor;
+#[cfg(feature = "aws")]
+mod emit;
 mod history;
 mod input;
 mod markdown;
+#[cfg(feature = "aws")]
+mod migrate;
 mod output;
 mod plan;
+#[cfg(feature = "aws")]
+mod rescue;
 mod restore;
 mod rule_flags;
 mod serve;
@@ -49,6 +59,15 @@ enum Command {
     Restore(restore::Restore),
     /// Add one node role or admin and remove nobody, even with the guard down
     Add(add::Add),
+    /// Join the map, RBAC, nodes, EKS and IAM, and say who can really get in
+    #[cfg(feature = "aws")]
+    Doctor(doctor::Doctor),
+    /// Say how far each principal is from an access entry, and print the missing ones
+    #[cfg(feature = "aws")]
+    Migrate(migrate::Migrate),
+    /// Get back in with nothing but AWS credentials, then restore
+    #[cfg(feature = "aws")]
+    Rescue(rescue::Rescue),
 }
 
 /// How a command that could run ended.
@@ -99,5 +118,11 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::History(command) => command.run().await,
         Command::Restore(command) => command.run().await,
         Command::Add(command) => command.run().await,
+        #[cfg(feature = "aws")]
+        Command::Doctor(command) => command.run().await,
+        #[cfg(feature = "aws")]
+        Command::Migrate(command) => command.run().await,
+        #[cfg(feature = "aws")]
+        Command::Rescue(command) => command.run().await,
     }
 }

@@ -1,8 +1,8 @@
 //! What commands print.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
@@ -62,7 +62,7 @@ impl ReviewOutputFlag {
     }
 }
 
-fn print(report: &str) -> Result<()> {
+pub fn print(report: &str) -> Result<()> {
     match writeln!(std::io::stdout(), "{report}") {
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -73,6 +73,22 @@ fn print(report: &str) -> Result<()> {
 /// To standard error, so that it never mixes with JSON.
 pub fn remark(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", shown_lines(text));
+}
+
+/// Replaces the last such line on a terminal, and with no text clears it. Elsewhere it prints nothing.
+pub fn progress(text: &str) {
+    if std::io::stderr().is_terminal() {
+        let _ = write!(std::io::stderr(), "\r\x1b[K{}", shown(text));
+    }
+}
+
+pub fn confirmed(question: &str) -> Result<bool> {
+    remark(&format!("\n{question} [y/N]"));
+    let mut answer = String::new();
+    if std::io::stdin().read_line(&mut answer)? == 0 {
+        bail!("nobody answered, so nothing was written; pass --yes to go ahead without asking");
+    }
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// Aligned columns. An empty cell shows as `-`.

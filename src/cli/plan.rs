@@ -1,9 +1,10 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::cluster_flags::{ClusterFlags, connect};
+use super::aws_flags::OptionalAws;
+use super::cluster_flags::ClusterFlags;
 use super::markdown::Markdown;
 use super::output::ReviewOutputFlag;
 use super::rule_flags::RuleFlags;
@@ -37,6 +38,8 @@ pub struct Plan {
     rules: RuleFlags,
     #[command(flatten)]
     cluster: ClusterFlags,
+    #[command(flatten)]
+    aws: OptionalAws,
 }
 
 #[derive(clap::Args)]
@@ -59,34 +62,43 @@ impl Plan {
     pub async fn run(self) -> Result<Exit> {
         input::ensure_one_stdin([Some(&self.file), self.aws_auth.as_ref(), self.approvals.as_ref()])?;
         let approvals = input::approvals(self.approvals.as_deref(), &Placeholders::default())?;
-        let situation = if self.live {
-            plan::live_situation(&connect(&self.cluster).await?, self.rules.settings()).await?
+        let (planned, sources) = (read(&self.file)?, self.aws.open(&self.cluster).await?);
+        let mut situation = if self.live {
+            plan::live_situation(&sources.connect().await?, self.rules.settings()).await?
         } else {
             let facts =
                 self.aws_auth.as_deref().map(|file| input::manifest(file, |live| live.as_stored())).transpose()?;
             Situation { policy: self.rules.settings().into_policy().into(), facts: facts.unwrap_or_default() }
         };
-        let report = judge(&self.file, &self.gate, &situation, approvals.as_ref())?;
+        sources.inform(&mut situation.facts, || planned.named_principals()).await;
+        let report = judge(&self.file, &planned, &self.gate, &situation, sources.name_in_eks(), approvals.as_ref())?;
         self.output.report(&report, || text(&report), || markdown(&report))?;
         Ok(Exit::passed_if(report.passed))
     }
 }
 
+pub fn read(file: &Path) -> Result<terraform::Plan> {
+    input::with_file(file, |file| terraform::read(file))
+}
+
 pub fn judge(
     file: &Path,
+    planned: &terraform::Plan,
     flags: &GateFlags,
     situation: &Situation,
+    live_name: Option<&str>,
     approvals: Option<&ApprovalList>,
 ) -> Result<Report> {
     let options = Options {
         policy: &situation.policy,
         live: &situation.facts,
+        live_name,
         approvals,
         allow_cluster_delete: flags.allow_cluster_delete,
         now: Timestamp::now(),
     };
     let gate = Gate { is_strict: flags.strict, fail_on: &flags.fail_on, ignore: &flags.ignore };
-    input::with_file(file, |file| plan::judge(&terraform::read(file)?, &options, &gate))
+    plan::judge(planned, &options, &gate).with_context(|| input::name(file))
 }
 
 fn verdict(outcome: Outcome) -> String {

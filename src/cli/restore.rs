@@ -1,9 +1,10 @@
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::cluster_flags::{ClusterFlags, connect};
-use super::output::{OutputFlag, remark, section};
+use super::output::{OutputFlag, confirmed, remark, section};
 use super::rule_flags::RuleFlags;
 use super::{Exit, history};
+use crate::ops::Connection;
 use crate::ops::accept::accept;
 use crate::ops::restore::{self, Ending, Plan, Report, Request};
 use crate::text::shown;
@@ -34,24 +35,23 @@ pub struct Restore {
 pub struct RepairFlags {
     /// Do not ask
     #[arg(long, short)]
-    yes: bool,
+    pub yes: bool,
     /// Show what would change, and write nothing
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     #[command(flatten)]
-    output: OutputFlag,
+    pub output: OutputFlag,
     #[command(flatten)]
-    rules: RuleFlags,
+    pub rules: RuleFlags,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    pub cluster: ClusterFlags,
 }
 
 impl Restore {
     pub async fn run(self) -> Result<Exit> {
         let flags = &self.repair;
         if !self.accept.is_empty() {
-            let report =
-                accept(&connect(&flags.cluster).await?, flags.rules.settings(), &self.accept, flags.dry_run).await?;
+            let report = accept(&flags.connect().await?, flags.rules.settings(), &self.accept, flags.dry_run).await?;
             return flags.finish(&report, false);
         }
         let request = match self.version {
@@ -65,26 +65,43 @@ impl Restore {
 }
 
 impl RepairFlags {
+    async fn connect(&self) -> Result<Connection> {
+        connect(&self.cluster).await.inspect(|connection| remark(&format!("Cluster: {}", connection.name)))
+    }
+
     pub async fn repair(&self, request: &Request) -> Result<Exit> {
-        let connection = connect(&self.cluster).await?;
-        let Plan { report, write } = restore::plan(&connection, self.rules.settings(), request).await?;
-        let Some(write) = write.filter(|_| !self.dry_run) else { return self.finish(&report, false) };
-        if !self.yes {
-            remark(&preview(&report));
-            if !confirmed("Write this to the cluster?")? {
-                return self.finish(&report.ending(Ending::Declined, "Nothing was written."), true);
+        let connection = self.connect().await?;
+        let plan = restore::plan(&connection, self.rules.settings(), request).await?;
+        let was_previewed = self.will_ask(&plan);
+        self.finish(&self.carry_out(&connection, plan).await?, was_previewed)
+    }
+
+    fn will_ask(&self, plan: &Plan) -> bool {
+        plan.write.is_some() && !self.dry_run && !self.yes
+    }
+
+    pub async fn carry_out(&self, connection: &Connection, plan: Plan) -> Result<Report> {
+        if self.will_ask(&plan) {
+            remark(&preview(&plan.report));
+            if !confirmed(&format!("Write this to {}?", connection.name))? {
+                return Ok(plan.report.ending(Ending::Declined, "Nothing was written."));
             }
         }
-        self.finish(&write.write(&connection, report).await?, !self.yes)
+        match plan.write.filter(|_| !self.dry_run) {
+            Some(write) => write.write(connection, plan.report).await,
+            None => Ok(plan.report),
+        }
     }
 
     fn finish(&self, report: &Report, was_previewed: bool) -> Result<Exit> {
-        self.output.report(report, || {
-            let lead = if was_previewed { section("Notes", &report.notes) } else { preview(report) };
-            format!("{lead}\n{}", report.message).trim_start().to_owned()
-        })?;
-        Ok(Exit::passed_if(!matches!(report.result, Ending::Declined | Ending::Refused | Ending::Conflict)))
+        self.output.report(report, || text(report, was_previewed))?;
+        Ok(Exit::passed_if(report.passed()))
     }
+}
+
+pub fn text(report: &Report, was_previewed: bool) -> String {
+    let lead = if was_previewed { section("Notes", &report.notes) } else { preview(report) };
+    format!("{lead}\n{}", report.message).trim_start().to_owned()
 }
 
 fn preview(report: &Report) -> String {
@@ -101,13 +118,4 @@ fn preview(report: &Report) -> String {
         section("Notes", &report.notes),
     ]
     .concat()
-}
-
-fn confirmed(question: &str) -> Result<bool> {
-    remark(&format!("\n{question} [y/N]"));
-    let mut answer = String::new();
-    if std::io::stdin().read_line(&mut answer)? == 0 {
-        bail!("nobody answered, so nothing was written; pass --yes to go ahead without asking");
-    }
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

@@ -163,7 +163,8 @@ impl Serve {
         supervisor: &Supervisor,
     ) -> Result<(CurrentSituation, (Recorder, Staleness))> {
         let ClusterFlags { kubeconfig, context, namespace } = &self.cluster;
-        let client = cluster::connect(kubeconfig.as_deref(), context.as_deref(), READ_TIMEOUT).await;
+        let settings = cluster::settings(kubeconfig.as_deref(), context.as_deref()).await;
+        let client = settings.and_then(|settings| cluster::client(settings, READ_TIMEOUT));
         let client = client.context("cannot reach a cluster (--standalone needs none)")?;
         let namespace = namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
         let metrics = metrics.for_cluster()?;

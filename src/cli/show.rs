@@ -2,12 +2,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::cluster_flags::{ClusterFlags, connect};
+use super::aws_flags::OptionalAws;
+use super::cluster_flags::ClusterFlags;
 use super::output::{OutputFlag, section, table};
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
 use crate::access::Topic;
 use crate::aws_auth::{NAME, NAMESPACE};
+use crate::cluster::Situation;
 use crate::manifest::{Manifest, Placeholders};
 use crate::ops::show::{Grounds, Principal, Report, show};
 use crate::text::listed;
@@ -22,21 +24,28 @@ pub struct Show {
     rules: RuleFlags,
     #[command(flatten)]
     cluster: ClusterFlags,
+    #[command(flatten)]
+    aws: OptionalAws,
 }
 
 impl Show {
     pub async fn run(self) -> Result<Exit> {
-        let report = match &self.file {
-            Some(file) => {
-                let base = input::manifest(file, Manifest::into_base)?;
-                show(self.rules.settings().into_policy().on(&base.facts), &base.placeholders)
+        let file = self.file.as_deref().map(|file| input::manifest(file, Manifest::into_base)).transpose()?;
+        let sources = self.aws.open(&self.cluster).await?;
+        let (mut situation, placeholders) = match file {
+            Some(base) => {
+                (Situation { policy: self.rules.settings().into_policy().into(), facts: base.facts }, base.placeholders)
             }
             None => {
-                let connection = connect(&self.cluster).await?;
-                let situation = connection.whole_situation(self.rules.settings(), connection.map().await?).await;
-                show(situation.protection(), &Placeholders::default())
+                let connection = sources.connect().await?;
+                (
+                    connection.whole_situation(self.rules.settings(), connection.map().await?).await,
+                    Placeholders::default(),
+                )
             }
         };
+        sources.inform(&mut situation.facts, || situation.policy.creators.clone()).await;
+        let report = show(situation.protection(), &placeholders);
         self.output.report(&report, || text(&report))?;
         Ok(Exit::passed_if(report.exists && report.is_readable))
     }
@@ -54,6 +63,7 @@ fn text(report: &Report) -> String {
         principals(report),
         section("Accounts, whose principals get in with no groups", &report.accounts),
         section("Defects", defects),
+        section("Seen from AWS", report.findings.iter().map(|problem| &problem.message)),
         section("Override not counted", &report.idle_overrides),
         section("Notes", &report.notes),
         Topic::sentence(&report.not_checked).map(|line| format!("\n{line}")).unwrap_or_default(),

@@ -26,18 +26,22 @@ use crate::text::{clipped, shown};
 /// A cluster has one aws-auth and so one guard. The chart gives its objects this name, which
 /// lets every runbook command be pasted as it stands.
 pub const GUARD_NAME: &str = "aws-auth-guard";
+const NO_SETTINGS: &str = "no usable cluster settings; pass --kubeconfig or set KUBECONFIG";
+
+pub fn kubeconfig(path: Option<&Path>) -> Result<Kubeconfig> {
+    path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).context(NO_SETTINGS)
+}
+
+pub async fn settings(path: Option<&Path>, context: Option<&str>) -> Result<Config> {
+    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+    match (path, context) {
+        (None, None) => Config::infer().await.context(NO_SETTINGS),
+        _ => Config::from_custom_kubeconfig(kubeconfig(path)?, &options).await.context(NO_SETTINGS),
+    }
+}
 
 /// kube sets no read timeout, and by default retries a 503 for minutes out of sight.
-pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>, read_timeout: Duration) -> Result<Client> {
-    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-    let config = async {
-        anyhow::Ok(match kubeconfig {
-            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-            None if context.is_some() => Config::from_kubeconfig(&options).await?,
-            None => Config::infer().await?,
-        })
-    };
-    let mut config = config.await.context("no usable cluster settings; pass --kubeconfig or set KUBECONFIG")?;
+pub fn client(mut config: Config, read_timeout: Duration) -> Result<Client> {
     config.connect_timeout = Some(Duration::from_secs(10));
     config.read_timeout = Some(read_timeout);
     config.default_retry = false;

@@ -7,11 +7,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Connection;
-use crate::access::{Facts, Topic};
+use crate::access::{Facts, IamArn, Topic};
 use crate::aws_auth::{Key, NAME};
 use crate::manifest::{Base, Manifest, Placeholders};
 use crate::policy::{ApprovalList, Caller, Change, Decision, Policy, Settings, Verdict, Violation, Write, changes};
-use crate::text::listed;
+use crate::text::{fitted, listed};
+
+const MAX_AWS_ADVICE_BYTES: usize = 6000;
 
 /// What the new manifest is judged against.
 pub struct Baseline {
@@ -43,13 +45,28 @@ impl Baseline {
         Ok(Self { base, policy: Policy::clone(&situation.policy), caller: connection.caller().await? })
     }
 
+    /// Everyone whom NEW's map names.
+    pub fn named_by(&self, new: &Manifest, is_patch: bool) -> Vec<IamArn> {
+        new.applied_to(&self.base, is_patch).map(|facts| facts.named_principals().collect()).unwrap_or_default()
+    }
+
     pub fn judge(&self, new: &Manifest, options: &Options) -> Result<Report> {
         let states = [self.base.facts.clone(), new.applied_to(&self.base, options.is_patch)?];
         let write =
             Write { caller: &self.caller, approvals: options.approvals, ..Write::between(&states, Timestamp::now()) };
-        let decision = self.policy.judge(&write);
+        let mut decision = self.policy.judge(&write);
+        let mut seen_from_aws = Vec::new();
+        if write.before.eks.seen().is_some() {
+            decision.warnings.extend(self.policy.warnings_from_aws(&write));
+            seen_from_aws = self.policy.losses_seen_from_aws(write.before, &decision);
+        }
         let not_checked = states.iter().flat_map(Facts::not_checked).collect();
-        let advice = [advice(&write, &decision, new, options), Vec::from_iter(Topic::sentence(&not_checked))].concat();
+        let advice = [
+            fitted(seen_from_aws.iter(), MAX_AWS_ADVICE_BYTES),
+            advice(&write, &decision, new, options),
+            Vec::from_iter(Topic::sentence(&not_checked)),
+        ]
+        .concat();
         let allowed = decision.verdict != Verdict::Denied;
         Ok(Report {
             allowed,

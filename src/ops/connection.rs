@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::PostParams;
-use kube::{Api, Client};
+use kube::{Api, Client, Config};
 
 use crate::access::{Fact, Facts, Map};
 use crate::audit::{Shelf, Spec, Store, Stored};
@@ -14,7 +14,7 @@ use crate::cluster::installation::Installation;
 use crate::cluster::{self, Situation, causes, installation, live, rbac, status_code};
 use crate::nodes;
 use crate::policy::{Caller, Settings};
-use crate::text::fitted;
+use crate::text::{fitted, shown};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_SKIPPED_BYTES: usize = 2000;
@@ -27,8 +27,17 @@ pub struct Target {
     pub namespace: Option<String>,
 }
 
+impl Target {
+    /// `None` where there is no kubeconfig, as in a pod.
+    fn context_name(&self) -> Option<String> {
+        self.context.clone().or_else(|| cluster::kubeconfig(self.kubeconfig.as_deref()).ok()?.current_context)
+    }
+}
+
 pub struct Connection {
     pub client: Client,
+    /// For a person to know the cluster by.
+    pub name: String,
     namespace: Option<String>,
     /// Tells the user of something that could not be read, where the command goes on without it.
     pub remark: fn(&str),
@@ -36,8 +45,14 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(target: Target, remark: fn(&str)) -> Result<Self> {
-        let client = cluster::connect(target.kubeconfig.as_deref(), target.context.as_deref(), READ_TIMEOUT).await?;
-        Ok(Self { client, namespace: target.namespace, remark })
+        let config = cluster::settings(target.kubeconfig.as_deref(), target.context.as_deref()).await?;
+        Self::with(config, target.context_name(), target.namespace, remark)
+    }
+
+    pub fn with(config: Config, name: Option<String>, namespace: Option<String>, remark: fn(&str)) -> Result<Self> {
+        let server = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
+        let name = shown(&name.map_or(server.clone(), |name| format!("{name} ({server})")));
+        Ok(Self { client: cluster::client(config, READ_TIMEOUT)?, name, namespace, remark })
     }
 
     /// The installed guard's settings with `own` on top, and RBAC.

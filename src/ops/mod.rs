@@ -6,14 +6,22 @@ pub mod audit;
 pub mod check;
 pub mod child;
 mod connection;
+#[cfg(feature = "aws")]
+pub mod doctor;
 pub mod history;
 mod holders;
+#[cfg(feature = "aws")]
+pub mod migrate;
 pub mod plan;
 mod rebind;
 mod repair_write;
+#[cfg(feature = "aws")]
+pub mod rescue;
 pub mod restore;
 mod saved;
 pub mod show;
+#[cfg(feature = "aws")]
+pub mod site;
 pub mod status;
 
 pub use connection::{Connection, Target};

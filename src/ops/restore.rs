@@ -28,8 +28,8 @@ pub enum Request {
         number: u64,
         allows_loss: bool,
     },
-    /// An entry that no saved version need hold.
-    Add(NewEntry),
+    /// Entries that no saved version need hold.
+    Add(Vec<NewEntry>),
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -100,6 +100,10 @@ impl Report {
         }
     }
 
+    pub fn passed(&self) -> bool {
+        !matches!(self.result, Ending::Declined | Ending::Refused | Ending::Conflict)
+    }
+
     pub fn ending(self, result: Ending, message: impl Into<String>) -> Self {
         Self { result, message: message.into(), ..self }
     }
@@ -122,9 +126,9 @@ pub async fn plan(connection: &Connection, settings: Settings, request: &Request
             draft.report.message = "The live map already holds this version.".to_owned();
             (live::get(&connection.client).await?, Some(map))
         }
-        Request::Add(entry) => {
+        Request::Add(entries) => {
             let live = live::get(&connection.client).await?;
-            let new = draft.adding(entry, live.as_ref())?;
+            let new = draft.adding(entries, live.as_ref())?;
             (live, new)
         }
         _ => {
@@ -159,20 +163,12 @@ impl Draft {
         None
     }
 
-    fn adding(&mut self, entry: &NewEntry, live: Option<&ConfigMap>) -> Result<Option<Document>> {
-        let (facts, mut entry) = (self.facts_of(live), entry.clone());
-        let (principal, mut key) = (entry.key(), entry.usual_key());
-        // It only ever adds, so an entry that is there keeps what it has.
-        if let Some(old) = facts.mapped().get(&principal) {
-            let gained: Vec<String> = entry.groups.iter().filter(|group| !old.is_in(group)).cloned().collect();
-            let is_new_node = !old.is_node() && entry.groups.iter().any(|group| group == crate::aws_auth::node::NODES);
-            let username = if is_new_node || old.username.is_empty() { entry.username } else { old.username.clone() };
-            (key, entry) =
-                (old.key, NewEntry { arn: old.arn.clone(), username, groups: [old.groups.clone(), gained].concat() });
-        }
-        let had = Had::Entry(entry.read_under(key).context("that entry could never match")?);
+    fn adding(&mut self, entries: &[NewEntry], live: Option<&ConfigMap>) -> Result<Option<Document>> {
+        let facts = self.facts_of(live);
+        let added = entries.iter().map(|entry| entry.on_top_of(facts.mapped().get(&entry.key())).map(Had::Entry));
+        let added: Vec<Had> = added.collect::<Option<_>>().context("that entry could never match")?;
         self.report.message = "The live map already grants this.".to_owned();
-        Ok(repaired(self.situation.policy.on(&facts), None, &[had]).map_or_else(
+        Ok(repaired(self.situation.policy.on(&facts), None, &added).map_or_else(
             |why| self.refuse(format!("Refused: {why}. Mend that first, with aws-auth-guard restore or kubectl edit.")),
             Some,
         ))

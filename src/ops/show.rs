@@ -10,6 +10,7 @@ use crate::access::Topic;
 use crate::aws_auth::node::NODES;
 use crate::aws_auth::{Annotations, Entry, Key};
 use crate::manifest::Placeholders;
+use crate::policy::diagnosis::{Kind, Problem};
 use crate::policy::{Approval, Protection};
 use crate::text::shown;
 
@@ -22,6 +23,8 @@ pub struct Report {
     pub defects: Vec<Defect>,
     pub overrides: Annotations,
     pub notes: Vec<String>,
+    /// What AWS's facts show, where they were read.
+    pub findings: Vec<Problem>,
     /// `None` where the nodes were not seen.
     pub nodes_with_unknown_role: Option<usize>,
     pub not_checked: BTreeSet<Topic>,
@@ -72,7 +75,10 @@ pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
         problem: defect.problem(),
     });
     let nodes = protection.facts.nodes.seen();
-    let unmapped = nodes.into_iter().flat_map(|nodes| {
+    let sees_aws = protection.facts.eks.seen().is_some();
+    let mut findings = if sees_aws { protection.diagnosis() } else { Vec::new() };
+    findings.retain(|problem| problem.kind != Kind::MapDefect);
+    let unmapped = nodes.filter(|_| !sees_aws).into_iter().flat_map(|nodes| {
         let roles = nodes.roles().filter(|role| !map.get(role).is_some_and(|entry| entry.is_node()));
         roles.map(|role| {
             format!(
@@ -89,6 +95,7 @@ pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
         defects: defects.collect(),
         overrides,
         notes: placeholder_note(placeholders).into_iter().chain(unmapped).collect(),
+        findings,
         nodes_with_unknown_role: nodes.map(|nodes| nodes.unknown),
         not_checked: protection.facts.not_checked(),
         idle_overrides: approval.flaws,

@@ -42,6 +42,7 @@ pub enum Kind {
     AccountsDropped,
     PrincipalDestroyed,
     PrincipalRecreated,
+    PrincipalMissing,
     SharedNodeRole,
     DefaultTagsRepeated,
     PartialPlan,

@@ -4,12 +4,15 @@
 mod approval_list;
 mod cause;
 mod changes;
+mod coverage;
 mod creator;
+pub mod diagnosis;
 mod eks;
 mod finding;
 mod harm;
 mod mass_removal;
 mod message;
+pub mod migration;
 mod overrides;
 mod pattern;
 #[cfg(test)]
@@ -17,6 +20,7 @@ mod properties;
 mod protection;
 mod rbac_repair;
 mod repair;
+pub mod rescue;
 mod rules;
 mod settings;
 #[cfg(test)]

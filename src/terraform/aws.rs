@@ -120,6 +120,7 @@ impl Instance<'_> {
                 .computed(username_field, configured.username)
                 .map(|name| name.as_str().unwrap_or_default().to_owned()),
             freshness: self.freshness(),
+            created: None,
         }
     }
 
@@ -131,12 +132,14 @@ impl Instance<'_> {
             is_cluster_wide: block(policy, "access_scope")
                 .and_then(|scope| text(scope, "/type"))
                 .map(|scope| scope == "cluster"),
+            namespaces: Vec::new(),
             freshness: self.freshness(),
         }
     }
 
     fn compute(&self, kind: ComputeKind, role_pointers: &[&str]) -> Compute {
         let role = role_pointers.iter().find_map(|pointer| self.arn(pointer));
-        Compute { origin: self.resource.address.clone(), kind, role }
+        let is_windows = text(self.values, "/ami_type").is_some_and(|ami| ami.starts_with("WINDOWS"));
+        Compute { origin: self.resource.address.clone(), kind, role, is_windows }
     }
 }

@@ -93,19 +93,19 @@ impl Identities {
             };
             let successor = successor.or_else(|| (life == Life::Recreated).then(|| arn.clone()));
             successors.extend(successor.filter(|_| life != Life::Exists).map(|successor| (key.clone(), successor)));
-            identities.insert(key, Identity { origin: identity.address.clone(), arn, life });
+            identities.insert(key, Identity { origin: identity.address.clone(), arn, life, created: None });
         }
         for arn in roles_with_path {
             identities.entry(arn.key()).or_insert_with(|| Identity {
                 origin: String::new(),
                 arn: arn.clone(),
                 life: Life::Exists,
+                created: None,
             });
         }
-        Self {
-            iam: Fact::partial(Iam { identities, role_uses: resources.iter().flat_map(role_uses).collect() }),
-            successors,
-        }
+        let role_uses = resources.iter().flat_map(role_uses).collect();
+        let coming = created.into_keys().map(|(_, name)| name).collect();
+        Self { iam: Fact::partial(Iam { identities, role_uses, coming, ..Iam::default() }), successors }
     }
 
     /// The ARN of whatever replaces this one.

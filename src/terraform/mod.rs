@@ -21,17 +21,20 @@ use jiff::Timestamp;
 
 pub use reader::{Plan, read};
 
-use crate::access::{Fact, Facts, Topic};
+use crate::access::{Fact, Facts, IamArn, Topic};
+use crate::aws_auth::arn;
 use crate::policy::{ApprovalList, Finding, Kind, Lift, Mode, Policy, Severity, Write};
 use identities::Identities;
 use map_writes::Playback;
-use resource::Side;
+use resource::{Resource, Side};
 use scopes::Scope;
 
 pub struct Options<'a> {
     pub policy: &'a Policy,
     /// What is known of the cluster from outside the plan.
     pub live: &'a Facts,
+    /// Its name in EKS, where that is known.
+    pub live_name: Option<&'a str>,
     pub approvals: Option<&'a ApprovalList>,
     pub allow_cluster_delete: bool,
     pub now: Timestamp,
@@ -49,9 +52,9 @@ pub struct Judgement {
 pub fn judge(plan: &Plan, options: &Options) -> Result<Judgement> {
     let mut judgement = Judgement::default();
     let identities = Identities::new(plan);
-    for scope in
-        scopes::scopes(&plan.resources, options.live.map.seen().is_some() || options.live.rbac.seen().is_some())?
-    {
+    let has_live_facts =
+        options.live.map.seen().is_some() || options.live.rbac.seen().is_some() || options.live_name.is_some();
+    for scope in scopes::scopes(&plan.resources, has_live_facts, options.live_name)? {
         judgement.add(scope, plan, &identities, options);
     }
     let findings = &mut judgement.findings;
@@ -72,6 +75,19 @@ pub fn judge(plan: &Plan, options: &Options) -> Result<Judgement> {
     Ok(judgement)
 }
 
+impl Plan {
+    /// Everyone to whom it gives an access entry, or whom it writes into the map.
+    pub fn named_principals(&self) -> Vec<IamArn> {
+        let in_eks: Vec<&Resource> = self.resources.iter().filter(|resource| resource.kind.is_eks()).collect();
+        let facts = Facts { eks: aws::eks(&in_eks, &Identities::new(self), Side::After), ..Facts::default() };
+        let written = self.resources.iter().filter_map(writer::Writer::of).flat_map(|writer| {
+            let values = writer.resource.values(Side::After).to_string().replace('\\', " ");
+            arn::mentioned_in(&values).map(IamArn::new).collect::<Vec<_>>()
+        });
+        facts.named_principals().chain(written).collect()
+    }
+}
+
 impl Judgement {
     fn add(&mut self, scope: Scope, plan: &Plan, identities: &Identities, options: &Options) {
         let policy = &options.policy.enforcing();
@@ -82,8 +98,10 @@ impl Judgement {
         let (sources, writers): (Vec<_>, Vec<_>) =
             scope.writers.into_iter().partition(|writer| writer.resource.is_data_source);
         let map = map_writes::map_before(&live.map, &sources, &writers);
-        let before = Facts { map, rbac: rbac_before, eks: eks(Side::Before), ..live };
-        let after = Facts { rbac: rbac_after, eks: eks(Side::After), iam: identities.iam.clone(), ..before.clone() };
+        let [eks_before, eks_after] = live.eks.around([eks(Side::Before), eks(Side::After)]);
+        let before = Facts { map, rbac: rbac_before, eks: eks_before, ..live };
+        let after =
+            Facts { rbac: rbac_after, eks: eks_after, iam: before.iam.after(&identities.iam), ..before.clone() };
 
         self.findings.extend(owners::conflicts(&writers));
         let first = self.findings.len();
@@ -95,6 +113,9 @@ impl Judgement {
         );
         let change = Write { approvals: options.approvals, ..Write::between(&states, options.now) };
         self.findings.extend(policy.judge_cluster(&change));
+        if scope.is_supplied && options.live_name.is_some() {
+            self.findings.extend(policy.new_in_aws(&change));
+        }
 
         let has_unknown_content = writers.iter().any(|writer| writer.applies() && !writer.unknown_keys.is_empty());
         self.not_checked

@@ -8,6 +8,7 @@ use super::aws::cluster_name;
 use super::rbac::manages_rbac;
 use super::resource::{Kind, Resource, text};
 use super::writer::Writer;
+use crate::text::{listed, shown};
 
 /// One cluster's share of a plan.
 #[derive(Default)]
@@ -21,11 +22,11 @@ pub struct Scope<'a> {
 }
 
 /// At least one.
-pub fn scopes(resources: &[Resource], has_live_facts: bool) -> Result<Vec<Scope<'_>>> {
+pub fn scopes<'a>(resources: &'a [Resource], has_live_facts: bool, live_name: Option<&str>) -> Result<Vec<Scope<'a>>> {
     let mut scopes = writers_by_provider(resources);
     ensure!(
         !has_live_facts || scopes.len() <= 1,
-        "it writes aws-auth through {} provider configurations, and --live or --aws-auth describes one cluster; plan each with -target",
+        "it writes aws-auth through {} provider configurations, and --live, --aws or --aws-auth describes one cluster; plan each with -target",
         scopes.len()
     );
     let writing = scopes.len();
@@ -36,7 +37,7 @@ pub fn scopes(resources: &[Resource], has_live_facts: bool) -> Result<Vec<Scope<
         }
         scopes.iter_mut().take(1).for_each(|scope| scope.is_supplied = true);
     }
-    add_clusters(&mut scopes, resources);
+    add_clusters(&mut scopes, resources, live_name)?;
     if scopes.is_empty() {
         scopes.push(Scope::default());
     }
@@ -83,13 +84,19 @@ fn add_rbac<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource]) {
     }
 }
 
-fn add_clusters<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource]) {
+fn add_clusters<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource], live_name: Option<&str>) -> Result<()> {
     let in_eks: Vec<&Resource> = resources.iter().filter(|resource| resource.kind.is_eks()).collect();
     let managed = || in_eks.iter().filter(|resource| !resource.is_data_source);
     let mut names: BTreeSet<Option<&str>> = managed().filter_map(|resource| cluster_name(resource)).map(Some).collect();
     if names.is_empty() && managed().next().is_some() {
         names.insert(None);
     }
+    ensure!(
+        live_name.is_none() || names.iter().all(Option::is_none) || names.contains(&live_name),
+        "it is for the cluster {}, and --aws read {}; pass --cluster",
+        listed(names.iter().flatten(), 5),
+        shown(live_name.unwrap_or_default())
+    );
     let is_switch = |resource: &&Resource| {
         let is_api = |values| {
             super::aws::block(values, "access_config").and_then(|access| text(access, "/authentication_mode"))
@@ -109,6 +116,9 @@ fn add_clusters<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource]) {
         let cluster = in_aws.iter().find(|resource| resource.kind == Kind::Cluster && !resource.is_data_source);
         let is_only_switch = switches == 1 && cluster.is_some_and(is_switch);
         let is_home = |scope: &&mut Scope| {
+            if live_name.is_some() && name.is_some() && (scope.is_supplied || name == live_name) {
+                return scope.is_supplied && name == live_name;
+            }
             let first = scope.writers.first().map(|writer| writer.resource).or(scope.rbac.first().copied());
             let module = first.map(Resource::top_module).filter(|module| !module.is_empty());
             let is_obvious = names.len() == 1 && (in_kubernetes == 1 || scope.is_supplied);
@@ -122,4 +132,5 @@ fn add_clusters<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource]) {
             None => scopes.push(Scope { in_aws, ..Scope::default() }),
         }
     }
+    Ok(())
 }

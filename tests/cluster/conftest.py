@@ -11,9 +11,13 @@ from harness.release import NAME, Release
 
 
 @pytest.fixture(scope="session")
-def control_plane(tmp_path_factory):
+def built():
     assert shutil.which("kube-apiserver"), "run these through scripts/test, which installs the tools"
     run("cargo", "build", "--locked", cwd=ROOT)
+
+
+@pytest.fixture(scope="session")
+def control_plane(built, tmp_path_factory):
     with ControlPlane(tmp_path_factory.mktemp("cluster")) as control_plane:
         yield control_plane
 

@@ -40,7 +40,7 @@ def fresh_handshakes(guard):
 def test_replicas_that_start_together_share_one_ca(release, cluster):
     release.install(replicaCount=4).wait_for_status(None)
     ca = base64.b64decode(cluster.request("GET", SECRET).json["data"]["ca.crt"]).decode()
-    assert [bundle.split() for bundle in bundles(cluster)] == [ca.split()] * 2
+    assert [bundle.split() for bundle in bundles(cluster)] == [ca.split()] * 3
     assert fresh_handshakes(release)
     assert release.metric("ca_bundle_matches") == 4
 

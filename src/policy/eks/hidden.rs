@@ -1,8 +1,8 @@
 //! While both are on, an access entry hides the map's entry for the same principal, at once.
 
-use super::coverage::{Coverage, Shortfall};
 use crate::access::{Freshness, Life};
 use crate::aws_auth::Entry;
+use crate::policy::coverage::{Coverage, Shortfall};
 use crate::policy::{Comparison, Finding, Kind, Severity, rules};
 use crate::text::{listed, shown};
 

@@ -26,9 +26,7 @@ fn gone(comparison: &Comparison, key: &PrincipalKey, identity: &Identity) -> Opt
             .get(key)
             .is_some_and(|mapped| will_be.protects(mapped) && (will_be.is_admin(mapped) || !eks_tidies_up));
     let has_entry = write.after.access_entry(key).is_some_and(|entry| {
-        entry.entry_type.as_ref().is_some_and(|entry_type| entry_type.is_node())
-            || will_be.is_admin_by_entry(key, entry)
-            || policy.pinned_by(key).is_some()
+        entry.is_node() || will_be.is_admin_by_entry(key, entry) || policy.pinned_by(key).is_some()
     });
     let place = match (is_in_map, has_entry) {
         (true, _) => "aws-auth",

@@ -2,7 +2,6 @@
 //! One file a rule.
 
 mod bindings;
-mod coverage;
 mod hidden;
 mod identities;
 mod lost_entries;

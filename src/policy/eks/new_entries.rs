@@ -1,6 +1,6 @@
 //! EKS checks an entry or a mode only in mid-apply, when the rest of the change may be done already.
 
-use crate::access::{AccessEntry, AuthMode, EntryType, Freshness};
+use crate::access::{AccessEntry, AuthMode, Freshness};
 use crate::aws_auth::node::FARGATE_PROXY;
 use crate::policy::{Comparison, Finding, Kind, Severity};
 use crate::text::shown;
@@ -46,7 +46,10 @@ fn refused_mode(Comparison { write, .. }: &Comparison) -> Option<Finding> {
 fn made_by_eks(Comparison { policy, write, before, .. }: &Comparison, entry: &AccessEntry) -> Option<Finding> {
     let arn = entry.principal.as_ref().filter(|_| entry.freshness == Freshness::New)?;
     let key = &arn.key();
-    if write.before.access_entry(key).is_some() {
+    // With entries on, and all of them in sight, one that EKS made would be among them.
+    let is_past_making = write.before.mode() > Some(AuthMode::ConfigMap) && !write.before.may_have_unseen_entries();
+    let has_compute = write.before.eks.seen().is_some_and(|eks| eks.compute_with(key).is_some());
+    if write.before.access_entry(key).is_some() || (is_past_making && (has_compute || policy.is_creator(key))) {
         return None;
     }
     let cluster = write.after.cluster();
@@ -79,7 +82,7 @@ fn cluster_without_admin(Comparison { write, .. }: &Comparison) -> Option<Findin
             }),
         };
         // Only an admin could make the binding that a group needs.
-        has_policy && !entry.entry_type.as_ref().is_some_and(EntryType::is_node) && after.entry_refusal(entry).is_none()
+        has_policy && !entry.is_node() && after.entry_refusal(entry).is_none()
     };
     if cluster.mode != Some(AuthMode::ConfigMap) && eks.entries().any(may_be_admin) {
         return None;

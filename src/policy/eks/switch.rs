@@ -1,10 +1,10 @@
 //! The switch to `API` turns the map off for good, so whoever has no access entry by then is out.
 
-use super::coverage::{Coverage, Shortfall};
 use super::{HOW_TO_APPROVE, SUPPLY_THE_MAP, list};
 use crate::access::{AuthMode, Freshness};
 use crate::aws_auth::node::FARGATE_PROXY;
 use crate::aws_auth::{Entry, Key};
+use crate::policy::coverage::{Coverage, Shortfall};
 use crate::policy::{Comparison, Finding, Kind, Severity};
 use crate::text::{listed, shown};
 
@@ -68,6 +68,17 @@ fn gap(Comparison { policy, write, before, was, will_be, .. }: &Comparison, mapp
         || !(is_new || matches!(at_the_switch, Coverage::Missing | Coverage::Weak(Shortfall::NodeOrAdmin, _)));
     // Only EKS writes Fargate's entries, so their shape is proof enough.
     let is_managed = mapped.is_in(FARGATE_PROXY) || write.after.eks.seen()?.compute_with(key).is_some();
+    // With entries on, and all of them in sight, one that EKS made would be among them.
+    let may_be_made = write.before.may_have_unseen_entries() || write.before.mode() == Some(AuthMode::ConfigMap);
+    if write.before.iam.has(key) == Some(false) {
+        return None;
+    }
+    if write.after.access_entry(key).is_some_and(|entry| write.after.has_outlived_its_principal(entry)) {
+        return Some((
+            was.protects(mapped),
+            "its access entry is older than the principal, so it lets nobody in".into(),
+        ));
+    }
     let why = match will_be.coverage(mapped, was_admin) {
         Coverage::Weak(Shortfall::NodeOrAdmin, why) => return Some((true, why)),
         Coverage::Covered if is_in_time => return None,
@@ -76,10 +87,12 @@ fn gap(Comparison { policy, write, before, was, will_be, .. }: &Comparison, mapp
         Coverage::Unknown if is_in_time => {
             return Some((false, "what its access entry grants is unknown until apply".into()));
         }
-        _ if is_managed && !was_admin => {
+        _ if may_be_made && is_managed && !was_admin => {
             return Some((false, "EKS makes entries for managed node groups and Fargate profiles on its own".into()));
         }
-        _ if policy.is_creator(key) => return Some((false, "EKS makes the creator's entry on its own".into())),
+        _ if may_be_made && policy.is_creator(key) => {
+            return Some((false, "EKS makes the creator's entry on its own".into()));
+        }
         Coverage::Missing if write.after.eks.seen()?.entries_of(Some(key)).is_empty() => {
             "it has no aws_eks_access_entry"
         }

@@ -1,7 +1,6 @@
 //! Whether a principal's access entry gives it what its entry in the map gives it.
 
 use crate::access::{AccessEntry, EntryType};
-use crate::aws_auth::node::MASTERS;
 use crate::aws_auth::{Entry, PrincipalKey};
 use crate::policy::Protection;
 use crate::text::{listed, shown};
@@ -58,15 +57,17 @@ impl Protection<'_> {
     }
 }
 
-/// EKS gives a node its names, and no binding adds anything to an admin's rights by its username.
+/// EKS gives a node its groups, and none of Kubernetes' own adds anything to an admin's rights.
+pub fn is_implied(group: &str, mapped: &Entry, is_admin: bool) -> bool {
+    group == "system:authenticated"
+        || (is_admin && group.starts_with("system:"))
+        || (mapped.is_node() && ["system:", "eks:", "sagemaker:"].iter().any(|prefix| group.starts_with(prefix)))
+}
+
+/// No binding adds anything to an admin's rights by its username.
 fn names_kept(mapped: &Entry, entry: &AccessEntry, is_admin: bool) -> Coverage {
-    let is_implied = |group: &str| {
-        group == "system:authenticated"
-            || (is_admin && group == MASTERS)
-            || (mapped.is_node() && ["system:", "eks:", "sagemaker:"].iter().any(|prefix| group.starts_with(prefix)))
-    };
     let mut lost = mapped.group_set();
-    lost.retain(|group| !is_implied(group));
+    lost.retain(|group| !is_implied(group, mapped, is_admin));
     for kept in entry.groups.iter().flatten() {
         lost.remove(kept.as_str());
     }
@@ -75,7 +76,7 @@ fn names_kept(mapped: &Entry, entry: &AccessEntry, is_admin: bool) -> Coverage {
         Coverage::Weak(Shortfall::Groups, format!("its access entry lacks the groups {}", listed(lost, 10)))
     } else if !lost.is_empty() || (needs_username && entry.username.is_none()) {
         Coverage::Unknown
-    } else if needs_username && entry.username.as_ref() != Some(&mapped.username) {
+    } else if needs_username && entry.username != Some(username_for_entry(mapped)) {
         let why = format!(
             "its access entry lacks the username \"{}\", so bindings to that name stop matching",
             shown(&mapped.username)
@@ -84,4 +85,9 @@ fn names_kept(mapped: &Entry, entry: &AccessEntry, is_admin: bool) -> Coverage {
     } else {
         Coverage::Covered
     }
+}
+
+/// An access entry has no template for the account, which never varies.
+pub fn username_for_entry(mapped: &Entry) -> String {
+    mapped.username.replace("{{AccountID}}", mapped.principal.account().unwrap_or_default())
 }

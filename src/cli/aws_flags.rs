@@ -1,0 +1,83 @@
+//! The flags that choose a cluster in AWS.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::cluster_flags::{ClusterFlags, connect};
+use super::output::{progress, remark};
+use crate::access::{Facts, IamArn};
+use crate::aws::{Choice, Voice};
+use crate::ops::Connection;
+use crate::ops::site::{Options, Site};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "AWS")]
+pub struct AwsFlags {
+    /// The EKS cluster [default: the kubeconfig context's]
+    #[arg(long = "cluster", id = "eks_cluster", value_name = "NAME")]
+    cluster: Option<String>,
+    /// Its region [default: the context's, then the SDK's usual settings]
+    #[arg(long)]
+    region: Option<String>,
+    /// The AWS profile [default: $AWS_PROFILE, the context's, then the SDK's usual settings]
+    #[arg(long)]
+    profile: Option<String>,
+    /// Log in to the cluster with the AWS credentials, whatever the kubeconfig says
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
+    no_kubeconfig: bool,
+}
+
+impl AwsFlags {
+    pub async fn open(&self, cluster: &ClusterFlags) -> Result<Site> {
+        let Self { cluster: name, region, profile, no_kubeconfig } = self.clone();
+        let options = Options {
+            choice: Choice { cluster: name, region, is_profile_forced: profile.is_some(), profile },
+            ignores_kubeconfig: no_kubeconfig,
+            may_choose_profile: std::env::var_os("AWS_PROFILE").is_none(),
+        };
+        Site::open(cluster.target(), options, Voice { remark, progress }).await
+    }
+}
+
+/// For the commands that can do without AWS.
+#[derive(Args)]
+#[command(next_help_heading = "AWS")]
+#[command(group(clap::ArgGroup::new("in_aws").args(["eks_cluster", "region", "profile", "no_kubeconfig"]).multiple(true).requires("aws")))]
+pub struct OptionalAws {
+    /// Also read the mode, the access entries, node groups and IAM from AWS
+    #[arg(long)]
+    aws: bool,
+    #[command(flatten)]
+    flags: AwsFlags,
+}
+
+/// The cluster, and with `--aws` its side in AWS.
+pub struct Sources<'a> {
+    cluster: &'a ClusterFlags,
+    site: Option<Site>,
+}
+
+impl OptionalAws {
+    pub async fn open<'a>(&self, cluster: &'a ClusterFlags) -> Result<Sources<'a>> {
+        Ok(Sources { cluster, site: if self.aws { Some(self.flags.open(cluster).await?) } else { None } })
+    }
+}
+
+impl Sources<'_> {
+    pub async fn connect(&self) -> Result<Connection> {
+        match &self.site {
+            Some(site) => site.connect().await,
+            None => connect(self.cluster).await,
+        }
+    }
+
+    pub async fn inform(&self, facts: &mut Facts, also_named: impl FnOnce() -> Vec<IamArn>) {
+        if let Some(site) = &self.site {
+            *facts = site.aws.inform(facts.clone(), also_named()).await;
+        }
+    }
+
+    pub fn name_in_eks(&self) -> Option<&str> {
+        self.site.as_ref().map(|site| site.aws.place.name.as_str())
+    }
+}

@@ -1,0 +1,72 @@
+use anyhow::Result;
+
+use super::Exit;
+use super::aws_flags::AwsFlags;
+use super::cluster_flags::ClusterFlags;
+use super::emit::{self, Format};
+use super::output::{OutputFlag, print, remark, section, table};
+use super::rule_flags::RuleFlags;
+use crate::access::Topic;
+use crate::ops::migrate::{Report, migrate};
+use crate::policy::migration::{Row, Status};
+use crate::text::shown;
+
+#[derive(clap::Args)]
+pub struct Migrate {
+    /// Print the missing entries in this form, in place of the report
+    #[arg(long, value_enum, value_name = "FORM", conflicts_with = "output")]
+    emit: Option<Format>,
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    rules: RuleFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    aws: AwsFlags,
+}
+
+impl Migrate {
+    pub async fn run(self) -> Result<Exit> {
+        let site = self.aws.open(&self.cluster).await?;
+        let report = migrate(&site, self.rules.settings()).await?;
+        if let Some(format) = self.emit {
+            emit::caveats(&report).for_each(|caveat| remark(&format!("note: {caveat}")));
+            print(emit::entries(format, &report, &site.aws.place).trim_end())?;
+            return Ok(Exit::Passed);
+        }
+        self.output.report(&report, || text(&report))?;
+        Ok(Exit::passed_if(report.ready))
+    }
+}
+
+fn text(report: &Report) -> String {
+    let notes =
+        report.principals.iter().flat_map(|row| row.notes.iter().map(|note| format!("{}: {note}.", shown(&row.arn))));
+    let overview = format!(
+        "{}, authentication mode {}\n\n{}{}",
+        report.cluster,
+        report.mode.unwrap_or("unknown"),
+        table(["PRINCIPAL", "STATUS", "ACCESS ENTRY"], report.principals.iter().map(row)),
+        section("Notes", notes.chain(report.notes.iter().cloned()))
+    );
+    let closing =
+        Topic::sentence(&report.not_checked).into_iter().chain([report.message.clone()]).chain(report.command.clone());
+    [overview].into_iter().chain(closing).collect::<Vec<_>>().join("\n")
+}
+
+fn row(row: &Row) -> [String; 3] {
+    let status = match row.status {
+        Status::Covered => "covered",
+        Status::Missing => "missing",
+        Status::Different => "different",
+        Status::CannotMove if row.blocks_switch => "cannot move",
+        Status::CannotMove => "cannot move, and need not",
+        Status::NotChecked => "not checked",
+    };
+    let entry = row
+        .entry
+        .as_ref()
+        .map(|entry| format!("{}{}", entry.entry_type, if entry.admin_policy { ", cluster admin" } else { "" }));
+    [row.arn.clone(), status.to_owned(), entry.unwrap_or_default()]
+}

@@ -1,0 +1,125 @@
+use anyhow::Result;
+use jiff::SignedDuration;
+
+use super::aws_flags::AwsFlags;
+use super::output::{confirmed, remark, section};
+use super::restore::RepairFlags;
+use super::{Exit, restore};
+use crate::access::IamArn;
+use crate::cluster::causes;
+use crate::duration;
+use crate::ops::rescue::{self, Ending, Repairs, Report};
+use crate::ops::restore::Ending as RepairEnding;
+use crate::policy::Settings;
+use crate::text::shown;
+
+#[derive(clap::Args)]
+pub struct Rescue {
+    /// The role or user to make an admin [default: you]
+    #[arg(long, value_name = "ARN", value_parser = principal)]
+    principal: Option<IamArn>,
+    /// Restore every open loss, not only the latest
+    #[arg(long)]
+    all: bool,
+    /// How long to wait for each step in AWS
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = duration::parse)]
+    wait: SignedDuration,
+    #[command(flatten)]
+    repair: RepairFlags,
+    #[command(flatten)]
+    aws: AwsFlags,
+}
+
+/// What `aws sts get-caller-identity` prints will do.
+fn principal(text: &str) -> Result<IamArn, &'static str> {
+    Settings::principal(IamArn::new(text.trim()).behind_session().as_str())
+}
+
+impl Rescue {
+    pub async fn run(self) -> Result<Exit> {
+        let (flags, site) = (&self.repair, self.aws.open(&self.repair.cluster).await?);
+        let mut rescue =
+            rescue::Rescue::plan(&site, self.principal.clone(), self.wait.unsigned_abs(), flags.dry_run).await?;
+        remark(&format!("Cluster: {}\nPrincipal: {}", shown(&rescue.report.cluster), shown(&rescue.report.principal)));
+        if rescue.report.result != Ending::Refused
+            && let Err(error) = self.carry_out(&mut rescue).await
+        {
+            // The report still says what was done, and how to take it back.
+            rescue.end(Ending::Failed, format!("Failed: {}.", causes(&error)));
+        }
+        let report = &rescue.report;
+        flags.output.report(report, || text(report, !flags.yes))?;
+        Ok(match report.result {
+            Ending::Failed => Exit::Status(2),
+            Ending::Declined | Ending::Refused => Exit::Blocked,
+            _ => Exit::passed_if(report.repairs.iter().all(|repair| repair.passed())),
+        })
+    }
+
+    async fn carry_out(&self, rescue: &mut rescue::Rescue<'_>) -> Result<()> {
+        let flags = &self.repair;
+        if rescue.is_in_already {
+            remark("You can write aws-auth already, so nothing changes in AWS.");
+        } else if flags.dry_run {
+            rescue.report.withdraw = rescue.withdrawal();
+            rescue.report.notes.push("what it would restore can be shown only once you are in".to_owned());
+            return Ok(());
+        } else {
+            if !rescue.report.steps.is_empty() {
+                let steps = rescue
+                    .report
+                    .steps
+                    .iter()
+                    .enumerate()
+                    .map(|(index, step)| format!("{}. {}.", index + 1, step.description));
+                remark(&(section("In AWS, this will", steps) + &section("Notes", rescue.report.notes.drain(..))));
+                if !flags.yes && !confirmed(&format!("Do this to {}?", shown(&rescue.report.cluster)))? {
+                    rescue.end(Ending::Declined, "Nothing was changed.");
+                    return Ok(());
+                }
+            }
+            rescue.grant().await?;
+            if !rescue.is_for_caller() {
+                rescue.end(
+                    Ending::Granted,
+                    "That principal has its admin entry, which only it can try. As it, run: aws-auth-guard rescue",
+                );
+                return Ok(());
+            }
+            rescue.prove().await?;
+            remark("You are in: the cluster accepted a request to write aws-auth.");
+        }
+        for repairs in [Repairs::OpenLosses { all: self.all }, Repairs::NodeRoles] {
+            let Some(plan) = rescue.plan_repair(repairs, flags.rules.settings()).await? else { continue };
+            let is_preview = flags.dry_run && plan.write.is_some();
+            rescue.report.repairs.push(flags.carry_out(&rescue.connect().await?, plan).await?);
+            // The node roles would be judged against a map that is not yet restored.
+            if is_preview {
+                break;
+            }
+        }
+        if !flags.dry_run {
+            rescue.end(Ending::Rescued, "You are in. To see who else is: aws-auth-guard doctor");
+        }
+        Ok(())
+    }
+}
+
+fn text(report: &Report, has_asked: bool) -> String {
+    let commands = report
+        .steps
+        .iter()
+        .filter(|_| report.result == Ending::DryRun)
+        .map(|step| format!("# {}.\n{}\n", step.description, step.command));
+    let repairs = report.repairs.iter().map(|repair| {
+        let was_previewed = has_asked && matches!(repair.result, RepairEnding::Restored | RepairEnding::Declined);
+        restore::text(repair, was_previewed) + "\n"
+    });
+    let notes = Some(section("Notes", &report.notes)).filter(|notes| !notes.is_empty());
+    let withdrawal = report
+        .withdraw
+        .iter()
+        .map(|command| format!("To withdraw this access, once someone gets in another way:\n{command}"));
+    let parts = commands.chain(repairs).chain(notes).chain([report.message.clone()]).chain(withdrawal);
+    parts.collect::<Vec<_>>().join("\n")
+}

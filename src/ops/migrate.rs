@@ -1,0 +1,100 @@
+//! How far a cluster is on its way from aws-auth to access entries. It writes nothing.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::site::Site;
+use crate::access::{AuthMode, Topic};
+use crate::aws::Place;
+use crate::policy::Settings;
+use crate::policy::diagnosis::{Kind, Severity};
+use crate::policy::migration::{Migration, Row, Status, Step, Wanted};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub cluster: String,
+    pub mode: Option<&'static str>,
+    /// Nobody who was seen would lose access at the switch to `API`.
+    pub ready: bool,
+    pub principals: Vec<Row>,
+    pub next: Step,
+    pub message: String,
+    pub command: Option<String>,
+    pub notes: Vec<String>,
+    pub not_checked: BTreeSet<Topic>,
+}
+
+pub async fn migrate(site: &Site, settings: Settings) -> Result<Report> {
+    let (situation, _) = site.survey(settings).await?;
+    let (state, facts) = (situation.protection(), &situation.facts);
+    ensure!(
+        facts.map.is_whole() || !facts.map_may_count(),
+        "cannot say who would lose access without reading aws-auth; if you are locked out, run aws-auth-guard rescue"
+    );
+    let Migration { rows, next } = state.migration();
+    // The switch does not cause these, but it ends the chance to mend them in the map.
+    let stranded = state.diagnosis().into_iter().filter(|problem| {
+        let is_error = problem.severity == Severity::Error;
+        (is_error && matches!(problem.kind, Kind::NodeWithoutAccess | Kind::MapDefect))
+            || problem.kind == Kind::FargateByEntryAlone
+    });
+    let (message, command) = advice(next, &site.aws.place);
+    Ok(Report {
+        cluster: site.aws.place.arn.clone(),
+        mode: facts.mode().map(AuthMode::name),
+        ready: matches!(next, Step::Switch | Step::Done),
+        principals: rows,
+        next,
+        message: message.to_owned(),
+        command,
+        notes: stranded.map(|problem| problem.message).collect(),
+        not_checked: facts.not_checked(),
+    })
+}
+
+fn advice(next: Step, place: &Place) -> (&'static str, Option<String>) {
+    match next {
+        Step::MendMap => {
+            ("Not ready: part of aws-auth is unreadable, so who is in it is unknown. Mend it first.", None)
+        }
+        Step::TurnOnEntries => (
+            "Not ready: access entries are off. Turn them on beside the map, which cannot be undone, then run this again.",
+            Some(place.change_mode(AuthMode::Both)),
+        ),
+        Step::CreateEntries => (
+            "Not ready: some principals would lose access. Apply what --emit terraform, eksctl or aws-cli prints, then run this again.",
+            None,
+        ),
+        Step::ResolveByHand => {
+            ("Not ready: some principals would lose access. Follow the note on each, or remove it from the map.", None)
+        }
+        Step::CheckWhatWasNot => {
+            ("Not known: access entries could not all be read. Run this with the rights that it names.", None)
+        }
+        Step::AddAdmin => {
+            ("Not ready: no access entry is seen to make an admin, so nobody would be one. Add one first.", None)
+        }
+        Step::Switch => (
+            "Ready: everyone who gets in by aws-auth has an equivalent access entry. Switching the map off cannot be undone.",
+            Some(place.change_mode(AuthMode::Api)),
+        ),
+        Step::Done => ("Done: the mode is API, so aws-auth no longer counts. Retire the guard.", None),
+    }
+}
+
+impl Report {
+    pub fn count(&self, status: Status) -> usize {
+        self.principals.iter().filter(|row| row.status == status).count()
+    }
+
+    /// In an order that is safe to apply. An admin has no rights between its entry and its policy,
+    /// so those come last, once everything simpler has worked.
+    pub fn entries(&self) -> Vec<(&Row, &Wanted)> {
+        let mut entries: Vec<_> = self.principals.iter().filter_map(|row| Some((row, row.entry.as_ref()?))).collect();
+        entries.sort_by_key(|(_, entry)| (entry.needs_policy(), entry.changes_anything()));
+        entries
+    }
+}

@@ -1,0 +1,30 @@
+import json
+
+import pytest
+
+from harness import maps
+from harness.aws.cloud import running_cloud
+
+
+@pytest.fixture(scope="package")
+def running(built, tmp_path_factory):
+    with running_cloud(tmp_path_factory.mktemp("cloud")) as cloud:
+        yield cloud
+
+
+@pytest.fixture(scope="package")
+def control_plane(running):
+    return running.cluster
+
+
+@pytest.fixture
+def cloud(running, cluster):
+    """The good map, whose two roles exist with a path each, and a node group."""
+    running.reset()
+    running.nodes = running.account.role("nodes", "/eks/")
+    running.ops = running.account.assume(running.account.role("ops", "/team/"))
+    running.eks.node_group("workers", running.nodes)
+    running.write = lambda roles, **more: cluster.kubectl(
+        "replace", "-f-", stdin=json.dumps({**maps.config_map(roles), "data": {"mapRoles": roles, **more}})
+    )
+    return running
