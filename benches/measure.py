@@ -1,25 +1,25 @@
 """What every part needs: a server's CPU and memory, percentiles, tables and fresh reviews."""
 
 import json
-import os
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness import maps
 from harness.guard import Guard
-from harness.paths import RELEASE_BINARY
+from harness.paths import SERVER_BINARY
 from harness.processes import Daemon
 
 
 def standalone(folder: Path) -> Guard:
     (folder / "guard.log").unlink(missing_ok=True)
-    return Guard([RELEASE_BINARY, "serve", "--standalone"], folder / "guard.log")
+    return Guard([SERVER_BINARY, "serve", "--standalone"], folder / "guard.log")
 
 
 def cpu_seconds(server: Daemon) -> float:
     """User and system time of every thread, as the kernel counts it."""
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    # The process's CPU clock, as clock_getcpuclockid(3) names it. /proc counts only in steps of 10 ms.
+    return time.clock_gettime((~server.process.pid << 3) | 2)
 
 
 def memory_mib(server: Daemon, field: str = "VmHWM") -> float:
@@ -51,6 +51,23 @@ def fresh_review(count: int, turn: int) -> tuple[bytes, bool]:
     """Every ARN is new. Even turns add a node role, and odd turns drop one. Gives the body and its verdict."""
     old, is_allowed = entries(count, turn), turn % 2 == 0
     new = [*old, maps.node(f"added-{turn}")] if is_allowed else old[1:]
+    return review_body(old, new), is_allowed
+
+
+def chained_review(count: int, turn: int) -> tuple[bytes, bool]:
+    """The old map is the last one allowed. In turn: a role is added, the removal of a node role is
+    denied, the added role is removed, and that denial is repeated."""
+    base, added = entries(count, "chained"), [maps.viewer(f"added-{turn // 4}")]
+    steps = [(base, base + added), (base + added, base[1:] + added), (base + added, base), (base, base[1:])]
+    return review_body(*steps[turn % 4]), turn % 2 == 0
+
+
+def unjudged_review(count: int, turn: int) -> tuple[bytes, bool]:
+    """The floor. It is decoded like any other, and then found to be for another ConfigMap."""
+    return fresh_review(count, turn)[0].replace(b'"aws-auth"', b'"not-auth"'), True
+
+
+def review_body(old: list[str], new: list[str]) -> bytes:
     review = maps.review(stored("".join(old)), stored("".join(new)))
     kind, resource = review["request"]["kind"], {"group": "", "version": "v1", "resource": "configmaps"}
     review["request"] |= {"requestKind": kind, "resource": resource, "requestResource": resource, "dryRun": False}
@@ -60,17 +77,17 @@ def fresh_review(count: int, turn: int) -> tuple[bytes, bool]:
         "fieldManager": "Terraform",
     }
     review["request"]["userInfo"]["extra"] = {"canonicalArn": [maps.ROLE + "ci"], "sessionName": ["apply"]}
-    return json.dumps(review).encode(), is_allowed
+    return json.dumps(review).encode()
 
 
 def stored(roles: str) -> maps.Json:
     """With the metadata that an API server adds."""
-    time, config_map = "2026-01-01T00:00:00Z", maps.config_map(roles)
-    owner = {"manager": "Terraform", "operation": "Apply", "apiVersion": "v1", "time": time, "fieldsType": "FieldsV1"}
+    moment, config_map = "2026-01-01T00:00:00Z", maps.config_map(roles)
+    owner = {"manager": "Terraform", "operation": "Apply", "apiVersion": "v1", "time": moment, "fieldsType": "FieldsV1"}
     config_map["metadata"] |= {
         "uid": "01645970-b6e2-49ff-aa75-4f806ce3d960",
         "resourceVersion": "2631",
-        "creationTimestamp": time,
+        "creationTimestamp": moment,
         "managedFields": [{**owner, "fieldsV1": {"f:data": {"f:mapRoles": {}}}}],
     }
     return config_map

@@ -6,13 +6,22 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benches.measure import cpu_seconds, fresh_review, header, memory_mib, percentile_ms, row
+from benches.measure import (
+    chained_review,
+    cpu_seconds,
+    fresh_review,
+    header,
+    memory_mib,
+    percentile_ms,
+    row,
+    unjudged_review,
+)
 from harness import processes
 from harness.guard import Guard, post, unverified_connection
-from harness.paths import RELEASE_BINARY, ROOT
+from harness.paths import ROOT, SERVER_BINARY
 from harness.processes import Daemon, free_port
 
-REVIEWS = {20: 2000, 200: 250, 2000: 30}
+REVIEWS = {20: 2000, 200: 240, 2000: 28}
 ROUNDS = 5
 
 
@@ -50,18 +59,24 @@ def run(folder: Path) -> None:
     guard_flags = ["--standalone", f"--tls-cert={certificate}", f"--tls-key={key}"]
     with (
         Daemon(["opa", "run", *opa_flags], folder / "opa.log") as opa,
-        Guard([RELEASE_BINARY, "serve", *guard_flags], folder / "guard.log") as guard,
+        Guard([SERVER_BINARY, "serve", *guard_flags], folder / "guard.log") as guard,
     ):
         opa.wait_for("OPA", lambda: socket.create_connection(("127.0.0.1", port))).close()
-        header("Entries", "Guard CPU", "OPA CPU", "Ratio", "Guard p50", "Guard p99", "OPA p50", "OPA p99")
-        for size, count in REVIEWS.items():
-            targets = Target(guard, guard.port, "/validate"), Target(opa, port, "/")
-            # They take turns, so that a noisy neighbour weighs on both.
-            for first in range(0, count * ROUNDS, count):
-                reviews = [fresh_review(size, first + turn) for turn in range(count)]
-                for target in targets:
-                    target.load(reviews)
-            ours, theirs = (target.figures() for target in targets)
-            row(size, ours[0], theirs[0], f"{theirs[0] / ours[0]:.1f}x", *ours[1:], *theirs[1:])
+        cpu = ["Guard CPU", "OPA CPU", "Less than OPA", "Floor CPU", "Times the floor"]
+        header("Old map", "Entries", *cpu, "Guard p50", "Guard p99", "OPA p50", "OPA p99")
+        for name, review in (("Last allowed", chained_review), ("Never seen", fresh_review)):
+            for size, count in REVIEWS.items():
+                floor = Target(guard, guard.port, "/validate")
+                targets = Target(guard, guard.port, "/validate"), Target(opa, port, "/")
+                # They take turns, so that a noisy neighbour weighs on all.
+                for first in range(0, count * ROUNDS, count):
+                    reviews = [review(size, first + turn) for turn in range(count)]
+                    for target in targets:
+                        target.load(reviews)
+                    floor.load([unjudged_review(size, first + turn) for turn in range(count)])
+                (ours, *our_times), (theirs, *their_times) = (target.figures() for target in targets)
+                least = floor.figures()[0]
+                costs = ours, theirs, f"{theirs / ours:.1f}x", least, f"{ours / least:.1f}x"
+                row(name, size, *costs, *our_times, *their_times)
         own, other = memory_mib(guard), memory_mib(opa)
         print(f"\nTimes in ms. Peak memory: guard {own:.1f} MiB, OPA {other:.1f} MiB, {other / own:.1f}x.")

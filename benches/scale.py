@@ -9,7 +9,7 @@ from pathlib import Path
 from benches.measure import header, memory_mib, row
 from harness import maps, objects
 from harness.control_plane import AWS_AUTH, ControlPlane
-from harness.paths import RELEASE_BINARY
+from harness.paths import SERVER_BINARY
 from harness.processes import wait_for
 from harness.release import NAME, Release
 
@@ -36,7 +36,7 @@ def for_each(cluster: ControlPlane, count: int, send: Callable[[int, http.client
 
 
 def run(folder: Path) -> None:
-    with ControlPlane(folder) as cluster, Release(cluster, binary=RELEASE_BINARY) as release:
+    with ControlPlane(folder) as cluster, Release(cluster, binary=SERVER_BINARY) as release:
 
         def create(n: int, connection: http.client.HTTPSConnection) -> None:
             binding = objects.binding(f"team-{n}", f"team-{n}", role="view" if n % 10 else "cluster-admin")

@@ -6,14 +6,14 @@ from pathlib import Path
 from benches.measure import fresh_review, header, memory_mib, row
 from harness.control_plane import ControlPlane
 from harness.guard import post, unverified_connection
-from harness.paths import RELEASE_BINARY
+from harness.paths import SERVER_BINARY
 from harness.release import Release
 
 REVIEWS = 100_000
 
 
 def run(folder: Path) -> None:
-    with ControlPlane(folder) as cluster, Release(cluster, binary=RELEASE_BINARY) as release:
+    with ControlPlane(folder) as cluster, Release(cluster, binary=SERVER_BINARY) as release:
         [guard] = release.install(replicaCount=1).pods
         connection = unverified_connection(guard.port)
         header("Reviews", "Resident MiB", "Queued", "Dropped")

@@ -12,7 +12,7 @@ from pathlib import Path
 from benches.measure import entries, header, memory_mib, percentile_ms, row
 from harness import maps, processes
 from harness.control_plane import AWS_AUTH, ControlPlane
-from harness.paths import RELEASE_BINARY, ROOT
+from harness.paths import ROOT, SERVER_BINARY
 from harness.release import CONFIGURATION, NAME, Release
 
 WRITES = {20: 300, 200: 300, 2000: 100}
@@ -57,7 +57,7 @@ def run(folder: Path) -> None:
     processes.run(ROOT / "certs/make-pair", NAME, folder)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(folder / "tls.crt", folder / "tls.key")
-    with ControlPlane(folder) as cluster, Release(cluster, binary=RELEASE_BINARY) as release:
+    with ControlPlane(folder) as cluster, Release(cluster, binary=SERVER_BINARY) as release:
         cluster.kubectl("create", "configmap", "aws-auth", "-n", "kube-system")
         release.install(replicaCount=1).wait_for_status(None)
         guard = cluster.request("GET", CONFIGURATION).json["webhooks"]

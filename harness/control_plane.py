@@ -1,4 +1,4 @@
-"""etcd and kube-apiserver on loopback, with a kubeconfig of their own."""
+"""etcd and kube-apiserver, on loopback or in the rig's network namespace, with a kubeconfig of their own."""
 
 import http.client
 import json
@@ -26,8 +26,8 @@ class Reply:
 
 
 class ControlPlane:
-    def __init__(self, folder: Path, extra_flags: Sequence[str] = ()) -> None:
-        self.folder, self._extra_flags = folder, extra_flags
+    def __init__(self, folder: Path, extra_flags: Sequence[str] = (), host: str = "127.0.0.1") -> None:
+        self.folder, self._extra_flags, self.host = folder, extra_flags, host
         self.port, self._etcd_port = free_port(), free_port()
         self._token = secrets.token_hex(16)
         self.ca = folder / "certs" / "apiserver.crt"
@@ -69,8 +69,8 @@ class ControlPlane:
             "kube-apiserver",
             f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
             f"--secure-port={self.port}",
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
+            f"--bind-address={self.host}",
+            f"--advertise-address={self.host}",
             "--endpoint-reconciler-type=none",
             f"--cert-dir={self.ca.parent}",
             f"--token-auth-file={self.folder / 'tokens.csv'}",
@@ -90,11 +90,12 @@ class ControlPlane:
 
     def controller_manager(self, *controllers: str) -> Daemon:
         flags = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
+        flags.append(f"--root-ca-file={self.ca}")
         command = ["kube-controller-manager", *flags, f"--controllers={','.join(controllers)}"]
         return Daemon(command, self.folder / "kube-controller-manager.log")
 
     def kubeconfig_for(self, name: str, token: str) -> Path:
-        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": str(self.ca)}
+        cluster = {"server": f"https://{self.host}:{self.port}", "certificate-authority": str(self.ca)}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -110,7 +111,7 @@ class ControlPlane:
 
     def connect(self) -> http.client.HTTPSConnection:
         context = ssl.create_default_context(cafile=self.ca)
-        return http.client.HTTPSConnection("127.0.0.1", self.port, context=context, timeout=70)
+        return http.client.HTTPSConnection(self.host, self.port, context=context, timeout=70)
 
     def request(
         self,

@@ -10,6 +10,8 @@ from pathlib import Path
 from harness.paths import CONDA, TOOLS
 
 PINNED = [
+    "actionlint==1.7.12",
+    "cargo-deny==0.19.0",
     "etcd==3.4.16",
     "kubernetes-client==1.34.3",
     "kubernetes-helm==4.2.0",
@@ -19,6 +21,7 @@ PINNED = [
     "opentofu==1.11.5",
     "prometheus==2.34.0",
     "shellcheck==0.11.0",
+    "syft==1.44.0",
     "terraform==1.15.5",
     "terraform-provider-kubectl==2.1.3",
     "terraform-provider-kubernetes==3.1.0",

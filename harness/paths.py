@@ -9,4 +9,6 @@ TOOLS = ROOT / ".tools"
 CONDA = TOOLS / "conda"
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 DEBUG_BINARY = TARGET / "debug" / "aws-auth-guard"
-RELEASE_BINARY = TARGET / "release" / "aws-auth-guard"
+RELEASE_BINARY = TARGET / "dist" / "aws-auth-guard"
+# As in the image.
+SERVER_BINARY = TARGET / "dist" / "aws-auth-guard-static"

@@ -36,9 +36,10 @@ def run(
     stdin: str = "",
     cwd: Path | None = None,
     check: bool = True,
+    seconds: float = 300,
 ) -> Completed:
     result = subprocess.run(
-        command, env=_environment(env), input=stdin, cwd=cwd, capture_output=True, text=True, timeout=300
+        command, env=_environment(env), input=stdin, cwd=cwd, capture_output=True, text=True, timeout=seconds
     )
     if check and result.returncode != 0:
         raise RuntimeError(f"{command} exited with {result.returncode}\n{result.stdout}{result.stderr}")

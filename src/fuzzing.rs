@@ -57,7 +57,7 @@ pub fn loader(text: &str) {
 /// The body of a request. Gives whether it was judged.
 pub fn review(body: &[u8]) -> bool {
     let Ok(Review { uid, attempt: Some(mut attempt) }) = Review::decode(body) else { return false };
-    let states = attempt.take_states(&Facts::default(), false);
+    let states = attempt.take_states(&Facts::default(), false, &Default::default());
     let decision = policy().judge(&attempt.write(&states, Timestamp::UNIX_EPOCH));
     assert_inert(&decision);
     let answer = Response::of(&uid, &decision, attempt.field_manager.as_deref()).into_json();

@@ -62,8 +62,8 @@ ports:
   webhook: 9443
   metrics: 8080
 service:
-  port: 9443
-  metricsPort: 8080
+  port: null
+  metricsPort: null
 networkPolicy:
   enabled: false
   webhookFrom: []

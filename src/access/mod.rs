@@ -25,7 +25,7 @@ pub use rbac::{BoundAdmins, Rbac};
 pub use rbac_object::{RbacKind, RbacObject};
 pub use refusals::username_refusal;
 
-use crate::aws_auth::{AuthMap, Document};
+use crate::aws_auth::{AuthMap, Document, RecentReadings};
 
 /// Unknown never means empty.
 #[derive(Default)]
@@ -133,7 +133,17 @@ impl Facts {
 
     /// These facts before and after a write to the map.
     pub fn around_write(&self, old: Option<Document>, new: Option<Document>) -> [Self; 2] {
-        let (before, after) = AuthMap::before_and_after(old.as_ref(), new.as_ref());
+        self.around_write_after(&RecentReadings::default(), old, new)
+    }
+
+    /// The same, and sooner if `recent` has read the old map.
+    pub fn around_write_after(
+        &self,
+        recent: &RecentReadings,
+        old: Option<Document>,
+        new: Option<Document>,
+    ) -> [Self; 2] {
+        let (before, after) = recent.before_and_after(old.as_ref(), new.as_ref());
         [(old, before), (new, after)]
             .map(|(document, grants)| Self { map: Fact::whole(Map { document, grants }), ..self.clone() })
     }

@@ -20,6 +20,8 @@ mod settlement;
 mod simulation;
 mod store;
 #[cfg(test)]
+mod stored_formats;
+#[cfg(test)]
 mod tests;
 mod version;
 

@@ -22,26 +22,6 @@ fn snapshot(document: Option<Document>) -> Snapshot {
     Snapshot { document, ..Snapshot::default() }
 }
 
-/// These files are what a release stored. Never edit them; add the next format beside them.
-#[test]
-fn format_1_opens_whole() {
-    fn reopened<T: Spec>(json: &str) -> T {
-        let stored: Value = serde_json::from_str(json).unwrap();
-        let spec: T = store::decode(&stored["spec"]).unwrap();
-        assert_eq!(serde_json::to_value(&spec).unwrap(), stored["spec"]);
-        spec
-    }
-    let record: Record = reopened(include_str!("../../tests/stored/format-1/record.json"));
-    assert_eq!((record.verdict, record.count), (RecordVerdict::Overridden, 1));
-    for json in [
-        include_str!("../../tests/stored/format-1/version.json"),
-        include_str!("../../tests/stored/format-1/version-packed.json"),
-    ] {
-        let document = reopened::<Version>(json).document().unwrap().unwrap();
-        assert!(document.data["mapRoles"].contains("arn:aws:iam::111122223333:role/nodes"));
-    }
-}
-
 #[test]
 fn a_batch_that_is_sent_again_counts_once() {
     let (mut record, mut retry) = (denial_by("pat", 1).record, denial_by("pat", 1).record);

@@ -51,7 +51,7 @@ pub enum Kind {
     UnknownField(String),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Defects(pub Vec<Defect>);
 
 impl Defects {

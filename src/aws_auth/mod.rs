@@ -8,6 +8,7 @@ mod entry;
 mod managers;
 pub mod node;
 mod reading;
+mod recent;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -22,6 +23,7 @@ pub use entry::Entry;
 pub use managers::{Manager, Takeover, is_present};
 #[cfg(any(fuzzing, test))]
 pub use reading::assert_an_edit_reads_the_same;
+pub use recent::RecentReadings;
 pub use yaml::{Unreadable, nests_deeper_than};
 
 use defect::Defects;
@@ -46,14 +48,6 @@ impl AuthMap {
     /// A map that does not exist grants nothing.
     pub fn of(document: Option<&Document>) -> Self {
         document.map(Reading::of).map(Self::resolve).unwrap_or_default()
-    }
-
-    /// The same as [`Self::of`] each, in about half the time.
-    pub fn before_and_after(old: Option<&Document>, new: Option<&Document>) -> (Self, Self) {
-        let (Some(old), Some(new)) = (old, new) else { return (Self::of(old), Self::of(new)) };
-        let before = Reading::of(old);
-        let after = Reading::after(old, &before, new);
-        (Self::resolve(before), Self::resolve(after))
     }
 
     /// For a file that is yet to be rendered. An ARN that no caller can have counts all the same

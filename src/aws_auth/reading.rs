@@ -9,7 +9,7 @@ use super::{Document, Key, arn};
 
 const MAX_MISSPELT_KEYS: usize = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Reading {
     /// Users, then roles: in this order the last entry for an ARN wins.
     pub entries: Vec<Entry>,
@@ -48,10 +48,13 @@ impl Reading {
     /// `None`, with nothing added, if the whole text must be read.
     fn read_edit(&mut self, key: Key, old: &Document, earlier: &Self, text: &str) -> Option<()> {
         let (_, layout) = earlier.layouts.iter().find(|(own, _)| *own == key)?;
-        let excerpt = layout.excerpt(old.text(key)?, text)?;
+        let old_text = old.text(key)?;
+        let excerpt = layout.excerpt(old_text, text)?;
         let mut edited = Self::default();
         edited.read_key(key, text.get(excerpt.range.clone())?);
-        let tail = layout.tail(&excerpt, &edited.layouts.first()?.1)?;
+        let (_, read) = edited.layouts.first()?;
+        let tail = layout.tail(&excerpt, read)?;
+        self.layouts.push((key, layout.spliced(&excerpt, read, &tail, text.len() as isize - old_text.len() as isize)));
 
         let old_entries = || earlier.entries.iter().filter(|entry| entry.key == key);
         let moved = |entry: Entry, shift| Entry { line: entry.line.saturating_add_signed(shift), ..entry };
@@ -124,6 +127,19 @@ impl Reading {
 /// Panics unless reading `new` after `old` gives just what reading it alone gives.
 #[cfg(any(fuzzing, test))]
 pub fn assert_an_edit_reads_the_same(old: &Document, new: &Document) {
-    let described = |reading: Reading| format!("{:?}", (reading.entries, reading.unreadable, reading.defects.0));
-    assert_eq!(described(Reading::after(old, &Reading::of(old), new)), described(Reading::of(new)), "{old:?} {new:?}");
+    Reading::after(old, &Reading::of(old), new).assert_is_of(new);
+}
+
+#[cfg(any(fuzzing, test))]
+impl Reading {
+    pub fn assert_is_of(&self, document: &Document) {
+        let parsed = Self::of(document);
+        let described = |of: &Self| format!("{:?}", (&of.entries, &of.accounts, &of.unreadable, &of.defects.0));
+        assert_eq!(described(self), described(&parsed), "{document:?}");
+        for (key, layout) in self.layouts.iter().filter(|_| !parsed.defects.is_full()) {
+            let own = parsed.layouts.iter().find(|(own, _)| own == key);
+            assert!(own.is_some(), "only the edit gave {key} a layout: {document:?}");
+            own.into_iter().for_each(|(_, own)| layout.assert_can_stand_for(own));
+        }
+    }
 }

@@ -1,9 +1,10 @@
 //! The flags that choose a cluster in AWS.
 
 use anyhow::Result;
-use clap::Args;
+use clap::{ArgGroup, Args};
 
 use super::cluster_flags::{ClusterFlags, connect};
+use super::fleet::member_context;
 use super::output::{progress, remark};
 use crate::access::{Facts, IamArn};
 use crate::aws::{Choice, Voice};
@@ -30,19 +31,25 @@ pub struct AwsFlags {
 impl AwsFlags {
     pub async fn open(&self, cluster: &ClusterFlags) -> Result<Site> {
         let Self { cluster: name, region, profile, no_kubeconfig } = self.clone();
+        // The environment's credentials suit one account, and a fleet spans several.
+        let is_in_fleet = member_context().is_some();
         let options = Options {
-            choice: Choice { cluster: name, region, is_profile_forced: profile.is_some(), profile },
+            choice: Choice { cluster: name, region, is_profile_forced: is_in_fleet || profile.is_some(), profile },
             ignores_kubeconfig: no_kubeconfig,
-            may_choose_profile: std::env::var_os("AWS_PROFILE").is_none(),
+            may_choose_profile: is_in_fleet || std::env::var_os("AWS_PROFILE").is_none(),
         };
         Site::open(cluster.target(), options, Voice { remark, progress }).await
     }
 }
 
+pub fn without_one_cluster(fleet: ArgGroup) -> ArgGroup {
+    fleet.conflicts_with_all(["eks_cluster", "region", "no_kubeconfig"])
+}
+
 /// For the commands that can do without AWS.
 #[derive(Args)]
 #[command(next_help_heading = "AWS")]
-#[command(group(clap::ArgGroup::new("in_aws").args(["eks_cluster", "region", "profile", "no_kubeconfig"]).multiple(true).requires("aws")))]
+#[command(group(ArgGroup::new("in_aws").args(["eks_cluster", "region", "profile", "no_kubeconfig"]).multiple(true).requires("aws")))]
 pub struct OptionalAws {
     /// Also read the mode, the access entries, node groups and IAM from AWS
     #[arg(long)]

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
+use super::fleet::member_context;
 use super::output::remark;
 use crate::ops::{Connection, Target};
 
@@ -25,7 +26,7 @@ pub struct ClusterFlags {
 impl ClusterFlags {
     pub fn target(&self) -> Target {
         let Self { kubeconfig, context, namespace } = self.clone();
-        Target { kubeconfig, context, namespace }
+        Target { kubeconfig, context: member_context().or(context), namespace }
     }
 }
 

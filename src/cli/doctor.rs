@@ -3,6 +3,7 @@ use anyhow::Result;
 use super::Exit;
 use super::aws_flags::AwsFlags;
 use super::cluster_flags::ClusterFlags;
+use super::fleet::{FleetFlags, Summary};
 use super::output::{OutputFlag, section, table};
 use super::rule_flags::RuleFlags;
 use crate::access::Topic;
@@ -11,6 +12,7 @@ use crate::policy::diagnosis::{By, Severity, WayIn};
 use crate::text::listed;
 
 #[derive(clap::Args)]
+#[command(mut_group("fleet", super::aws_flags::without_one_cluster))]
 pub struct Doctor {
     /// Fail on warnings too
     #[arg(long)]
@@ -22,15 +24,33 @@ pub struct Doctor {
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
+    fleet: FleetFlags,
+    #[command(flatten)]
     aws: AwsFlags,
 }
 
 impl Doctor {
     pub async fn run(self) -> Result<Exit> {
+        if let Some(fleet) = self.fleet.read(&self.cluster).await? {
+            let columns = ["PASSED", "MODE", "ERRORS", "WARNINGS"];
+            return fleet.report(&self.output, fleet.overview(&columns, "passed"));
+        }
         let report = doctor(&self.aws.open(&self.cluster).await?, self.rules.settings(), self.strict).await?;
-        self.output.report(&report, || text(&report))?;
-        Ok(Exit::passed_if(report.passed))
+        summary(&report)?.deliver(&report, &self.output)
     }
+}
+
+fn summary(report: &Report) -> Result<Summary> {
+    let of = |severity| report.findings.iter().filter(move |finding| finding.severity == severity);
+    let cells = vec![
+        if report.passed { "yes" } else { "NO" }.to_owned(),
+        report.mode.unwrap_or("unknown").to_owned(),
+        of(Severity::Error).count().to_string(),
+        of(Severity::Warning).count().to_string(),
+    ];
+    let advice = of(Severity::Error).chain(of(Severity::Warning)).map(|finding| finding.message.replace('\n', " "));
+    let advice = advice.chain(Topic::sentence(&report.not_checked)).collect();
+    Ok(Summary { text: text(report), cells, advice, ..Summary::of(report, report.passed)? })
 }
 
 fn text(report: &Report) -> String {

@@ -4,6 +4,7 @@ use super::Exit;
 use super::aws_flags::AwsFlags;
 use super::cluster_flags::ClusterFlags;
 use super::emit::{self, Format};
+use super::fleet::{FleetFlags, Summary};
 use super::output::{OutputFlag, print, remark, section, table};
 use super::rule_flags::RuleFlags;
 use crate::access::Topic;
@@ -12,9 +13,10 @@ use crate::policy::migration::{Row, Status};
 use crate::text::shown;
 
 #[derive(clap::Args)]
+#[command(mut_group("fleet", super::aws_flags::without_one_cluster))]
 pub struct Migrate {
     /// Print the missing entries in this form, in place of the report
-    #[arg(long, value_enum, value_name = "FORM", conflicts_with = "output")]
+    #[arg(long, value_enum, value_name = "FORM", conflicts_with_all = ["output", "fleet"])]
     emit: Option<Format>,
     #[command(flatten)]
     output: OutputFlag,
@@ -23,11 +25,17 @@ pub struct Migrate {
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
+    fleet: FleetFlags,
+    #[command(flatten)]
     aws: AwsFlags,
 }
 
 impl Migrate {
     pub async fn run(self) -> Result<Exit> {
+        if let Some(fleet) = self.fleet.read(&self.cluster).await? {
+            let columns = ["READY", "MODE", "COVERED", "MISSING", "DIFFERENT", "CANNOT MOVE", "NOT CHECKED"];
+            return fleet.report(&self.output, fleet.overview(&columns, "ready or done"));
+        }
         let site = self.aws.open(&self.cluster).await?;
         let report = migrate(&site, self.rules.settings()).await?;
         if let Some(format) = self.emit {
@@ -35,9 +43,20 @@ impl Migrate {
             print(emit::entries(format, &report, &site.aws.place).trim_end())?;
             return Ok(Exit::Passed);
         }
-        self.output.report(&report, || text(&report))?;
-        Ok(Exit::passed_if(report.ready))
+        summary(&report)?.deliver(&report, &self.output)
     }
+}
+
+fn summary(report: &Report) -> Result<Summary> {
+    let state = [if report.ready { "yes" } else { "NO" }, report.mode.unwrap_or("unknown")].map(str::to_owned);
+    let counts = [Status::Covered, Status::Missing, Status::Different, Status::CannotMove, Status::NotChecked]
+        .map(|status| report.count(status).to_string());
+    Ok(Summary {
+        text: text(report),
+        cells: state.into_iter().chain(counts).collect(),
+        advice: [report.message.clone()].into_iter().chain(Topic::sentence(&report.not_checked)).collect(),
+        ..Summary::of(report, report.ready)?
+    })
 }
 
 fn text(report: &Report) -> String {

@@ -7,10 +7,12 @@ mod audit;
 mod aws_flags;
 mod check;
 mod cluster_flags;
+mod completions;
 #[cfg(feature = "aws")]
 mod doctor;
 #[cfg(feature = "aws")]
 mod emit;
+mod fleet;
 mod history;
 mod input;
 mod markdown;
@@ -29,7 +31,12 @@ mod status;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::cluster::causes;
+
+/// The file name under which kubectl finds `kubectl aws-auth-guard`.
+const PLUGIN_FILE: &str = "kubectl-aws_auth_guard";
 
 /// Refuses writes to kube-system/aws-auth that would drop nodes or lock out admins.
 #[derive(Parser)]
@@ -68,6 +75,8 @@ enum Command {
     /// Get back in with nothing but AWS credentials, then restore
     #[cfg(feature = "aws")]
     Rescue(rescue::Rescue),
+    /// Print the completion script for a shell
+    Completions(completions::Completions),
 }
 
 /// How a command that could run ended.
@@ -75,7 +84,7 @@ enum Command {
 enum Exit {
     Passed,
     Blocked,
-    /// Of a user's command.
+    /// Of a user's command, or the worst of a fleet's.
     Status(u8),
 }
 
@@ -87,7 +96,8 @@ impl Exit {
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    let command = Command::parse();
+    fleet::enter_if_member();
+    let command = parse();
     // One thread serves every connection. Large reviews have a thread of their own.
     let result =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
@@ -95,15 +105,28 @@ pub fn run() -> ExitCode {
             runtime.shutdown_background();
             result
         });
+    let result = match result {
+        Err(error) if fleet::member_context().is_some() => fleet::answer(Err(causes(&error))),
+        result => result,
+    };
     match result {
         Ok(Exit::Passed) => ExitCode::SUCCESS,
         Ok(Exit::Blocked) => ExitCode::from(1),
         Ok(Exit::Status(status)) => ExitCode::from(status),
         Err(error) => {
-            output::remark(&format!("aws-auth-guard: {}", crate::cluster::causes(&error)));
+            output::remark(&format!("aws-auth-guard: {}", causes(&error)));
             ExitCode::from(2)
         }
     }
+}
+
+fn parse() -> Command {
+    let program = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
+    let mut grammar = Command::command();
+    if program.file_stem().is_some_and(|name| name == PLUGIN_FILE) {
+        grammar = grammar.bin_name("kubectl aws-auth-guard");
+    }
+    Command::from_arg_matches(&grammar.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
 async fn dispatch(command: Command) -> Result<Exit> {
@@ -124,5 +147,14 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Migrate(command) => command.run().await,
         #[cfg(feature = "aws")]
         Command::Rescue(command) => command.run().await,
+        Command::Completions(command) => command.run(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_rule_between_flags_names_flags_that_exist() {
+        <super::Command as clap::CommandFactory>::command().debug_assert();
     }
 }

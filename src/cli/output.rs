@@ -62,6 +62,37 @@ impl ReviewOutputFlag {
     }
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum ListFormat {
+    #[value(alias = "table")]
+    Text,
+    Json,
+    Csv,
+}
+
+/// For a list that belongs in a spreadsheet.
+#[derive(Args)]
+pub struct ListOutputFlag {
+    /// The form of the report
+    #[arg(long, short, value_enum, default_value = "text")]
+    output: ListFormat,
+}
+
+impl ListOutputFlag {
+    pub fn report(
+        &self,
+        json: &impl Serialize,
+        text: impl FnOnce() -> String,
+        csv: impl FnOnce() -> Result<String>,
+    ) -> Result<()> {
+        match self.output {
+            ListFormat::Text => OutputFlag { output: Format::Text }.report(json, text),
+            ListFormat::Json => OutputFlag { output: Format::Json }.report(json, text),
+            ListFormat::Csv => print(csv()?.trim_end()),
+        }
+    }
+}
+
 pub fn print(report: &str) -> Result<()> {
     match writeln!(std::io::stdout(), "{report}") {
         // The reader, such as `head`, has all that it wants.
@@ -91,25 +122,29 @@ pub fn confirmed(question: &str) -> Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// Aligned columns. An empty cell shows as `-`.
 pub fn table<const COLUMNS: usize>(
     header: [&str; COLUMNS],
     rows: impl IntoIterator<Item = [String; COLUMNS]>,
 ) -> String {
-    let cell = |text: String| if text.is_empty() { "-".to_owned() } else { shown(&text) };
-    let rows: Vec<[String; COLUMNS]> =
-        std::iter::once(header.map(str::to_owned)).chain(rows).map(|row| row.map(cell)).collect();
-    let mut widths = [0; COLUMNS];
-    for row in &rows {
-        for (width, cell) in widths.iter_mut().zip(row) {
+    table_of(&header, rows.into_iter().map(Vec::from))
+}
+
+/// Aligned columns. An empty cell shows as `-`.
+pub fn table_of(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let cell = |text: &str| if text.is_empty() { "-".to_owned() } else { shown(text) };
+    let mut lines: Vec<Vec<String>> = vec![header.iter().copied().map(cell).collect()];
+    lines.extend(rows.map(|row| row.iter().map(|text| cell(text)).collect()));
+    let mut widths = vec![0; header.len()];
+    for line in &lines {
+        for (width, cell) in widths.iter_mut().zip(line) {
             *width = cell.chars().count().max(*width);
         }
     }
-    let line = |row: &[String; COLUMNS]| {
-        let padded: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+    let aligned = |line: &Vec<String>| {
+        let padded: String = line.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
         format!("{}\n", padded.trim_end())
     };
-    rows.iter().map(line).collect()
+    lines.iter().map(aligned).collect()
 }
 
 /// Each item on an indented line under a title, or nothing if there are none.

@@ -19,6 +19,7 @@ use super::cluster_flags::ClusterFlags;
 use super::output::remark;
 use super::rule_flags::RuleFlags;
 use crate::audit::{self, Recorder, Retention, Store};
+use crate::aws_auth::RecentReadings;
 use crate::cluster::watch::{Latest, READ_TIMEOUT};
 use crate::cluster::{self, CurrentSituation, GUARD_NAME};
 use crate::duration;
@@ -132,7 +133,8 @@ impl Serve {
             dropped_lines: log.dropped_lines.clone(),
         };
         let recorder = audit.as_ref().map(|(recorder, _)| recorder.clone());
-        let router = webhook::router(Reviewer { metrics, audit }, situation, tasks.clone())?;
+        let router =
+            webhook::router(Reviewer { metrics, audit, recent: RecentReadings::default() }, situation, tasks.clone())?;
         let tls = Some(certificate.acceptor()?);
         let server = Server { router, tls, draining: draining.clone(), closing: closing.clone(), tasks: tasks.clone() };
         // It ends once it is told to close, which is no fault.

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::aws_flags::OptionalAws;
 use super::cluster_flags::ClusterFlags;
+use super::fleet::{FleetFlags, Summary};
 use super::output::{OutputFlag, section, table};
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
@@ -15,8 +16,10 @@ use crate::ops::show::{Grounds, Principal, Report, show};
 use crate::text::listed;
 
 #[derive(clap::Args)]
+#[cfg_attr(feature = "aws", command(mut_group("fleet", super::aws_flags::without_one_cluster)))]
 pub struct Show {
     /// A manifest, or the bare text of a key; - is standard input [default: the live map, with the installed guard's settings]
+    #[arg(conflicts_with = "fleet")]
     file: Option<PathBuf>,
     #[command(flatten)]
     output: OutputFlag,
@@ -25,11 +28,16 @@ pub struct Show {
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
+    fleet: FleetFlags,
+    #[command(flatten)]
     aws: OptionalAws,
 }
 
 impl Show {
     pub async fn run(self) -> Result<Exit> {
+        if let Some(fleet) = self.fleet.read(&self.cluster).await? {
+            return fleet.report(&self.output, fleet.one_by_one());
+        }
         let file = self.file.as_deref().map(|file| input::manifest(file, Manifest::into_base)).transpose()?;
         let sources = self.aws.open(&self.cluster).await?;
         let (mut situation, placeholders) = match file {
@@ -46,8 +54,8 @@ impl Show {
         };
         sources.inform(&mut situation.facts, || situation.policy.creators.clone()).await;
         let report = show(situation.protection(), &placeholders);
-        self.output.report(&report, || text(&report))?;
-        Ok(Exit::passed_if(report.exists && report.is_readable))
+        let summary = Summary::of(&report, report.exists && report.is_readable)?;
+        Summary { text: text(&report), ..summary }.deliver(&report, &self.output)
     }
 }
 

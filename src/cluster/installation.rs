@@ -10,6 +10,8 @@ use crate::text::listed;
 pub struct Installation {
     pub namespace: String,
     pub arguments: Vec<String>,
+    /// That holds its certificate, unless it makes its own.
+    pub mounted_secret: Option<String>,
     pub created: Option<jiff::Timestamp>,
 }
 
@@ -37,7 +39,11 @@ pub async fn find(client: &Client, namespace: Option<&str>) -> Result<Option<Ins
             let arguments: Vec<String> = arguments.and_then(|all| serde_json::from_value(all).ok()).unwrap_or_default();
             // The kubelet passes $$ as $.
             let arguments = arguments.iter().map(|argument| argument.replace("$$", "$")).collect();
+            let volumes = deployment.data.pointer("/spec/template/spec/volumes").and_then(|all| all.as_array());
+            let secret =
+                volumes.into_iter().flatten().find_map(|volume| volume.pointer("/secret/secretName")?.as_str());
             Ok(Some(Installation {
+                mounted_secret: secret.map(str::to_owned),
                 namespace: deployment.namespace().unwrap_or_default(),
                 arguments,
                 created: deployment.creation_timestamp().map(|time| time.0),

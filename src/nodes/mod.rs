@@ -3,7 +3,7 @@
 
 mod objects;
 mod roster;
-mod stored;
+pub mod stored;
 mod tracker;
 
 use anyhow::Result;

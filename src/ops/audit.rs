@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Connection;
 use crate::audit::{Activity, Record, RecordVerdict, Stored};
@@ -11,7 +11,7 @@ use crate::duration;
 use crate::policy::Pattern;
 use crate::text::shown;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Named {
     pub name: String,
     #[serde(flatten)]

@@ -29,7 +29,7 @@ pub struct Target {
 
 impl Target {
     /// `None` where there is no kubeconfig, as in a pod.
-    fn context_name(&self) -> Option<String> {
+    pub fn context_name(&self) -> Option<String> {
         self.context.clone().or_else(|| cluster::kubeconfig(self.kubeconfig.as_deref()).ok()?.current_context)
     }
 }

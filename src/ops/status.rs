@@ -11,9 +11,10 @@ use serde_json::json;
 use super::Connection;
 use crate::aws_auth::{AuthMap, Document, NAME, NAMESPACE};
 use crate::cluster::admission::Rejection;
-use crate::cluster::{GUARD_NAME, live};
+use crate::cluster::{GUARD_NAME, causes, live};
 use crate::policy::{Approval, WARN_MODE_PREFIX};
 use crate::text::{listed, shown};
+use crate::tls::diagnosis::{self, Fault};
 use crate::tls::registration::{bundle, webhooks};
 use crate::webhook::PROBE_FIELD_MANAGER;
 
@@ -49,7 +50,8 @@ impl Cause {
                  the control plane on the webhook's port. On an overlay network such as Calico or Cilium, set hostNetwork=true."
             }
             Self::CertificateMismatch => {
-                "certificate mismatch: the webhook's caBundle does not verify the guard's certificate. The guard's log says why."
+                "certificate mismatch: the webhook's caBundle does not verify the guard's certificate. With tls.source=secret, \
+                 set tls.caBundle to the CA that signed it. Otherwise the guard's log says why."
             }
             Self::CertificateExpired => {
                 "the guard's certificate has expired, or is not valid yet. Renew it; the runbook says how for each tls.source."
@@ -82,7 +84,8 @@ enum Reading {
     LetThrough,
 }
 
-pub async fn status(Connection { client, .. }: &Connection) -> Result<Report> {
+pub async fn status(connection: &Connection) -> Result<Report> {
+    let client = &connection.client;
     let stored = live::get(client).await?;
     let map = stored.as_ref().map(live::document);
     let answer = probe(client, map.is_some()).await.context("cannot send the dry run")?;
@@ -101,7 +104,7 @@ pub async fn status(Connection { client, .. }: &Connection) -> Result<Report> {
             Some(cause)
         }
         Reading::LetThrough if map.as_ref().is_some_and(|map| map.immutable) => Some(Cause::Immutable),
-        Reading::LetThrough => Some(why_let_through(client, &mut notes).await?),
+        Reading::LetThrough => Some(why_let_through(connection, &mut notes).await?),
     };
     if let Some(metadata) = stored.map(|map| map.metadata).filter(|metadata| metadata.deletion_timestamp.is_some()) {
         notes.extend(
@@ -160,19 +163,30 @@ async fn probe(client: &Client, map_exists: bool) -> Result<Answer> {
     Ok(Answer { code: head.status.as_u16(), message: status.message, is_warned })
 }
 
-async fn why_let_through(client: &Client, notes: &mut Vec<String>) -> Result<Cause> {
+async fn why_let_through(connection: &Connection, notes: &mut Vec<String>) -> Result<Cause> {
+    let client = &connection.client;
     let configuration = Api::<ValidatingWebhookConfiguration>::all(client.clone()).get_opt(GUARD_NAME).await;
     let configuration = configuration
         .context("NOT protected: a harmful dry run passed, and the webhook configuration cannot be read")?;
     Ok(match configuration.as_ref().map(webhooks).unwrap_or_default() {
         [] => Cause::NotRegistered,
         webhooks if webhooks.iter().any(|webhook| bundle(webhook).is_empty()) => Cause::CertificateMismatch,
-        _ => {
-            notes.push(
-                "The write failed open, which hides the API server's error: a bad certificate would look the same."
-                    .to_owned(),
-            );
-            Cause::Unreachable
+        // Failing open hides the API server's error.
+        webhooks => {
+            let fault = async {
+                diagnosis::fault(client, &connection.installation().await?.context("no guard is installed")?, webhooks)
+                    .await
+            };
+            match fault.await {
+                Ok(Some(Fault::Mismatch)) => Cause::CertificateMismatch,
+                Ok(Some(Fault::Expired)) => Cause::CertificateExpired,
+                Ok(None) => Cause::Unreachable,
+                Err(error) => {
+                    let why = shown(&causes(&error));
+                    notes.push(format!("A bad certificate would look the same, and it could not be checked: {why}"));
+                    Cause::Unreachable
+                }
+            }
         }
     })
 }

@@ -1,6 +1,7 @@
 //! The served certificate, and the three places that it can come from.
 
 mod authority;
+pub mod diagnosis;
 pub mod files;
 pub mod registration;
 pub mod self_managed;

@@ -43,7 +43,7 @@ pub async fn report(mut configuration: Configuration, served: ServedCertificate,
     }
 }
 
-fn trusts(webhook: &ValidatingWebhook, chain: &[CertificateDer<'static>]) -> Option<bool> {
+pub(super) fn trusts(webhook: &ValidatingWebhook, chain: &[CertificateDer<'static>]) -> Option<bool> {
     let (leaf, intermediates) = chain.split_first()?;
     let bundle = bundle(webhook);
     // Go trusts a self-signed leaf that stands in the bundle, and webpki does not.

@@ -24,8 +24,8 @@ use crate::cluster::{GUARD_NAME, unless_outrun};
 use crate::retry::Retry;
 use crate::supervisor::Supervisor;
 
-const SECRET_NAME: &str = "aws-auth-guard-ca";
-const CERTIFICATE_KEY: &str = "ca.crt";
+pub(super) const SECRET_NAME: &str = "aws-auth-guard-ca";
+pub(super) const CERTIFICATE_KEY: &str = "ca.crt";
 const PRIVATE_KEY: &str = "ca.key";
 /// For every API server to hear of a new bundle.
 const PROPAGATION_TIME: Duration = Duration::from_secs(3);

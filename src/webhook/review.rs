@@ -8,7 +8,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::access::{Facts, RbacObject};
-use crate::aws_auth::{Annotations, Document, Key, Manager, NAME, NAMESPACE, Takeover};
+use crate::aws_auth::{Annotations, Document, Key, Manager, NAME, NAMESPACE, RecentReadings, Takeover};
 use crate::policy::{Caller, RbacWrite, Write};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
@@ -36,10 +36,10 @@ pub struct Attempt {
 
 impl Attempt {
     /// The cluster before and after it. They take the two objects with them.
-    pub fn take_states(&mut self, facts: &Facts, are_current: bool) -> [Facts; 2] {
+    pub fn take_states(&mut self, facts: &Facts, are_current: bool, recent: &RecentReadings) -> [Facts; 2] {
         match &self.rbac {
             Some(write) => write.states(facts, are_current),
-            None => facts.around_write(self.old.take(), self.new.take()),
+            None => facts.around_write_after(recent, self.old.take(), self.new.take()),
         }
     }
 

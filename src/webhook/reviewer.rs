@@ -13,7 +13,7 @@ use super::review::{Attempt, Review};
 use super::staleness::{Staleness, rebased};
 use crate::access::Facts;
 use crate::audit::{Occurrence, Recorder};
-use crate::aws_auth::Document;
+use crate::aws_auth::{Document, RecentReadings};
 use crate::cluster::{CurrentSituation, Situation};
 use crate::log;
 use crate::metrics::{Metrics, Refusal};
@@ -28,6 +28,7 @@ pub struct Reviewer {
     pub metrics: Metrics,
     /// `None` without a cluster.
     pub audit: Option<(Recorder, Staleness)>,
+    pub recent: RecentReadings,
 }
 
 pub enum Answer {
@@ -104,7 +105,7 @@ impl Reviewer {
         let Some(mut attempt) = attempt else { return Answer::Ready(Response::allow(&uid).into_json()) };
         let time = Timestamp::now();
         let judged = catch_unwind(AssertUnwindSafe(|| {
-            let states = attempt.take_states(facts, is_current);
+            let states = attempt.take_states(facts, is_current, &self.recent);
             let write = attempt.write(&states, time);
             let decision = judge(policy, &write);
             let is_recorded = self.audit.is_some() && !attempt.dry_run;
@@ -220,7 +221,7 @@ mod tests {
         let object = json!({"metadata": {"name": "aws-auth", "namespace": "kube-system"}});
         let body = json!({"apiVersion": "admission.k8s.io/v1", "request": {"uid": "u", "operation": "CREATE", "object": object}});
         let review = Review::decode(body.to_string().as_bytes()).unwrap();
-        let reviewer = Reviewer { metrics: Metrics::new().unwrap(), audit: None };
+        let reviewer = Reviewer { metrics: Metrics::new().unwrap(), audit: None, recent: RecentReadings::default() };
         let situation = Situation { policy: Policy { mode, ..Policy::default() }.into(), ..Situation::default() };
         let Answer::Ready(answer) = reviewer.review_with(review, &situation, false, |_, _| panic!("a bug")) else {
             panic!()

@@ -40,7 +40,7 @@ def flushed(guard):
 
 
 @contextlib.contextmanager
-def traffic(attempt, writers):
+def traffic(attempt, writers, pause=0.05):
     """Calls attempt(writer, turn) in a loop on each thread, and yields the growing list of results."""
     results, stop = [], threading.Event()
 
@@ -50,7 +50,7 @@ def traffic(attempt, writers):
                 results.append(attempt(writer, turn))
             except Exception as error:
                 results.append(error)
-            if stop.wait(0.05):
+            if stop.wait(pause):
                 return
 
     threads = [threading.Thread(target=loop, args=(writer,)) for writer in range(writers)]

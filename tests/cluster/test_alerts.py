@@ -90,6 +90,32 @@ def test_promtool_fires_this_alert_alone(series, minute, alert, tmp_path):
     assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "test.yaml").stdout
 
 
+@pytest.mark.parametrize(
+    ("ready", "minute", "down"),
+    [
+        ({"a": "1x300", "b": "1x9 stale"}, 16, ["b"]),
+        ({"a": "1x300", "b": "1x9 stale"}, 290, ["b"]),
+        ({"a": "1x300", "b": "1x9 stale _x20 1x200"}, 60, []),
+        ({"a": "1x9 stale", "b": FALLS}, 16, ["a", "b"]),
+    ],
+)
+def test_one_rule_notices_each_cluster_whose_guard_has_gone(ready, minute, down, tmp_path):
+    series = [{"series": f'aws_auth_guard_ready{{cluster="{name}"}}', "values": ready[name]} for name in ready]
+    expected = {
+        "expr": 'count by (cluster) (ALERTS{alertname="AwsAuthGuardDown", alertstate="firing"})',
+        "eval_time": f"{minute}m",
+        "exp_samples": [{"labels": f'{{cluster="{name}"}}', "value": 1} for name in down],
+    }
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [expected]}
+    (tmp_path / "test.yaml").write_text(yaml.safe_dump({"rule_files": [str(RULES_FILE)], "tests": [test]}))
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "test.yaml").stdout
+
+
+def test_each_alert_gives_a_first_command_in_its_own_text():
+    for rule in RULES.values():
+        assert re.search(r"Run (aws-auth-guard|kubectl) \w", rule["annotations"]["description"]), rule["alert"]
+
+
 def test_each_alert_is_tested_and_links_to_a_runbook_section():
     assert {alert for *_, alert in SCENARIOS if alert} == set(RULES)
     headings = re.findall(r"^## (.*)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
@@ -130,8 +156,10 @@ def test_a_real_prometheus_fires_on_the_very_first_denial(guard, cluster, tmp_pa
         assert wait_for("the alert", firing) == ["AwsAuthGuardChangeBlocked"]
 
         for panel in json.loads((CHART / "files/dashboard.json").read_text())["panels"]:
-            for target in panel["targets"]:
-                assert query(target["expr"].replace("$__rate_interval", "1m")), target
+            for target in panel.get("targets", []):
+                expression = target["expr"].replace("$__rate_interval", "1m").replace("$__range", "1h")
+                assert query(expression.replace("$cluster", ".*")), target
+                assert not query(f"({expression.replace('$cluster', 'elsewhere')}) != 0"), target
 
     for pod in guard.pods:
         assert run("promtool", "check", "metrics", stdin=pod.get("/metrics")[1], check=False).stderr == ""

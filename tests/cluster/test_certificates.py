@@ -2,10 +2,12 @@ import base64
 import json
 import time
 
+import pytest
 from support import traffic
 
 from harness import maps
-from harness.paths import ROOT
+from harness.certificates import inject_like_cert_manager, install_cert_manager_kinds, store_pair
+from harness.paths import CHART, ROOT
 from harness.processes import run, wait_for
 from harness.release import CONFIGURATION, NAME
 
@@ -135,3 +137,40 @@ def test_the_users_own_secret_is_reloaded_and_a_bad_one_ignored(release, cluster
     set_bundles(cluster, store(tmp_path / "another CA", "30"))
     release.wait_for_status("certificate_mismatch")
     wait_for("the gauge", lambda: release.metric("ca_bundle_matches") == 0)
+
+
+@pytest.mark.parametrize("server_side", ["true", "false"])
+def test_every_change_of_source_is_a_plain_upgrade(release, cluster, tmp_path, server_side):
+    """Helm 4 applies on the server, unless Helm 3 made the release."""
+    install_cert_manager_kinds(cluster)
+    release.helm(
+        "install", "--create-namespace", NAME, CHART, f"--server-side={server_side}", "--set=drainDelaySeconds=1"
+    )
+    release.serve()
+    own = store_pair(cluster, "own", tmp_path / "own")
+    issued = store_pair(cluster, "aws-auth-guard-tls", tmp_path / "issued")
+    release.start_pods(1)
+    flags = ["--reuse-values", "--set=tls.secretName=own", f"--set-file=tls.caBundle={own}"]
+    for source in ("secret", "self-managed", "cert-manager", "secret", "cert-manager", "self-managed"):
+        release.helm("upgrade", NAME, CHART, *flags, f"--set=tls.source={source}")
+        assert fresh_handshakes(release), f"the old pod is trusted on the way to {source}"
+        if source == "cert-manager":
+            inject_like_cert_manager(cluster, issued)
+        release.roll()
+        assert fresh_handshakes(release)
+        for bindings in ("off", "warn"):
+            release.helm("upgrade", NAME, CHART, "--reuse-values", f"--set=rules.bindingsMode={bindings}")
+        release.wait_for_status(None)
+        assert fresh_handshakes(release)
+
+
+def test_status_names_a_mismatch_that_failing_open_hides(release, cluster, tmp_path):
+    cluster.kubectl("create", "namespace", NAME, check=False)
+    stale = store_pair(cluster, "own", tmp_path / "stale").read_text()
+    own = store_pair(cluster, "own", tmp_path / "own").read_text()
+    release.install(failOpen=True, tls={"source": "secret", "secretName": "own", "caBundle": stale})
+    assert release.report("status")["cause"] == "certificate_mismatch"
+    release.apply_chart(failOpen=True, tls={"source": "secret", "secretName": "own", "caBundle": own})
+    release.wait_for_status(None)
+    release.kill_pods()
+    release.wait_for_status("unreachable")

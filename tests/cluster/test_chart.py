@@ -31,7 +31,6 @@ def rendered(kind, *arguments):
 
 def test_it_renders_the_same_bytes_every_time():
     assert template().stdout == template().stdout
-    assert "lookup" not in "".join(path.read_text() for path in (CHART / "templates").iterdir())
     run("helm", "lint", "--strict", CHART)
 
 
@@ -145,3 +144,28 @@ def test_the_guard_may_only_watch_nodes_and_only_if_it_tracks_them():
     for value, webhooks in (("enforce", 3), ("off", 2), ("false", 2)):
         [configuration] = rendered("ValidatingWebhookConfiguration", f"--set=rules.bindingsMode={value}")
         assert len(configuration["webhooks"]) == webhooks
+
+
+@pytest.mark.parametrize(
+    ("values", "ports"),
+    [
+        ("ports.webhook=10260,ports.metrics=10261", [10260, 10261]),
+        ("service.port=443", [443, 8080]),
+        ("service.port=443,service.metricsPort=80,networkPolicy.enabled=true", [9443, 8080]),
+    ],
+)
+def test_the_service_has_the_pods_ports_unless_it_safely_may_differ(values, ports):
+    [service], [configuration] = (rendered(k, f"--set={values}") for k in ("Service", "ValidatingWebhookConfiguration"))
+    assert [port["port"] for port in service["spec"]["ports"]] == ports
+    assert {webhook["clientConfig"]["service"]["port"] for webhook in configuration["webhooks"]} == {ports[0]}
+
+
+def test_the_spread_over_zones_joins_a_users_affinity_and_yields_to_their_spread():
+    def pod(**values):
+        [deployment] = rendered("Deployment", *[f"--set-json={name}={json.dumps(v)}" for name, v in values.items()])
+        return deployment["spec"]["template"]["spec"]
+
+    assert [spread["topologyKey"] for spread in pod()["topologySpreadConstraints"]] == ["kubernetes.io/hostname"]
+    assert set(pod(affinity={"nodeAffinity": {"a": []}})["affinity"]) == {"nodeAffinity", "podAntiAffinity"}
+    assert pod(affinity={"podAntiAffinity": {"a": []}})["affinity"] == {"podAntiAffinity": {"a": []}}
+    assert "affinity" not in pod(topologySpreadConstraints=[{"topologyKey": "rack"}])

@@ -38,7 +38,7 @@ groups:
           severity: warning
         annotations:
           summary: Dry runs of aws-auth keep being denied
-          description: A GitOps tool is probably stuck on a change that would lose access. The guard's log names it.
+          description: A GitOps tool is probably stuck on a change that would lose access. Run kubectl logs -n NAMESPACE deployment/aws-auth-guard to see which.
           runbook_url: docs/runbook.md#dry-runs-keep-being-denied
       - alert: AwsAuthGuardOverrideUsed
         expr: |
@@ -111,14 +111,17 @@ groups:
           summary: One write removed five or more principals from aws-auth without approval
           description: Run aws-auth-guard audit --all --since 2h to see who removed whom.
           runbook_url: docs/runbook.md#many-were-removed-at-once
+      # A cluster whose guard has gone has no series, so only its past shows that it is missing.
       - alert: AwsAuthGuardDown
-        expr: absent(aws_auth_guard_ready == 1)
+        expr: |
+          (max by (cluster) (max_over_time(aws_auth_guard_ready[3d])) unless max by (cluster) (aws_auth_guard_ready == 1))
+          or absent_over_time(aws_auth_guard_ready[3d])
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: No replica of aws-auth-guard is ready
-          description: Ordinary writes to aws-auth are refused until one is. Break-glass still works.
+          description: Ordinary writes to aws-auth are refused until one is, but break-glass works. Run kubectl get pods -A -l app.kubernetes.io/name=aws-auth-guard.
           runbook_url: docs/runbook.md#guard-is-down
       - alert: AwsAuthGuardNotRegistered
         expr: max by (cluster) (aws_auth_guard_webhook_registered) == 0
@@ -127,7 +130,7 @@ groups:
           severity: critical
         annotations:
           summary: aws-auth-guard is not registered, so aws-auth is unprotected
-          description: The ValidatingWebhookConfiguration is gone. Upgrade the chart to put it back.
+          description: The ValidatingWebhookConfiguration is gone. Run aws-auth-guard status, then upgrade or sync the chart to put it back.
           runbook_url: docs/runbook.md#the-guard-is-not-registered
       - alert: AwsAuthGuardCABundleMismatch
         expr: min by (cluster) (aws_auth_guard_ca_bundle_matches == 0 and aws_auth_guard_webhook_registered == 1)
@@ -136,7 +139,7 @@ groups:
           severity: critical
         annotations:
           summary: The API server does not trust a replica of aws-auth-guard
-          description: The caBundle does not verify its certificate, so calls to it fail.
+          description: The caBundle does not verify its certificate, so calls to it fail. Run aws-auth-guard status.
           runbook_url: docs/runbook.md#the-cabundle-does-not-match
       - alert: AwsAuthGuardCertificateExpiring
         expr: min by (cluster) (aws_auth_guard_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400
@@ -145,7 +148,7 @@ groups:
           severity: warning
         annotations:
           summary: The certificate of aws-auth-guard expires within 14 days
-          description: Once it does, ordinary writes to aws-auth are refused.
+          description: Once it does, ordinary writes to aws-auth are refused. Run kubectl logs -n NAMESPACE deployment/aws-auth-guard to see why it was not renewed.
           runbook_url: docs/runbook.md#the-certificate-is-near-expiry
       - alert: AwsAuthGuardNoNodeRoles
         expr: max by (cluster) (aws_auth_guard_node_roles) == 0 and max by (cluster) (max_over_time(aws_auth_guard_node_roles[1h])) > 0
@@ -154,7 +157,7 @@ groups:
           severity: critical
         annotations:
           summary: aws-auth has lost its last node role
-          description: Unless the nodes have access entries, they are about to leave the cluster.
+          description: Unless the nodes have access entries, they are about to leave the cluster. Run aws-auth-guard restore.
           runbook_url: docs/runbook.md#the-last-node-role-or-admin-is-gone
       - alert: AwsAuthGuardNoAdmins
         expr: max by (cluster) (aws_auth_guard_admins) == 0 and max by (cluster) (max_over_time(aws_auth_guard_admins[1h])) > 0
@@ -163,7 +166,7 @@ groups:
           severity: warning
         annotations:
           summary: aws-auth has lost its last admin
-          description: Only the cluster's creator and access entries still grant admin access.
+          description: Only the cluster's creator and access entries still grant admin access. Run aws-auth-guard restore, or aws-auth-guard rescue if you are locked out.
           runbook_url: docs/runbook.md#the-last-node-role-or-admin-is-gone
       - alert: AwsAuthGuardMapHasDefects
         expr: max by (cluster) (aws_auth_guard_defects) > 0
@@ -193,7 +196,7 @@ groups:
           severity: warning
         annotations:
           summary: aws-auth-guard could not store an audit {{ $labels.kind }}
-          description: Verdicts are not affected. The guard's log says why.
+          description: Verdicts are not affected. Run kubectl logs -n NAMESPACE deployment/aws-auth-guard to see why.
           runbook_url: docs/runbook.md#the-audit-dropped-something
       - alert: AwsAuthGuardRequestsRefused
         expr: |
@@ -205,5 +208,5 @@ groups:
           severity: warning
         annotations:
           summary: aws-auth-guard could not judge a write ({{ $labels.cause }})
-          description: The guard's log names the limit or the failure.
+          description: Run kubectl logs -n NAMESPACE deployment/aws-auth-guard to see the limit or the failure.
           runbook_url: docs/runbook.md#a-request-got-no-verdict

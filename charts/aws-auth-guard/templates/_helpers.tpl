@@ -47,18 +47,24 @@ off as false.
 {{- if dig "track" true (.Values.nodes | default dict) }}true{{ end -}}
 {{- end }}
 
+{{/*
+Takes (list $ PORT VALUE). The VPC CNI's network policy drops traffic unless a Service's port is the pod's.
+*/}}
+{{- define "aws-auth-guard.servicePort" -}}
+{{- $values := (first .).Values -}}
+{{- $own := get ($values.service | default dict) (last .) -}}
+{{- and (not $values.networkPolicy.enabled) $own | default (index $values.ports (index . 1)) -}}
+{{- end }}
+
+{{/* Takes (list $ CA-BUNDLE). */}}
 {{- define "aws-auth-guard.clientConfig" -}}
 clientConfig:
   service:
     name: aws-auth-guard
-    namespace: {{ $.Release.Namespace | quote }}
-    port: {{ $.Values.service.port }}
+    namespace: {{ (first .).Release.Namespace | quote }}
+    port: {{ include "aws-auth-guard.servicePort" (list (first .) "webhook" "port") }}
     path: /validate
-  {{- if eq $.Values.tls.source "secret" }}
-  {{- $bundle := required "tls.source=secret needs tls.caBundle: --set-file tls.caBundle=ca.crt" $.Values.tls.caBundle }}
-  {{- if not (contains "-----BEGIN CERTIFICATE-----" $bundle) }}
-  {{- fail "tls.caBundle must be PEM text, not base64: --set-file tls.caBundle=ca.crt" }}
-  {{- end }}
-  caBundle: {{ b64enc $bundle }}
+  {{- with last . }}
+  caBundle: {{ b64enc . }}
   {{- end }}
 {{- end }}

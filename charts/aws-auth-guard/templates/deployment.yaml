@@ -39,25 +39,33 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}
       {{- with index $.Values $field }}
       {{ $field }}:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- end }}
+      {{- $affinity := .Values.affinity | default dict | deepCopy }}
+      {{- $replicas := dict "matchLabels" (include "aws-auth-guard.selector" . | fromYaml) }}
       topologySpreadConstraints:
         {{- with .Values.topologySpreadConstraints }}
         {{- toYaml . | nindent 8 }}
         {{- else }}
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
+        - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "aws-auth-guard.selector" $ | nindent 14 }}
+          matchLabelKeys: [pod-template-hash]
+          labelSelector: {{ toJson $replicas }}
+        {{- /* Not a second constraint: a node that lacks one constraint's label is scored by none. */}}
+        {{- if not $affinity.podAntiAffinity }}
+        {{- $zones := dict "weight" 100 "podAffinityTerm" (dict "topologyKey" "topology.kubernetes.io/zone" "labelSelector" $replicas) }}
+        {{- $_ := set $affinity "podAntiAffinity" (dict "preferredDuringSchedulingIgnoredDuringExecution" (list $zones)) }}
         {{- end }}
         {{- end }}
+      {{- with $affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

@@ -7,8 +7,8 @@ spec:
     {{- include "aws-auth-guard.selector" . | nindent 4 }}
   ports:
     - name: webhook
-      port: {{ .Values.service.port }}
+      port: {{ include "aws-auth-guard.servicePort" (list . "webhook" "port") }}
       targetPort: webhook
     - name: metrics
-      port: {{ .Values.service.metricsPort }}
+      port: {{ include "aws-auth-guard.servicePort" (list . "metrics" "metricsPort") }}
       targetPort: metrics

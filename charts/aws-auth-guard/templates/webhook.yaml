@@ -13,6 +13,8 @@ The open lane carries what a cluster with no nodes, and so no guard, needs in or
 {{- /* With the guard down, this name is all that the API server's error tells a user. */}}
 {{- $closed := dict "name" "if-down-write-with-break-glass-annotation.aws-auth-guard.io" "policy" $closedPolicy "condition" (printf "!(%s)" $failsOpen) }}
 {{- $open := dict "name" "repairs.aws-auth-guard.io" "policy" "Ignore" "condition" $failsOpen }}
+{{- $live := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "aws-auth-guard" }}
+{{- $clientConfig := include "aws-auth-guard.clientConfig" (list . (include "aws-auth-guard.caBundle" (list . $live))) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -30,7 +32,7 @@ webhooks:
     timeoutSeconds: 3
     sideEffects: NoneOnDryRun
     admissionReviewVersions: [v1]
-    {{- include "aws-auth-guard.clientConfig" $ | nindent 4 }}
+    {{- $clientConfig | nindent 4 }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -58,7 +60,7 @@ webhooks:
     timeoutSeconds: 2
     sideEffects: NoneOnDryRun
     admissionReviewVersions: [v1]
-    {{- include "aws-auth-guard.clientConfig" . | nindent 4 }}
+    {{- $clientConfig | nindent 4 }}
     rules:
       - apiGroups: [rbac.authorization.k8s.io]
         apiVersions: [v1]

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::Limit;
 use super::events::Event;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct Start {
     /// Of the line that holds the item's dash.
     offset: usize,
@@ -17,10 +17,11 @@ struct Start {
 }
 
 /// Exists only for a list whose items cannot affect each other and that runs to the end of the text.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Layout {
     starts: Vec<Start>,
     indent: usize,
+    /// No fewer than the text has.
     nodes: usize,
 }
 
@@ -80,5 +81,29 @@ impl Layout {
         let Some((old, offset)) = excerpt.last_item else { return Some(Tail { line: u32::MAX, shift: 0 }) };
         let last = read.starts.last().filter(|last| last.offset == offset)?;
         Some(Tail { line: old.line + 1, shift: (excerpt.first_line - 1 + last.line) as i32 - old.line as i32 })
+    }
+
+    /// Of the whole edited text, which is `growth` bytes longer, so that the next edit can build on it.
+    pub fn spliced(&self, excerpt: &Excerpt, read: &Self, tail: &Tail, growth: isize) -> Self {
+        let moved = |start: &Start, bytes: isize, lines: i32| Start {
+            offset: start.offset.saturating_add_signed(bytes),
+            line: start.line.saturating_add_signed(lines),
+        };
+        let before = self.starts.iter().take_while(|start| start.line < excerpt.first_line).copied();
+        let within =
+            read.starts.iter().map(|start| moved(start, excerpt.range.start as isize, excerpt.first_line as i32 - 1));
+        let after =
+            self.starts.iter().filter(|start| start.line >= tail.line).map(|start| moved(start, growth, tail.shift));
+        Self {
+            starts: before.chain(within).chain(after).collect(),
+            indent: self.indent,
+            nodes: self.nodes + read.nodes,
+        }
+    }
+
+    #[cfg(any(fuzzing, test))]
+    pub fn assert_can_stand_for(&self, parsed: &Self) {
+        assert_eq!((&self.starts, self.indent), (&parsed.starts, parsed.indent));
+        assert!(self.nodes >= parsed.nodes);
     }
 }

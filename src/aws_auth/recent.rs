@@ -1,0 +1,145 @@
+//! The readings of the last review. The next one's old map is nearly always one of its two: the
+//! new one if that write was stored, and else the old one again.
+
+use std::sync::Mutex;
+
+use super::reading::Reading;
+use super::{AuthMap, Document};
+
+/// What a ConfigMap can hold.
+const MAX_TEXT_BYTES: usize = 1 << 20;
+/// With aliases, little text can spell many.
+const MAX_VALUES: usize = 50_000;
+
+#[derive(Default)]
+pub struct RecentReadings(Mutex<Vec<Kept>>);
+
+struct Kept {
+    data: std::collections::BTreeMap<String, String>,
+    reading: Reading,
+}
+
+impl RecentReadings {
+    /// The same as [`AuthMap::of`] each.
+    pub fn before_and_after(&self, old: Option<&Document>, new: Option<&Document>) -> (AuthMap, AuthMap) {
+        let (Some(old), Some(new)) = (old, new) else { return (AuthMap::of(old), AuthMap::of(new)) };
+        let [before, after] = self.read(old, new);
+        (AuthMap::resolve(before), AuthMap::resolve(after))
+    }
+
+    fn read(&self, old: &Document, new: &Document) -> [Reading; 2] {
+        let found = self.exchange(Vec::new()).into_iter().find(|kept| kept.data == old.data);
+        let before = found.map_or_else(|| Reading::of(old), |kept| kept.reading);
+        let after = Reading::after(old, &before, new);
+        self.exchange(Kept::of(old, &before).into_iter().chain(Kept::of(new, &after)).collect());
+        [before, after]
+    }
+
+    /// The lock is held for no longer, so a small review never waits for a large one.
+    fn exchange(&self, kept: Vec<Kept>) -> Vec<Kept> {
+        self.0.lock().map(|mut slot| std::mem::replace(&mut *slot, kept)).unwrap_or_default()
+    }
+}
+
+impl Kept {
+    fn of(document: &Document, reading: &Reading) -> Option<Self> {
+        let bytes: usize = document.data.values().map(String::len).sum();
+        let values: usize = reading.entries.iter().map(|entry| 2 + entry.groups.len()).sum();
+        let is_small = bytes <= MAX_TEXT_BYTES && values + reading.accounts.len() <= MAX_VALUES;
+        is_small.then(|| Self { data: document.data.clone(), reading: reading.clone() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const SCRAPS: [&str; 14] =
+        ["", "\n", " ", "x", "# c\n", "- ", "\"", "|\n", "&a ", "*a", "---\n", "\r\n", "  groups: [g]\n", "é"];
+
+    fn item(number: usize) -> String {
+        format!("- rolearn: arn:aws:iam::111122223333:role/r{number}\n  username: u\n")
+    }
+
+    fn roles(text: &str) -> Document {
+        Document { data: [("mapRoles".to_owned(), text.to_owned())].into(), ..Document::default() }
+    }
+
+    #[derive(Clone, Debug)]
+    enum Edit {
+        Add(Index, usize),
+        Drop(Index),
+        Scribble(Index, &'static str),
+    }
+
+    impl Edit {
+        fn applied_to(&self, text: &str) -> String {
+            let mut items: Vec<String> = text.split_inclusive("username: u\n").map(str::to_owned).collect();
+            match self {
+                Self::Add(at, number) => items.insert(at.index(items.len() + 1), item(*number)),
+                Self::Drop(at) => drop(items.remove(at.index(items.len()))),
+                Self::Scribble(at, scrap) => {
+                    let (head, rest) = text.split_at(text.floor_char_boundary(at.index(text.len() + 1)));
+                    return [head, scrap, rest].concat();
+                }
+            }
+            items.concat()
+        }
+    }
+
+    fn edit() -> impl Strategy<Value = Edit> {
+        prop_oneof![
+            (any::<Index>(), 0..30_usize).prop_map(|(at, number)| Edit::Add(at, number)),
+            any::<Index>().prop_map(Edit::Drop),
+            (any::<Index>(), select(&SCRAPS[..])).prop_map(|(at, scrap)| Edit::Scribble(at, scrap)),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(14), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_reused_reading_is_that_of_its_text(writes in prop::collection::vec((edit(), 0..5_u8), 1..12)) {
+            let (recent, mut stored) = (RecentReadings::default(), (0..20).map(item).collect::<String>());
+            for (edit, fate) in writes {
+                let (old, new) = (roles(&stored), roles(&edit.applied_to(&stored)));
+                // A write is denied, or goes to another replica, or is stored.
+                if fate != 1 {
+                    let [before, after] = recent.read(&old, &new);
+                    before.assert_is_of(&old);
+                    after.assert_is_of(&new);
+                }
+                if fate != 0 {
+                    stored = edit.applied_to(&stored);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_chain_of_edits_parses_an_untouched_entry_once() {
+        let recent = RecentReadings::default();
+        let map = |count| roles(&(0..count).map(item).collect::<String>());
+        let first_entry = |count| Arc::clone(&recent.read(&map(count), &map(count + 1))[1].entries[0].mapping);
+        let original = first_entry(20);
+        assert!([21, 22, 22, 23].into_iter().all(|count| Arc::ptr_eq(&first_entry(count), &original)));
+        assert!(!Arc::ptr_eq(&first_entry(30), &original));
+    }
+
+    #[test]
+    fn no_more_than_two_maps_of_a_bounded_size_are_kept() {
+        let (recent, small) = (RecentReadings::default(), roles(&item(1)));
+        let long = roles(&format!("{}#{}", item(1), " ".repeat(MAX_TEXT_BYTES)));
+        let dense = roles(&format!("{}  groups: [{}]", item(1), "g,".repeat(MAX_VALUES)));
+        for (new, kept) in [(&small, 2), (&small, 2), (&long, 1), (&dense, 1)] {
+            recent.read(&small, new);
+            assert_eq!(recent.0.lock().unwrap().len(), kept);
+        }
+    }
+}
