@@ -13,7 +13,7 @@ from harness.release import NAME, Release
 @pytest.fixture(scope="session")
 def built():
     assert shutil.which("kube-apiserver"), "run these through scripts/test, which installs the tools"
-    run("cargo", "build", "--locked", cwd=ROOT)
+    run("cargo", "build", "--locked", cwd=ROOT, seconds=3600)
 
 
 @pytest.fixture(scope="session")

@@ -160,6 +160,8 @@ def test_every_change_of_source_is_a_plain_upgrade(release, cluster, tmp_path, s
         assert fresh_handshakes(release)
         for bindings in ("off", "warn"):
             release.helm("upgrade", NAME, CHART, "--reuse-values", f"--set=rules.bindingsMode={bindings}")
+        if source == "cert-manager":
+            inject_like_cert_manager(cluster, issued)
         release.wait_for_status(None)
         assert fresh_handshakes(release)
 
