@@ -21,8 +21,8 @@ from harness.guard import Guard, post, unverified_connection
 from harness.paths import ROOT, SERVER_BINARY
 from harness.processes import Daemon, free_port
 
-REVIEWS = {20: 2000, 200: 240, 2000: 28}
-ROUNDS = 5
+REVIEWS = {20: 400, 200: 40, 2000: 4}
+ROUNDS = 20
 
 
 @dataclass

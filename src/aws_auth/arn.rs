@@ -36,7 +36,7 @@ impl PrincipalKey {
 }
 
 fn flaw(key: &str) -> Option<&'static str> {
-    if key.contains(char::is_whitespace) {
+    if !key.bytes().all(|byte| byte.is_ascii_graphic()) && key.contains(char::is_whitespace) {
         return Some("it holds white space");
     }
     let mut parts = key.splitn(6, ':');

@@ -47,7 +47,8 @@ impl Mapping {
         if !self.is_node() {
             let is_near_miss = |group: &String| {
                 group.contains(NODES)
-                    || (group.len().abs_diff(NODES.len()) <= 2
+                    || (group != MASTERS // common, and the distance is slow
+                        && group.len().abs_diff(NODES.len()) <= 2
                         && strsim::osa_distance(&group.to_lowercase(), NODES) <= 2)
             };
             if self.groups.iter().any(is_near_miss) {

@@ -58,13 +58,13 @@ impl Layout {
 
     /// `None` where it would save little.
     pub fn excerpt(&self, old: &str, new: &str) -> Option<Excerpt> {
-        let prefix = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
+        let prefix = shared_prefix(old.as_bytes(), new.as_bytes());
         let unchanged_dashes = self.starts.partition_point(|start| start.offset + self.indent + 2 <= prefix);
         let first = unchanged_dashes.checked_sub(1).and_then(|index| self.starts.get(index).copied());
         let first = first.unwrap_or(Start { offset: 0, line: 1 });
 
-        let backwards = old.get(first.offset..)?.bytes().rev().zip(new.get(first.offset..)?.bytes().rev());
-        let suffix_start = old.len() - backwards.take_while(|(a, b)| a == b).count();
+        let rests = (old.as_bytes().get(first.offset..)?, new.as_bytes().get(first.offset..)?);
+        let suffix_start = old.len() - shared_suffix(rests.0, rests.1);
         let in_new = |start: &Start| new.len() - (old.len() - start.offset);
         let unchanged = self.starts.get(self.starts.partition_point(|start| start.offset < suffix_start)..)?;
         let (last_item, end) = match unchanged {
@@ -106,4 +106,17 @@ impl Layout {
         assert_eq!((&self.starts, self.indent), (&parsed.starts, parsed.indent));
         assert!(self.nodes >= parsed.nodes);
     }
+}
+
+/// Comparing this many bytes at once is several times faster than one by one.
+const STRIDE: usize = 64;
+
+fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
+    let whole = a.chunks_exact(STRIDE).zip(b.chunks_exact(STRIDE)).take_while(|(a, b)| a == b).count() * STRIDE;
+    whole + a.iter().zip(b).skip(whole).take_while(|(a, b)| a == b).count()
+}
+
+fn shared_suffix(a: &[u8], b: &[u8]) -> usize {
+    let whole = a.rchunks_exact(STRIDE).zip(b.rchunks_exact(STRIDE)).take_while(|(a, b)| a == b).count() * STRIDE;
+    whole + a.iter().rev().skip(whole).zip(b.iter().rev().skip(whole)).take_while(|(a, b)| a == b).count()
 }
