@@ -2,7 +2,7 @@
 //! a reader that has stalled costs lines, which are counted.
 
 use std::fmt::{Debug, Display};
-use std::io::Write;
+use std::io::{BufWriter, Stdout, Write};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -16,6 +16,7 @@ use crate::text::{clipped, inert_json};
 
 const MAX_QUEUED_LINES: usize = 1024;
 const MAX_FLUSH_TIME: Duration = Duration::from_secs(2);
+const PAUSE_AFTER_WRITE: Duration = Duration::from_millis(5);
 const MAX_ERROR_BYTES: usize = 2000;
 
 pub fn info(message: &str, fields: impl Serialize) {
@@ -34,8 +35,8 @@ pub struct Log {
 
 impl Log {
     pub fn start(level: Level) -> anyhow::Result<Self> {
-        let (output, writer) =
-            NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LINES).finish(std::io::stdout());
+        let stdout = Batched(BufWriter::new(std::io::stdout()));
+        let (output, writer) = NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LINES).finish(stdout);
         let dropped_lines = output.error_counter();
         tracing::subscriber::set_global_default(tracing_subscriber::registry().with(JsonLines { output, level }))?;
         Ok(Self { writer: Some(writer), dropped_lines })
@@ -48,6 +49,20 @@ impl Drop for Log {
         let (writer, (done, flushed)) = (self.writer.take(), std::sync::mpsc::channel::<()>());
         let _ = std::thread::Builder::new().spawn(move || drop((writer, done)));
         let _ = flushed.recv_timeout(MAX_FLUSH_TIME);
+    }
+}
+
+/// A lone line goes out at once, and those of a burst together. Waking the log's thread for each
+/// cost a tenth of a small review.
+struct Batched(BufWriter<Stdout>);
+
+impl Write for Batched {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush().inspect(|()| std::thread::sleep(PAUSE_AFTER_WRITE))
     }
 }
 

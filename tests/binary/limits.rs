@@ -69,5 +69,7 @@ fn idle_connections_are_closed_and_never_shut_a_caller_out() {
     for connection in &mut idle {
         assert_eq!(connection.read(&mut [0]).unwrap(), 0);
     }
-    assert!(server.raw_log().contains("limit of 400 connections") && server.raw_log().contains("limit of 10s"));
+    for limit in ["limit of 400 connections", "limit of 10s"] {
+        eventually(|| server.raw_log().find(limit));
+    }
 }
