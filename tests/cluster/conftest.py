@@ -10,10 +10,16 @@ from harness.processes import run, wait_for
 from harness.release import NAME, Release
 
 
+def pytest_collection_modifyitems(items):
+    """The rig goes last, by when scripts/test has built the image."""
+    items.sort(key=lambda item: item.get_closest_marker("rig") is not None)
+
+
 @pytest.fixture(scope="session")
 def built():
     assert shutil.which("kube-apiserver"), "run these through scripts/test, which installs the tools"
-    run("cargo", "build", "--locked", cwd=ROOT, seconds=3600)
+    # This builds the binary too. `cargo build` would choose other features, and build most crates again.
+    run("cargo", "test", "--no-run", "--locked", cwd=ROOT, seconds=3600)
 
 
 @pytest.fixture(scope="session")

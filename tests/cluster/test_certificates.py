@@ -139,7 +139,7 @@ def test_the_users_own_secret_is_reloaded_and_a_bad_one_ignored(release, cluster
     wait_for("the gauge", lambda: release.metric("ca_bundle_matches") == 0)
 
 
-@pytest.mark.parametrize("server_side", ["true", "false"])
+@pytest.mark.parametrize("server_side", ["true", pytest.param("false", marks=pytest.mark.slow)])
 def test_every_change_of_source_is_a_plain_upgrade(release, cluster, tmp_path, server_side):
     """Helm 4 applies on the server, unless Helm 3 made the release."""
     install_cert_manager_kinds(cluster)

@@ -4,7 +4,7 @@ import tarfile
 import pytest
 
 from harness import maps
-from harness.paths import ROOT, TOOLS
+from harness.paths import DEBUG_BINARY, ROOT, TOOLS
 from harness.processes import run, wait_for
 from harness.release import NAME
 from harness.rig.cluster import running_rig
@@ -18,7 +18,7 @@ BUILD_SECONDS = 3600
 def dist(built, tmp_path_factory):
     """The real image. The CLI is the debug build, which saves ten minutes."""
     folder = tmp_path_factory.mktemp("dist")
-    env = {"RELEASE_FOLDER": str(folder), "RELEASE_REPOSITORY": REPOSITORY, "RELEASE_PROFILE": "dev"}
+    env = {"RELEASE_FOLDER": str(folder), "RELEASE_REPOSITORY": REPOSITORY, "RELEASE_BINARY": str(DEBUG_BINARY)}
     run(ROOT / "scripts/release", env=env, seconds=BUILD_SECONDS)
     return folder
 

@@ -24,6 +24,13 @@ def test_the_chart_installs_denies_and_learns_roles_from_real_kubelets(guard, ch
     wait_for("the nodes' role", lambda: "2 Ready nodes use the role" in guard.denial(), PATIENCE_SECONDS)
 
 
+def test_the_manifests_install_and_deny(guard, dist):
+    guard.cluster.kubectl("apply", "-f", next(dist.glob("*-enforce.yaml")))
+    guard.wait_for_rollout()
+    assert maps.ROLE + "nodes" in guard.denial()
+
+
+@pytest.mark.slow
 def test_the_manifests_warn_and_then_enforce(guard, dist):
     guard.cluster.kubectl("apply", "-f", next(dist.glob("*-warn.yaml")))
     guard.wait_for_rollout()
