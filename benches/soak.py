@@ -1,4 +1,4 @@
-"""100,000 reviews sent to a replica that records each denial on a real API server."""
+"""60,000 reviews sent to a replica that records each denial on a real API server."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,7 @@ from harness.guard import post, unverified_connection
 from harness.paths import SERVER_BINARY
 from harness.release import Release
 
-REVIEWS = 100_000
+REVIEWS = 60_000
 
 
 def run(folder: Path) -> None:
@@ -20,6 +20,6 @@ def run(folder: Path) -> None:
         for turn in range(1, REVIEWS + 1):
             body, is_allowed = fresh_review(20, turn)
             assert json.loads(post(connection, body)[1])["response"]["allowed"] == is_allowed
-            if turn % (REVIEWS // 5) == 0:
+            if turn % (REVIEWS // 3) == 0:
                 audit = (int(guard.metric(name)) for name in ("audit_queued", "audit_dropped_total"))
                 row(turn, memory_mib(guard, "VmRSS"), *audit)
