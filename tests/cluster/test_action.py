@@ -34,7 +34,9 @@ def test_the_summary_is_the_markdown_report_and_the_step_exits_as_check_does(act
         (tmp_path / name).write_text(json.dumps(maps.config_map(text)))
     result, summary = action(command="check", arguments="\r\n\n  ".join(files) + "\n")
     assert result.returncode == status and not (tmp_path / "ran").exists()
-    assert summary == run(DEBUG_BINARY, "check", *files, "--output=markdown", cwd=tmp_path, check=False).stdout
+    report = run(DEBUG_BINARY, "check", *files, "--output=markdown", cwd=tmp_path, check=False).stdout
+    expiry = re.compile(r"\d\d\d\d-\d\d-\d\dT[\d:]+Z")
+    assert expiry.sub("", summary) == expiry.sub("", report)
     assert re.fullmatch(r"::stop-commands::(\w{32})\n" + re.escape(summary) + r"::\1::\n", result.stdout)
 
 
