@@ -48,7 +48,7 @@ def first_releases_image(folder):
 @pytest.fixture(scope="package")
 def rig(dist, request, tmp_path_factory):
     images = list(dist.glob("*.oci.tar"))
-    if any("first_release" in test.name for test in request.session.items):
+    if any("first_release" in test.name and test.get_closest_marker("rig") for test in request.session.items):
         images.append(first_releases_image(tmp_path_factory.mktemp("source")))
     with running_rig(tmp_path_factory.mktemp("rig"), images) as rig:
         rig.cluster.kubectl("create", "namespace", NAME)
