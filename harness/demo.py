@@ -67,25 +67,27 @@ def tour(cluster: ControlPlane, release: Release) -> None:
     show(cluster, "aws-auth-guard status")
 
 
-def lockout(cloud: Cloud, release: Release) -> None:
+def lockout(cloud: Cloud) -> None:
     cluster = cloud.cluster
     cloud.eks.node_group("workers", cloud.account.role("nodes"))
     cloud.eks.update_seconds = 3
-    as_ops = {
-        **cloud.env(cloud.account.assume(cloud.account.role("ops", "/team/"))),
-        "KUBECONFIG": str(cloud.kubeconfig()),
-    }
+    ops = cloud.account.assume(cloud.account.role("ops", "/team/"))
+    as_ops = {**cloud.env(ops), "KUBECONFIG": str(cloud.kubeconfig())}
 
     heading("From here on, a mock of AWS decides who gets in. The only admin breaks the glass, and slips")
     slip = maps.config_map(maps.node("nodes") + maps.admin("opps"), {maps.BREAK_GLASS: "in a hurry"})
     (cluster.folder / "slip.json").write_text(json.dumps(slip))
     show(cluster, "kubectl replace -f slip.json", env=as_ops)
+    # A token that was signed in the same second is still in the API server's cache.
+    wait_for("the lockout", lambda: cloud.whoami(ops) is None)
     show(cluster, "kubectl get configmap aws-auth -n kube-system", expected_status=1, env=as_ops)
-    wait_for("the loss to be open", lambda: release.metric("open_losses") > 0)
 
-    heading("With nothing but AWS credentials, one command gets back in and restores")
-    withdrawal = show(cluster, f"aws-auth-guard rescue --cluster {CLUSTER} --yes", env=as_ops).splitlines()[-1]
-    show(cluster, withdrawal, env=as_ops)
+    heading("With nothing but AWS credentials, one command gets back in and says what to put back")
+    rescued = show(cluster, f"aws-auth-guard rescue --cluster {CLUSTER} --yes", env=as_ops).splitlines()
+    [restore] = [line.partition("a slip: ")[2] for line in rescued if "a slip: " in line]
+    show(cluster, f"{restore} --yes", env=as_ops)
+    show(cluster, rescued[-1], env=as_ops)
+    show(cluster, "kubectl get configmap aws-auth -n kube-system", env=as_ops)
     show(cluster, "aws-auth-guard doctor", expected_status=1, env=as_ops)
 
 
@@ -105,7 +107,7 @@ def main() -> None:
     ):
         cluster = cloud.cluster
         tour(cluster, release)
-        lockout(cloud, release)
+        lockout(cloud)
         if keep:
             heading("Still up. In another terminal (Ctrl-C here ends it all):")
             tools = shlex.quote(f"{DEBUG_BINARY.parent}:{CONDA / 'bin'}")

@@ -1,10 +1,14 @@
 //! What `restore` puts back, and what it leaves alone. No I/O.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result};
 
+use super::Outcome;
 use super::open_losses::{Versions, Wound};
 use crate::aws_auth::{AuthMap, PrincipalKey};
-use crate::policy::{Had, Protection};
+use crate::cluster::Situation;
+use crate::policy::{Had, Protection, Violation};
 
 /// Oldest loss first, since that is what a principal had before any of the damage.
 #[derive(Default)]
@@ -23,6 +27,21 @@ pub fn of_wounds(wounds: &[Wound], all: bool) -> Selection {
         returning: chosen.iter().flat_map(|wound| &wound.losses).map(|loss| loss.had.clone()).collect(),
         last_good: chosen.first().map(|wound| wound.last_good),
     }
+}
+
+/// The latest loss, if break-glass alone approved it: its version, and who is still missing.
+/// Such a loss is not open, but it may well be a slip.
+pub fn forced_out(versions: &Versions, situation: &Situation, live: Protection) -> Option<(u64, Vec<Had>)> {
+    let version = versions.values().rev().find(|version| version.outcome != Outcome::Harmless)?;
+    let previous = versions.get(&version.follows())?;
+    version.break_glass_after(previous).filter(|_| version.outcome == Outcome::Approved)?;
+    let missing = version.rejudge(previous, situation, |write, decision| {
+        let standing = decision.violations.iter().filter(|loss| loss.stands());
+        let forced: HashSet<PrincipalKey> = standing.filter_map(Violation::principal_key).collect();
+        let harmed = situation.policy.harmed(write, &decision).into_iter().map(|(had, _)| had);
+        harmed.filter(|had| forced.contains(&had.key()) && !had.is_mended(false, live)).collect()
+    });
+    Some((version.number, missing.ok()?))
 }
 
 /// One principal as it was before its open loss, or else as it last was when it had more than now.

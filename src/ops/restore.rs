@@ -252,6 +252,9 @@ impl Draft {
 
         let last_good = selection.last_good.map(|number| saved.get(number)).transpose()?;
         if selection.returning.is_empty() && self.rbac.is_empty() {
+            if !matches!(request, Request::Principals(_)) {
+                self.note_forced_losses(saved, &facts);
+            }
             let is_sound = facts.document().is_some()
                 && [Key::Roles, Key::Users].iter().all(|key| facts.mapped().unreadable(*key).is_none());
             let choose = "aws-auth-guard history lists the versions, for restore VERSION or restore --arn ARN";
@@ -291,6 +294,15 @@ impl Draft {
         });
         Ok(repaired(policy.on(&facts), text.as_ref(), &selection.returning)
             .map_or_else(|why| self.refuse(format!("Refused: {why}.{}", whole.unwrap_or_default())), Some))
+    }
+
+    fn note_forced_losses(&mut self, saved: &Saved, live: &Facts) {
+        let forced = recovery::forced_out(&saved.versions, &self.situation, self.situation.policy.on(live));
+        let Some((version, missing)) = forced else { return };
+        self.report.notes.extend(missing.iter().map(|had| {
+            let OpenLoss { arn, command, .. } = OpenLoss::new(had.name(), None);
+            format!("break-glass let version {version} take access from {}. If that was a slip: {command}", shown(&arn))
+        }));
     }
 
     fn into_plan(self, live: Option<ConfigMap>, new: Option<Document>, allows_loss: bool) -> Plan {

@@ -147,6 +147,19 @@ def test_restore_repairs_the_latest_damage_and_lists_the_rest(release, cluster):
     wait_for("pruning", lambda: len(release.report("history")) == 3)
 
 
+def test_a_slip_under_break_glass_is_not_open_but_restore_says_how_to_undo_it(guard, cluster):
+    cluster.write_roles(maps.GOOD + maps.node("spot"))
+    slip = maps.node("nodes") + maps.admin("opps")
+    assert cluster.write_roles(slip, {maps.BREAK_GLASS: "in a hurry"}).status == 200
+    cluster.write_roles(slip + maps.node("spot"))
+    assert outcomes(guard, 4)[2:] == ["approved", "harmless"]
+    report = guard.report("restore", "--yes")
+    [note] = report["notes"]
+    assert report["result"] == "unchanged" and note.endswith(f"restore --arn {OPS}") and "version 3" in note
+    guard.command("restore", "--arn", OPS, "--yes")
+    assert "ops" in mapped(guard) and guard.report("restore")["notes"] == []
+
+
 def test_an_old_backup_that_carries_break_glass_approves_nothing(guard, cluster):
     cluster.write_roles(maps.GOOD, {maps.BREAK_GLASS: "incident 7"})
     backup = json.dumps(maps.config_map(maps.GOOD, {maps.BREAK_GLASS: "incident 7"}))
