@@ -1,4 +1,5 @@
 import base64
+import contextlib
 import json
 import time
 
@@ -139,6 +140,22 @@ def test_the_users_own_secret_is_reloaded_and_a_bad_one_ignored(release, cluster
     wait_for("the gauge", lambda: release.metric("ca_bundle_matches") == 0)
 
 
+@contextlib.contextmanager
+def registered_throughout(cluster):
+    """Replays every change afterwards, so that no gap is too short to be seen."""
+    path = CONFIGURATION.removesuffix(f"/{NAME}")
+    since = cluster.request("GET", path).json["metadata"]["resourceVersion"]
+    yield
+    events = cluster.request("GET", f"{path}?watch=1&timeoutSeconds=1&resourceVersion={since}").text
+    names = {NAME}
+    for event in map(json.loads, events.splitlines()):
+        name = event["object"]["metadata"]["name"]
+        names = names - {name} if event["type"] == "DELETED" else names | {name}
+        assert names
+        assert name == NAME or {hook["failurePolicy"] for hook in event["object"]["webhooks"]} == {"Ignore"}
+    assert names == {NAME}
+
+
 @pytest.mark.parametrize("server_side", ["true", pytest.param("false", marks=pytest.mark.slow)])
 def test_every_change_of_source_is_a_plain_upgrade(release, cluster, tmp_path, server_side):
     """Helm 4 applies on the server, unless Helm 3 made the release."""
@@ -152,7 +169,8 @@ def test_every_change_of_source_is_a_plain_upgrade(release, cluster, tmp_path, s
     release.start_pods(1)
     flags = ["--reuse-values", "--set=tls.secretName=own", f"--set-file=tls.caBundle={own}"]
     for source in ("secret", "self-managed", "cert-manager", "secret", "cert-manager", "self-managed"):
-        release.helm("upgrade", NAME, CHART, *flags, f"--set=tls.source={source}")
+        with registered_throughout(cluster):
+            release.helm("upgrade", NAME, CHART, *flags, f"--set=tls.source={source}")
         assert fresh_handshakes(release), f"the old pod is trusted on the way to {source}"
         if source == "cert-manager":
             inject_like_cert_manager(cluster, issued)
@@ -164,6 +182,20 @@ def test_every_change_of_source_is_a_plain_upgrade(release, cluster, tmp_path, s
             inject_like_cert_manager(cluster, issued)
         release.wait_for_status(None)
         assert fresh_handshakes(release)
+
+
+@pytest.mark.slow
+def test_a_rollback_to_a_mounted_secret_works_as_documented(release, cluster, tmp_path):
+    cluster.kubectl("create", "namespace", NAME, check=False)
+    own = store_pair(cluster, "own", tmp_path / "own").read_text()
+    release.install(tls={"source": "secret", "secretName": "own", "caBundle": own})
+    release.apply_chart()
+    release.roll()
+    with pytest.raises(RuntimeError, match="conflict"):
+        release.helm("rollback", NAME, "1")
+    release.helm("rollback", NAME, "1", "--force-conflicts")
+    release.roll()
+    assert fresh_handshakes(release)
 
 
 def test_status_names_a_mismatch_that_failing_open_hides(release, cluster, tmp_path):
