@@ -45,6 +45,13 @@ def accounted_for(guard):
     )
 
 
+def counted_twice_at_most(guard):
+    """A shutdown that runs out of time counts the record in flight as dropped, and it may still be stored."""
+    drops = [line for pod in guard.all_pods for line in pod.logged("dropped from the audit")]
+    largest = max(record["count"] for record in guard.report("audit", "--verdict", "denied"))
+    return sum(min(line["count"], largest) for line in drops if line["why"] == "shutting down")
+
+
 def renew_ca(guard):
     served = [len(pod.logged("serving a new certificate")) for pod in guard.pods]
     guard.cluster.request("DELETE", f"/api/v1/namespaces/{NAME}/secrets/aws-auth-guard-ca")
@@ -95,7 +102,8 @@ def test_graceful_events_fail_no_request(release, cluster):
     print(collections.Counter(results))
     assert set(results) == {(True, 403), (False, 200)}
     flushed(release)
-    assert accounted_for(release) == sum(map(denials_logged, release.all_pods)) >= results.count((True, 403))
+    logged = sum(map(denials_logged, release.all_pods))
+    assert results.count((True, 403)) <= logged <= accounted_for(release) <= logged + counted_twice_at_most(release)
     assert_no_harm_was_stored(release, results)
 
 
