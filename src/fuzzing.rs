@@ -5,11 +5,11 @@ use jiff::Timestamp;
 
 use crate::access::Facts;
 use crate::aws_auth::{Document, assert_an_edit_reads_the_same};
-use crate::manifest::Manifest;
-use crate::policy::{Decision, Pattern, Policy, Verdict, Write};
-use crate::terraform::{self, Options};
+use crate::rules::{Decision, Pattern, Policy, Verdict, Write};
+use crate::server::webhook::{Response, Review};
+use crate::sources::manifest::Manifest;
+use crate::sources::terraform::{self, Options};
 use crate::text::shown_lines;
-use crate::webhook::{Response, Review};
 
 fn policy() -> Policy {
     Policy {

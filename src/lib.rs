@@ -7,27 +7,23 @@
 #![cfg_attr(not(feature = "aws"), allow(dead_code, unused_imports))]
 
 mod access;
-mod audit;
-#[cfg(feature = "aws")]
-mod aws;
 mod aws_auth;
 mod cli;
-mod cluster;
+mod digest;
 mod duration;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
+mod kube_api;
 mod log;
-mod manifest;
-mod metrics;
-mod nodes;
 mod ops;
-mod policy;
+mod repair;
 mod retry;
+mod rules;
+mod server;
 mod signals;
+mod sources;
+mod store;
 mod supervisor;
-mod terraform;
 mod text;
-mod tls;
-mod webhook;
 
 pub use cli::run;

@@ -5,7 +5,8 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::{Fact, Facts, IamArn};
+use super::iam::IamArn;
+use super::{Fact, Facts};
 use crate::aws_auth::node::{FARGATE_PROXY, INSTANCE_TEMPLATE, WINDOWS_PROXY};
 use crate::aws_auth::{Entry, PrincipalKey};
 use crate::text::shown;

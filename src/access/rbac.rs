@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{Fact, RbacKind, RbacObject};
+use super::Fact;
+use super::rbac_object::{RbacKind, RbacObject};
 
 type Objects = BTreeMap<(RbacKind, String), Arc<RbacObject>>;
 

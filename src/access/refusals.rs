@@ -1,6 +1,8 @@
 //! What the EKS API refuses. Only what it is yet to be asked is held to this.
 
-use super::{AccessEntry, Association, AuthMode, Cluster, Eks, EntryType, Fact, Facts, Freshness, IamArn, Life};
+use super::eks::{AccessEntry, Association, AuthMode, Cluster, Eks, EntryType, Freshness};
+use super::iam::{IamArn, Life};
+use super::{Fact, Facts};
 use crate::aws_auth::PrincipalKey;
 use crate::text::shown;
 

@@ -4,7 +4,10 @@ use std::fmt;
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
-use super::{Entry, Key, PrincipalKey, Unreadable};
+use super::arn::PrincipalKey;
+use super::document::Key;
+use super::entry::Entry;
+use super::yaml::Unreadable;
 use crate::text::shown;
 
 /// More than a full map has entries. Without a cap, a megabyte of dashes takes a lot of memory.
@@ -16,11 +19,11 @@ pub struct Defect {
     pub line: Option<u32>,
     /// The ARN as written, where the defect concerns one.
     pub arn: Option<Arc<str>>,
-    pub kind: Kind,
+    pub kind: DefectKind,
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum DefectKind {
     Unreadable(Unreadable),
     MisspeltKey(Arc<str>),
     NeverRead {
@@ -59,11 +62,11 @@ impl Defects {
         self.0.len() >= MAX_DEFECTS
     }
 
-    pub fn add_about(&mut self, entry: &Entry, kind: Kind) {
+    pub fn add_about(&mut self, entry: &Entry, kind: DefectKind) {
         self.add(entry.key, Some(entry.line), Some(entry.arn.as_str().into()), kind);
     }
 
-    pub fn add(&mut self, key: Key, line: Option<u32>, arn: Option<Arc<str>>, kind: Kind) {
+    pub fn add(&mut self, key: Key, line: Option<u32>, arn: Option<Arc<str>>, kind: DefectKind) {
         if !self.is_full() {
             self.0.push(Defect { key, line, arn, kind });
         }
@@ -72,11 +75,11 @@ impl Defects {
 
 impl Defect {
     /// The same after lines move or the map is respelt.
-    pub fn identity(&self) -> (Key, Discriminant<Kind>, Option<PrincipalKey>, &str) {
+    pub fn identity(&self) -> (Key, Discriminant<DefectKind>, Option<PrincipalKey>, &str) {
         let detail = match &self.kind {
-            Kind::MisspeltKey(name) => name,
-            Kind::UnknownField(name) => name.as_str(),
-            Kind::Overwritten { field, .. } | Kind::WrongType { field, .. } => field,
+            DefectKind::MisspeltKey(name) => name,
+            DefectKind::UnknownField(name) => name.as_str(),
+            DefectKind::Overwritten { field, .. } | DefectKind::WrongType { field, .. } => field,
             _ => "",
         };
         (self.key, discriminant(&self.kind), self.principal_key(), detail)
@@ -92,35 +95,37 @@ impl Defect {
         let key = self.key;
         let place = self.line.map_or_else(|| key.to_string(), |line| format!("{key} line {line}"));
         match &self.kind {
-            Kind::Unreadable(why) => format!("{key} is unreadable: {why}"),
-            Kind::MisspeltKey(name) => format!("the data key {} is never read; it must be spelt {key}", shown(name)),
-            Kind::NeverRead { after_line } => format!(
+            DefectKind::Unreadable(why) => format!("{key} is unreadable: {why}"),
+            DefectKind::MisspeltKey(name) => {
+                format!("the data key {} is never read; it must be spelt {key}", shown(name))
+            }
+            DefectKind::NeverRead { after_line } => format!(
                 "{key} is never read after line {after_line}; indent every entry alike, in one list with no \"---\""
             ),
-            Kind::Skipped(why) => format!("the entry at {place} is skipped: {why}"),
-            Kind::NeverMatches(why) => format!("the entry at {place} can never match: {why}"),
-            Kind::BrokenNode(why) => format!("no node can get in by the entry at {place}: {why}"),
-            Kind::Twin { of_line } => format!(
+            DefectKind::Skipped(why) => format!("the entry at {place} is skipped: {why}"),
+            DefectKind::NeverMatches(why) => format!("the entry at {place} can never match: {why}"),
+            DefectKind::BrokenNode(why) => format!("no node can get in by the entry at {place}: {why}"),
+            DefectKind::Twin { of_line } => format!(
                 "the ARNs at {place} and line {of_line} differ only in letter case, so the authenticator picks one of \
                  the two entries at random; merge them"
             ),
-            Kind::MayHideCreator => format!(
+            DefectKind::MayHideCreator => format!(
                 "its account is in {key}, which may let the cluster's creator in with no groups in place of its admin \
                  access; give it an admin entry of its own"
             ),
-            Kind::Shadowed { by_key, by_line } if *by_key == key => {
+            DefectKind::Shadowed { by_key, by_line } if *by_key == key => {
                 format!("{place} is shadowed by line {by_line}; the last entry for an ARN wins, so merge the two")
             }
-            Kind::Shadowed { by_key, by_line } => {
+            DefectKind::Shadowed { by_key, by_line } => {
                 format!("{place} is shadowed by line {by_line} of {by_key}, which wins; merge the two")
             }
-            Kind::Overwritten { field, by_line } => {
+            DefectKind::Overwritten { field, by_line } => {
                 format!("{field} at {place} is overwritten by line {by_line} of the same entry; is a dash missing?")
             }
-            Kind::WrongType { field, found, wanted } => {
+            DefectKind::WrongType { field, found, wanted } => {
                 format!("{field} at {place} is {found}, not {wanted}, so it is left empty")
             }
-            Kind::UnknownField(name) => format!("the unknown key \"{}\" at {place} is ignored", shown(name)),
+            DefectKind::UnknownField(name) => format!("the unknown key \"{}\" at {place} is ignored", shown(name)),
         }
     }
 }

@@ -6,9 +6,11 @@ use std::collections::{BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::arn::{self, PrincipalKey};
+use super::document::{Document, Key};
+use super::entry::Entry;
 use super::node::NODES;
 use super::reading::Reading;
-use super::{Document, Entry, Key, PrincipalKey, arn};
 use crate::text::inert_json;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::defect::{Defects, Kind};
+use super::arn::{self, PrincipalKey};
+use super::defect::{DefectKind, Defects};
+use super::document::Key;
 use super::yaml::{Node, Pair, Type, Value};
-use super::{Key, PrincipalKey, arn};
 
 const ROLE_FIELDS: &[&str] = &["rolearn", "username", "groups", "userid", "sso"];
 const USER_FIELDS: &[&str] = &["userarn", "username", "groups", "userid"];
@@ -72,7 +73,7 @@ impl Mapping {
 pub fn decode(key: Key, item: Node, defects: &mut Defects) -> Option<Entry> {
     let line = item.at.line;
     let Value::Mapping(pairs) = item.value else {
-        defects.add(key, Some(line), None, Kind::Skipped("it is not a mapping with an ARN"));
+        defects.add(key, Some(line), None, DefectKind::Skipped("it is not a mapping with an ARN"));
         return None;
     };
     let mut fields = Fields::default();
@@ -82,7 +83,7 @@ pub fn decode(key: Key, item: Node, defects: &mut Defects) -> Option<Entry> {
         let subject = fields.misplaced_arn.as_deref().filter(|_| fields.arn.is_empty()).unwrap_or(&fields.arn);
         let subject: Option<Arc<str>> = (!subject.is_empty()).then(|| subject.into());
         if let Err(why) = identity {
-            defects.add(key, Some(line), subject.clone(), Kind::Skipped(why));
+            defects.add(key, Some(line), subject.clone(), DefectKind::Skipped(why));
         }
         for (line, own_subject, kind) in fields.problems {
             defects.add(key, Some(line), own_subject.or_else(|| subject.clone()), kind);
@@ -111,7 +112,7 @@ struct Fields {
     sso: Option<Sso>,
     /// An ARN under an unknown key, so that a message can say whose entry was skipped.
     misplaced_arn: Option<String>,
-    problems: Vec<(u32, Option<Arc<str>>, Kind)>,
+    problems: Vec<(u32, Option<Arc<str>>, DefectKind)>,
 }
 
 #[derive(Default)]
@@ -135,7 +136,7 @@ impl Fields {
                 (None, None) => {
                     let arn = pair.value.text().and_then(|text| arn::mentioned_in(text).next());
                     self.misplaced_arn = self.misplaced_arn.take().or(arn.map(str::to_owned));
-                    self.problems.push((pair.at.line, None, Kind::UnknownField(pair.key)));
+                    self.problems.push((pair.at.line, None, DefectKind::UnknownField(pair.key)));
                 }
             }
         }
@@ -145,7 +146,7 @@ impl Fields {
         let is_repeat = loser.value.text().is_some() && loser.value.text() == winner.value.text();
         if !loser.merged && !is_repeat {
             let lost_arn = loser.value.text().filter(|_| field.ends_with("arn")).map(Arc::from);
-            self.problems.push((loser.at.line, lost_arn, Kind::Overwritten { field, by_line: winner.at.line }));
+            self.problems.push((loser.at.line, lost_arn, DefectKind::Overwritten { field, by_line: winner.at.line }));
         }
     }
 
@@ -206,7 +207,7 @@ impl Fields {
     }
 
     fn note_wrong_type(&mut self, field: &'static str, node: &Node, wanted: &'static str) {
-        self.problems.push((node.at.line, None, Kind::WrongType { field, found: node.kind(), wanted }));
+        self.problems.push((node.at.line, None, DefectKind::WrongType { field, found: node.kind(), wanted }));
     }
 
     /// The authenticator's validation. Gives the name of an `sso` matcher, or `None` for an ARN.

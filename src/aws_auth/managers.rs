@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-use super::{ALLOW_REMOVAL, ALLOW_UNTIL, Document, Key};
+use super::document::{ALLOW_REMOVAL, ALLOW_UNTIL, Document, Key};
 
 /// One field manager's share of the object.
 #[derive(Clone, Debug, PartialEq, Deserialize)]

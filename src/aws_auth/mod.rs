@@ -7,8 +7,10 @@ pub mod edit;
 mod entry;
 mod managers;
 pub mod node;
+mod preset;
 mod reading;
 mod recent;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -17,13 +19,16 @@ use std::collections::hash_map::Entry as Slot;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub use arn::PrincipalKey;
-pub use defect::{Defect, Kind as DefectKind};
+pub use defect::{Defect, DefectKind};
 pub use document::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, BREAK_GLASS, Document, Key, NAME, NAMESPACE};
 pub use entry::Entry;
 pub use managers::{Manager, Takeover, is_present};
+pub use preset::Preset;
 #[cfg(any(fuzzing, test))]
 pub use reading::assert_an_edit_reads_the_same;
 pub use recent::RecentReadings;
+pub use snapshot::Snapshot;
+pub use snapshot::revision;
 pub use yaml::{Unreadable, nests_deeper_than};
 
 use defect::Defects;

@@ -1,6 +1,5 @@
 //! The names that Kubernetes gives a meaning, and what an entry needs for a kubelet to get in by it.
 
-use super::edit::NewEntry;
 use super::entry::Mapping;
 
 pub const MASTERS: &str = "system:masters";
@@ -63,28 +62,5 @@ impl Mapping {
         } else {
             Some("the template in its username is broken; spell it exactly as in system:node:{{EC2PrivateDNSName}}")
         }
-    }
-}
-
-/// The entries that EKS itself writes, and an admin's.
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Standing {
-    Node,
-    WindowsNode,
-    Fargate,
-    Admin,
-}
-
-impl Standing {
-    pub fn entry(self, arn: &str) -> NewEntry {
-        let (username, groups): (String, &[&str]) = match self {
-            Self::Node => (format!("{NODE_PREFIX}{INSTANCE_TEMPLATE}"), &[BOOTSTRAPPERS, NODES]),
-            Self::WindowsNode => (format!("{NODE_PREFIX}{INSTANCE_TEMPLATE}"), &[BOOTSTRAPPERS, NODES, WINDOWS_PROXY]),
-            Self::Fargate => (format!("{NODE_PREFIX}{{{{SessionName}}}}"), &[BOOTSTRAPPERS, NODES, FARGATE_PROXY]),
-            // A user has no session.
-            Self::Admin if arn.contains(":role/") => ("admin:{{SessionName}}".to_owned(), &[MASTERS]),
-            Self::Admin => (format!("admin:{}", arn.rsplit(['/', ':']).next().unwrap_or_default()), &[MASTERS]),
-        };
-        NewEntry { arn: arn.to_owned(), username, groups: groups.iter().map(ToString::to_string).collect() }
     }
 }

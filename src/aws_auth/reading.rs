@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::defect::{Defects, Kind};
+use super::arn;
+use super::defect::{DefectKind, Defects};
+use super::document::{Document, Key};
 use super::entry::{self, Entry};
 use super::yaml::{self, Ending, Layout, Node, Type, Unreadable, Value};
-use super::{Document, Key, arn};
 
 const MAX_MISSPELT_KEYS: usize = 8;
 
@@ -40,7 +41,7 @@ impl Reading {
             Key::resembling(name).filter(|key| key.name() != name).map(|key| (key, name, text))
         });
         for (key, name, text) in misspelt.take(MAX_MISSPELT_KEYS) {
-            reading.note_ignored(key, None, text, &Kind::MisspeltKey(name.as_str().into()));
+            reading.note_ignored(key, None, text, &DefectKind::MisspeltKey(name.as_str().into()));
         }
         reading
     }
@@ -76,7 +77,7 @@ impl Reading {
                 self.layouts.extend(layout.filter(|_| is_sound).map(|layout| (key, layout)));
             }
             Ok(Ending { unread: Some(unread), .. }) => {
-                let kind = Kind::NeverRead { after_line: unread.first_line.saturating_sub(1).max(1) };
+                let kind = DefectKind::NeverRead { after_line: unread.first_line.saturating_sub(1).max(1) };
                 self.note_ignored(key, Some(unread.first_line), &unread.text, &kind);
             }
             Err(why) => {
@@ -84,7 +85,7 @@ impl Reading {
                 self.accounts.clear();
                 self.defects.0.truncate(defects_before);
                 let line = if let Unreadable::Syntax(at, _) = why { Some(at.line) } else { None };
-                self.defects.add(key, line, None, Kind::Unreadable(why.clone()));
+                self.defects.add(key, line, None, DefectKind::Unreadable(why.clone()));
                 self.unreadable.push((key, why));
             }
         }
@@ -102,18 +103,18 @@ impl Reading {
             Value::Scalar(Type::Null, _) => self.accounts.push(String::new()),
             Value::Scalar(_, account) => {
                 if !arn::is_account(&account) {
-                    let kind = Kind::NeverMatches("an account is 12 digits");
+                    let kind = DefectKind::NeverMatches("an account is 12 digits");
                     self.defects.add(key, line, Some(account.as_str().into()), kind);
                 }
                 self.accounts.push(account);
             }
-            _ => self.defects.add(key, line, None, Kind::Skipped("it is not an account number")),
+            _ => self.defects.add(key, line, None, DefectKind::Skipped("it is not an account number")),
         }
         Ok(())
     }
 
     /// One defect for each ARN in text that is not read, or one for the text if it has none.
-    fn note_ignored(&mut self, key: Key, line: Option<u32>, text: &str, kind: &Kind) {
+    fn note_ignored(&mut self, key: Key, line: Option<u32>, text: &str, kind: &DefectKind) {
         let mut arns = arn::mentioned_in(text).peekable();
         if arns.peek().is_none() {
             self.defects.add(key, line, None, kind.clone());

@@ -3,8 +3,9 @@
 
 use std::sync::Mutex;
 
+use super::AuthMap;
+use super::document::Document;
 use super::reading::Reading;
-use super::{AuthMap, Document};
 
 /// What a ConfigMap can hold.
 const MAX_TEXT_BYTES: usize = 1 << 20;

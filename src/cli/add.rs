@@ -3,9 +3,9 @@ use anyhow::Result;
 use super::Exit;
 use super::restore::RepairFlags;
 use crate::access::IamArn;
-use crate::aws_auth::node::Standing;
+use crate::aws_auth::Preset;
 use crate::ops::restore::Request;
-use crate::policy::Settings;
+use crate::rules::Settings;
 
 #[derive(clap::Args)]
 pub struct Add {
@@ -14,7 +14,7 @@ pub struct Add {
     arn: IamArn,
     /// What it is to be. An entry that it has already keeps its groups
     #[arg(long = "as", value_enum, value_name = "KIND")]
-    standing: Standing,
+    standing: Preset,
     #[command(flatten)]
     repair: RepairFlags,
 }

@@ -7,15 +7,15 @@ use jiff::SignedDuration;
 
 use super::cluster_flags::{ClusterFlags, connect};
 use super::output::{OutputFlag, remark};
-use super::plan::GateFlags;
+use super::plan::{self, GateFlags};
 use super::rule_flags::RuleFlags;
-use super::{Exit, input, plan};
-use crate::cluster::causes;
+use super::{Exit, input};
 use crate::duration;
-use crate::manifest::Placeholders;
+use crate::kube_api::causes;
 use crate::ops::allow::{self, Lease, Report};
 use crate::ops::{self, Connection, child};
 use crate::signals::StopSignals;
+use crate::sources::manifest::Placeholders;
 use crate::text::{listed, shown};
 
 #[derive(clap::Args)]
@@ -57,8 +57,8 @@ impl Allow {
         let arns = match &self.plan {
             Some(file) => {
                 self.arns.iter().for_each(|arn| approvals.get_or_insert_default().add(arn));
-                let situation = ops::plan::live_situation(&connection, self.rules.settings()).await?;
-                let report = plan::judge(file, &plan::read(file)?, &self.gate, &situation, None, approvals.as_ref())?;
+                let state = ops::plan::live_state(&connection, self.rules.settings()).await?;
+                let report = plan::judge(file, &plan::read(file)?, &self.gate, &state, None, approvals.as_ref())?;
                 if !report.passed {
                     self.output
                         .report(&report, || plan::text(&report) + "\nNothing was approved, and nothing was run.")?;

@@ -4,12 +4,12 @@ use anyhow::Result;
 use clap::{ArgGroup, Args};
 
 use super::cluster_flags::{ClusterFlags, connect};
-use super::fleet::member_context;
+use super::membership::member_context;
 use super::output::{progress, remark};
 use crate::access::{Facts, IamArn};
-use crate::aws::{Choice, Voice};
 use crate::ops::Connection;
 use crate::ops::site::{Options, Site};
+use crate::sources::aws::{Choice, Voice};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "AWS")]

@@ -9,9 +9,9 @@ use super::output::{ReviewOutputFlag, section};
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
 use crate::access::Topic;
-use crate::manifest::Manifest;
 use crate::ops::check::{Baseline, Options, Report};
-use crate::policy::Caller;
+use crate::rules::Caller;
+use crate::sources::manifest::Manifest;
 
 #[derive(clap::Args)]
 #[command(allow_missing_positional = true)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::fleet::member_context;
+use super::membership::member_context;
 use super::output::remark;
 use crate::ops::{Connection, Target};
 

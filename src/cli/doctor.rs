@@ -8,7 +8,7 @@ use super::output::{OutputFlag, section, table};
 use super::rule_flags::RuleFlags;
 use crate::access::Topic;
 use crate::ops::doctor::{Report, doctor};
-use crate::policy::diagnosis::{By, Severity, WayIn};
+use crate::rules::diagnosis::{By, Severity, WayIn};
 use crate::text::listed;
 
 #[derive(clap::Args)]

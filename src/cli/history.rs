@@ -3,7 +3,7 @@ use anyhow::Result;
 use super::Exit;
 use super::cluster_flags::{ClusterFlags, connect};
 use super::output::OutputFlag;
-use crate::ops::history::{self, Step};
+use crate::ops::history::{self, VersionRow};
 use crate::text::{fitted, inert_json, shown, shown_lines};
 
 const MAX_LISTED_BYTES: usize = 4000;
@@ -46,7 +46,7 @@ impl History {
     }
 }
 
-fn text(step: &Step) -> String {
+fn text(step: &VersionRow) -> String {
     let writer = step.field_manager.as_deref().map(|name| format!("by {}", shown(name))).unwrap_or_default();
     let what = if step.deleted { "deleted" } else { &writer };
     let heading = format!("Version {}  {:.0}  {}  {what}", step.version, step.changed_at, step.outcome);

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::manifest::{MAX_BYTES, Manifest, Placeholders};
-use crate::policy::ApprovalList;
+use crate::rules::ApprovalList;
+use crate::sources::manifest::{MAX_BYTES, Manifest, Placeholders};
 
 fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")

@@ -9,7 +9,7 @@ use super::output::{OutputFlag, print, remark, section, table};
 use super::rule_flags::RuleFlags;
 use crate::access::Topic;
 use crate::ops::migrate::{Report, migrate};
-use crate::policy::migration::{Row, Status};
+use crate::repair::migration::{Row, Status};
 use crate::text::shown;
 
 #[derive(clap::Args)]

@@ -16,6 +16,7 @@ mod fleet;
 mod history;
 mod input;
 mod markdown;
+mod membership;
 #[cfg(feature = "aws")]
 mod migrate;
 mod output;
@@ -33,7 +34,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::cluster::causes;
+use crate::kube_api::causes;
+use membership::member_context;
 
 /// The file name under which kubectl finds `kubectl aws-auth-guard`.
 const PLUGIN_FILE: &str = "kubectl-aws_auth_guard";
@@ -106,7 +108,7 @@ pub fn run() -> ExitCode {
             result
         });
     let result = match result {
-        Err(error) if fleet::member_context().is_some() => fleet::answer(Err(causes(&error))),
+        Err(error) if member_context().is_some() => fleet::answer(Err(causes(&error))),
         result => result,
     };
     match result {

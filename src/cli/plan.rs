@@ -10,11 +10,10 @@ use super::output::ReviewOutputFlag;
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
 use crate::access::Topic;
-use crate::cluster::Situation;
-use crate::manifest::Placeholders;
-use crate::ops::plan::{self, Gate, Outcome, Report};
-use crate::policy::{ApprovalList, Finding, Kind, Severity};
-use crate::terraform::{self, Options};
+use crate::ops::plan::{self, Gate, GateOutcome, Report};
+use crate::rules::{ApprovalList, ClusterState, Finding, Kind, Severity};
+use crate::sources::manifest::Placeholders;
+use crate::sources::terraform::{self, Options};
 use crate::text::listed;
 
 #[derive(clap::Args)]
@@ -63,15 +62,15 @@ impl Plan {
         input::ensure_one_stdin([Some(&self.file), self.aws_auth.as_ref(), self.approvals.as_ref()])?;
         let approvals = input::approvals(self.approvals.as_deref(), &Placeholders::default())?;
         let (planned, sources) = (read(&self.file)?, self.aws.open(&self.cluster).await?);
-        let mut situation = if self.live {
-            plan::live_situation(&sources.connect().await?, self.rules.settings()).await?
+        let mut state = if self.live {
+            plan::live_state(&sources.connect().await?, self.rules.settings()).await?
         } else {
             let facts =
                 self.aws_auth.as_deref().map(|file| input::manifest(file, |live| live.as_stored())).transpose()?;
-            Situation { policy: self.rules.settings().into_policy().into(), facts: facts.unwrap_or_default() }
+            ClusterState { policy: self.rules.settings().into_policy().into(), facts: facts.unwrap_or_default() }
         };
-        sources.inform(&mut situation.facts, || planned.named_principals()).await;
-        let report = judge(&self.file, &planned, &self.gate, &situation, sources.name_in_eks(), approvals.as_ref())?;
+        sources.inform(&mut state.facts, || planned.named_principals()).await;
+        let report = judge(&self.file, &planned, &self.gate, &state, sources.name_in_eks(), approvals.as_ref())?;
         self.output.report(&report, || text(&report), || markdown(&report))?;
         Ok(Exit::passed_if(report.passed))
     }
@@ -85,13 +84,13 @@ pub fn judge(
     file: &Path,
     planned: &terraform::Plan,
     flags: &GateFlags,
-    situation: &Situation,
+    state: &ClusterState,
     live_name: Option<&str>,
     approvals: Option<&ApprovalList>,
 ) -> Result<Report> {
     let options = Options {
-        policy: &situation.policy,
-        live: &situation.facts,
+        policy: &state.policy,
+        live: &state.facts,
         live_name,
         approvals,
         allow_cluster_delete: flags.allow_cluster_delete,
@@ -101,14 +100,14 @@ pub fn judge(
     plan::judge(planned, &options, &gate).with_context(|| input::name(file))
 }
 
-fn verdict(outcome: Outcome) -> String {
+fn verdict(outcome: GateOutcome) -> String {
     match outcome {
-        Outcome::Clean => "Passed: no loss of node or admin access was seen.".to_owned(),
-        Outcome::Tolerated => "Passed: each loss that was seen is approved or ignored.".to_owned(),
-        Outcome::Warned => "Passed with warnings.".to_owned(),
-        Outcome::FailedStrict => "Failed: --strict allows no warnings.".to_owned(),
-        Outcome::FailedOn(kind) => format!("Failed: --fail-on names {kind}."),
-        Outcome::Blocked => "Blocked: do not apply this plan as it is.".to_owned(),
+        GateOutcome::Clean => "Passed: no loss of node or admin access was seen.".to_owned(),
+        GateOutcome::Tolerated => "Passed: each loss that was seen is approved or ignored.".to_owned(),
+        GateOutcome::Warned => "Passed with warnings.".to_owned(),
+        GateOutcome::FailedStrict => "Failed: --strict allows no warnings.".to_owned(),
+        GateOutcome::FailedOn(kind) => format!("Failed: --fail-on names {kind}."),
+        GateOutcome::Blocked => "Blocked: do not apply this plan as it is.".to_owned(),
     }
 }
 

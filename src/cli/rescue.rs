@@ -1,16 +1,16 @@
 use anyhow::Result;
 use jiff::SignedDuration;
 
+use super::Exit;
 use super::aws_flags::AwsFlags;
 use super::output::{confirmed, remark, section};
-use super::restore::RepairFlags;
-use super::{Exit, restore};
+use super::restore::{self, RepairFlags};
 use crate::access::IamArn;
-use crate::cluster::causes;
 use crate::duration;
+use crate::kube_api::causes;
 use crate::ops::rescue::{self, Ending, Repairs, Report};
 use crate::ops::restore::Ending as RepairEnding;
-use crate::policy::Settings;
+use crate::rules::Settings;
 use crate::text::shown;
 
 #[derive(clap::Args)]

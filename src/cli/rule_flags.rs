@@ -3,7 +3,7 @@
 use clap::Args;
 
 use crate::access::IamArn;
-use crate::policy::{BindingsMode, Mode, Pattern, Settings};
+use crate::rules::{BindingsMode, Mode, Pattern, Settings};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Rules")]

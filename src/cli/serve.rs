@@ -18,19 +18,20 @@ use super::Exit;
 use super::cluster_flags::ClusterFlags;
 use super::output::remark;
 use super::rule_flags::RuleFlags;
-use crate::audit::{self, Recorder, Retention, Store};
 use crate::aws_auth::RecentReadings;
-use crate::cluster::watch::{Latest, READ_TIMEOUT};
-use crate::cluster::{self, CurrentSituation, GUARD_NAME};
-use crate::duration;
+use crate::kube_api::watch::{Latest, READ_TIMEOUT};
 use crate::log::{self, Log};
-use crate::metrics::Metrics;
-use crate::nodes::Tracker;
+use crate::server::WatchedState;
+use crate::server::metrics::Metrics;
+use crate::server::reconcilers::{self, NodeReconciler, Recorder};
+use crate::server::tls::files::Files;
+use crate::server::tls::{ServedCertificate, registration, self_managed};
+use crate::server::webhook::{self, Health, Reviewer, Server, Staleness};
 use crate::signals::StopSignals;
+use crate::sources::kube::installation::GUARD_NAME;
+use crate::store::{Retention, Store};
 use crate::supervisor::Supervisor;
-use crate::tls::files::Files;
-use crate::tls::{ServedCertificate, registration, self_managed};
-use crate::webhook::{self, Health, Reviewer, Server, Staleness};
+use crate::{duration, kube_api};
 
 const MAX_TIME_FOR_LAST_REQUESTS: Duration = Duration::from_secs(8);
 const MAX_FLUSH_TIME: Duration = Duration::from_secs(10);
@@ -99,12 +100,10 @@ impl Serve {
         } else if self.standalone {
             certificate.make_throwaway()?;
         }
-        let (situation, audit) = if self.standalone {
-            (CurrentSituation::fixed(self.rules.settings().into_policy()), None)
+        let (state, audit) = if self.standalone {
+            (WatchedState::fixed(self.rules.settings().into_policy()), None)
         } else {
-            self.join_cluster(&metrics, &certificate, &supervisor)
-                .await
-                .map(|(situation, audit)| (situation, Some(audit)))?
+            self.join_cluster(&metrics, &certificate, &supervisor).await.map(|(state, audit)| (state, Some(audit)))?
         };
         let (address, metrics_address) = (webhook_port.local_addr()?, plain_port.local_addr()?);
         log::info(
@@ -126,7 +125,7 @@ impl Serve {
         let (draining, closing, tasks) = (CancellationToken::new(), CancellationToken::new(), TaskTracker::new());
         let health = Health {
             metrics: metrics.clone(),
-            situation: situation.clone(),
+            state: state.clone(),
             certificate: certificate.clone(),
             draining: draining.clone(),
             supervisor: supervisor.clone(),
@@ -134,7 +133,7 @@ impl Serve {
         };
         let recorder = audit.as_ref().map(|(recorder, _)| recorder.clone());
         let router =
-            webhook::router(Reviewer { metrics, audit, recent: RecentReadings::default() }, situation, tasks.clone())?;
+            webhook::router(Reviewer { metrics, audit, recent: RecentReadings::default() }, state, tasks.clone())?;
         let tls = Some(certificate.acceptor()?);
         let server = Server { router, tls, draining: draining.clone(), closing: closing.clone(), tasks: tasks.clone() };
         // It ends once it is told to close, which is no fault.
@@ -163,14 +162,14 @@ impl Serve {
         metrics: &Metrics,
         certificate: &ServedCertificate,
         supervisor: &Supervisor,
-    ) -> Result<(CurrentSituation, (Recorder, Staleness))> {
+    ) -> Result<(WatchedState, (Recorder, Staleness))> {
         let ClusterFlags { kubeconfig, context, namespace } = &self.cluster;
-        let settings = cluster::settings(kubeconfig.as_deref(), context.as_deref()).await;
-        let client = settings.and_then(|settings| cluster::client(settings, READ_TIMEOUT));
+        let settings = kube_api::settings(kubeconfig.as_deref(), context.as_deref()).await;
+        let client = settings.and_then(|settings| kube_api::client(settings, READ_TIMEOUT));
         let client = client.context("cannot reach a cluster (--standalone needs none)")?;
         let namespace = namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
         let metrics = metrics.for_cluster()?;
-        let situation = CurrentSituation::watch(client.clone(), self.rules.settings().into_policy(), supervisor);
+        let state = WatchedState::watch(client.clone(), self.rules.settings().into_policy(), supervisor);
 
         let configuration = Latest::watch(Api::all(client.clone()), GUARD_NAME, supervisor);
         supervisor.spawn(
@@ -187,7 +186,7 @@ impl Serve {
         if self.track_nodes {
             supervisor.spawn(
                 "the nodes' roles",
-                Tracker::new(client.clone(), &namespace, situation.clone(), metrics.clone()).run(),
+                NodeReconciler::new(client.clone(), &namespace, state.clone(), metrics.clone()).run(),
             );
         }
         let retention = Retention {
@@ -195,8 +194,9 @@ impl Serve {
             record_age: self.keep_records_for,
             versions: self.keep_versions.into(),
         };
-        let recorder = audit::start(Store::new(&client, Some(&namespace)), retention, &situation, &metrics, supervisor);
-        Ok((situation, (recorder, Staleness::new(client))))
+        let recorder =
+            reconcilers::start(Store::new(&client, Some(&namespace)), retention, &state, &metrics, supervisor);
+        Ok((state, (recorder, Staleness::new(client))))
     }
 }
 

@@ -10,9 +10,9 @@ use super::rule_flags::RuleFlags;
 use super::{Exit, input};
 use crate::access::Topic;
 use crate::aws_auth::{NAME, NAMESPACE};
-use crate::cluster::Situation;
-use crate::manifest::{Manifest, Placeholders};
-use crate::ops::show::{Grounds, Principal, Report, show};
+use crate::ops::show::{Principal, ProtectedAs, Report, show};
+use crate::rules::ClusterState;
+use crate::sources::manifest::{Manifest, Placeholders};
 use crate::text::listed;
 
 #[derive(clap::Args)]
@@ -40,20 +40,18 @@ impl Show {
         }
         let file = self.file.as_deref().map(|file| input::manifest(file, Manifest::into_base)).transpose()?;
         let sources = self.aws.open(&self.cluster).await?;
-        let (mut situation, placeholders) = match file {
-            Some(base) => {
-                (Situation { policy: self.rules.settings().into_policy().into(), facts: base.facts }, base.placeholders)
-            }
+        let (mut state, placeholders) = match file {
+            Some(base) => (
+                ClusterState { policy: self.rules.settings().into_policy().into(), facts: base.facts },
+                base.placeholders,
+            ),
             None => {
                 let connection = sources.connect().await?;
-                (
-                    connection.whole_situation(self.rules.settings(), connection.map().await?).await,
-                    Placeholders::default(),
-                )
+                (connection.whole_state(self.rules.settings(), connection.map().await?).await, Placeholders::default())
             }
         };
-        sources.inform(&mut situation.facts, || situation.policy.creators.clone()).await;
-        let report = show(situation.protection(), &placeholders);
+        sources.inform(&mut state.facts, || state.policy.creators.clone()).await;
+        let report = show(state.protection(), &placeholders);
         let summary = Summary::of(&report, report.exists && report.is_readable)?;
         Summary { text: text(&report), ..summary }.deliver(&report, &self.output)
     }
@@ -96,7 +94,7 @@ fn principals(report: &Report) -> String {
 fn row(principal: &Principal) -> [String; 5] {
     let Principal { arn, username, groups, key, line, .. } = principal;
     // The groups column already says why, unless it takes a binding or a flag.
-    let described = |Grounds { kind, by }: &Grounds| {
+    let described = |ProtectedAs { kind, by }: &ProtectedAs| {
         if groups.contains(by) { (*kind).to_owned() } else { format!("{kind} ({by})") }
     };
     let mut protection: Vec<String> = principal.protected_as.iter().map(described).collect();

@@ -11,13 +11,14 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::Connection;
+use super::connection::Connection;
 use super::holders::{ALLOW_HOLDERS, Holders, Pair, Run};
+use super::ownership::{claims, field_path, hand_back};
 use crate::access::IamArn;
 use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, AuthMap, NAME, NAMESPACE, PrincipalKey};
-use crate::cluster::ownership::{claims, field_path, hand_back};
-use crate::cluster::{causes, is_permanent, live, unless_outrun};
-use crate::policy::{Approval, ApprovalList};
+use crate::kube_api::{causes, is_permanent, unless_outrun};
+use crate::rules::{Approval, ApprovalList};
+use crate::sources::kube::live;
 use crate::text::shown;
 
 const FIELD_MANAGER: &str = "aws-auth-guard-allow";

@@ -4,11 +4,11 @@ use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Connection;
-use crate::audit::{Activity, Record, RecordVerdict, Stored};
-use crate::cluster::causes;
+use super::connection::Connection;
 use crate::duration;
-use crate::policy::Pattern;
+use crate::kube_api::causes;
+use crate::rules::Pattern;
+use crate::store::{Activity, Record, RecordVerdict, Stored};
 use crate::text::shown;
 
 #[derive(Serialize, Deserialize)]
@@ -140,7 +140,7 @@ mod tests {
         let ago = |hours| now - SignedDuration::from_hours(hours);
         let denial = Named {
             name: String::new(),
-            record: Record { last_seen: ago(5), ..crate::audit::denial_by("pat", 1).record },
+            record: Record { last_seen: ago(5), ..crate::store::tests::denial_by("pat", 1).record },
         };
         let kinds = [vec![denial]];
         let sound = Coverage {

@@ -6,11 +6,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Connection;
+use super::connection::Connection;
 use crate::access::{Facts, IamArn, Topic};
 use crate::aws_auth::{Key, NAME};
-use crate::manifest::{Base, Manifest, Placeholders};
-use crate::policy::{ApprovalList, Caller, Change, Decision, Policy, Settings, Verdict, Violation, Write, changes};
+use crate::rules::{ApprovalList, Caller, Change, Decision, Policy, Settings, Verdict, Violation, Write, changes};
+use crate::sources::manifest::{Base, Manifest, Placeholders};
 use crate::text::{fitted, listed};
 
 const MAX_AWS_ADVICE_BYTES: usize = 6000;
@@ -40,9 +40,9 @@ pub struct Report {
 
 impl Baseline {
     pub async fn live(connection: &Connection, settings: Settings) -> Result<Self> {
-        let situation = connection.whole_situation(settings, connection.map().await?).await;
-        let base = Base { facts: situation.facts, ..Base::default() };
-        Ok(Self { base, policy: Policy::clone(&situation.policy), caller: connection.caller().await? })
+        let state = connection.whole_state(settings, connection.map().await?).await;
+        let base = Base { facts: state.facts, ..Base::default() };
+        Ok(Self { base, policy: Policy::clone(&state.policy), caller: connection.caller().await? })
     }
 
     /// Everyone whom NEW's map names.

@@ -9,11 +9,11 @@ use kube::api::PostParams;
 use kube::{Api, Client, Config};
 
 use crate::access::{Fact, Facts, Map};
-use crate::audit::{Shelf, Spec, Store, Stored};
-use crate::cluster::installation::Installation;
-use crate::cluster::{self, Situation, causes, installation, live, rbac, status_code};
-use crate::nodes;
-use crate::policy::{Caller, Settings};
+use crate::kube_api::{self, causes, status_code};
+use crate::rules::{Caller, ClusterState, Settings};
+use crate::sources::kube::installation::{self, Installation};
+use crate::sources::kube::{live, nodes, rbac};
+use crate::store::{self, Collection, Spec, Store, Stored};
 use crate::text::{fitted, shown};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,7 +30,7 @@ pub struct Target {
 impl Target {
     /// `None` where there is no kubeconfig, as in a pod.
     pub fn context_name(&self) -> Option<String> {
-        self.context.clone().or_else(|| cluster::kubeconfig(self.kubeconfig.as_deref()).ok()?.current_context)
+        self.context.clone().or_else(|| kube_api::kubeconfig(self.kubeconfig.as_deref()).ok()?.current_context)
     }
 }
 
@@ -45,18 +45,18 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(target: Target, remark: fn(&str)) -> Result<Self> {
-        let config = cluster::settings(target.kubeconfig.as_deref(), target.context.as_deref()).await?;
+        let config = kube_api::settings(target.kubeconfig.as_deref(), target.context.as_deref()).await?;
         Self::with(config, target.context_name(), target.namespace, remark)
     }
 
     pub fn with(config: Config, name: Option<String>, namespace: Option<String>, remark: fn(&str)) -> Result<Self> {
         let server = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
         let name = shown(&name.map_or(server.clone(), |name| format!("{name} ({server})")));
-        Ok(Self { client: cluster::client(config, READ_TIMEOUT)?, name, namespace, remark })
+        Ok(Self { client: kube_api::client(config, READ_TIMEOUT)?, name, namespace, remark })
     }
 
     /// The installed guard's settings with `own` on top, and RBAC.
-    pub async fn situation(&self, own: Settings) -> Situation {
+    pub async fn state(&self, own: Settings) -> ClusterState {
         let installed = async {
             let installation = self.installation().await?;
             let settings = Settings::among(&installation.context("no guard is installed")?.arguments);
@@ -65,19 +65,24 @@ impl Connection {
         let installed = self.or_remark("judging by the flags given here alone", installed.await);
         let rbac = rbac::read_once(&self.client).await.map_err(Into::into);
         let rbac = self.or_remark("admins by ClusterRoleBinding are left out", rbac);
-        Situation { policy: own.on_top_of(installed).into_policy().into(), facts: Facts { rbac, ..Facts::default() } }
+        ClusterState {
+            policy: own.on_top_of(installed).into_policy().into(),
+            facts: Facts { rbac, ..Facts::default() },
+        }
     }
 
     /// With the map as given, and the nodes. A repair needs neither, and must not wait for them.
-    pub async fn whole_situation(&self, own: Settings, map: Fact<Map>) -> Situation {
+    pub async fn whole_state(&self, own: Settings, map: Fact<Map>) -> ClusterState {
         let nodes = async {
             let installed = self.installation().await.ok().flatten().map(|installation| installation.namespace);
-            nodes::read_once(&self.client, self.namespace.as_deref().or(installed.as_deref())).await
+            let stored = store::nodes::collection(&self.client, self.namespace.as_deref().or(installed.as_deref()));
+            let shards = store::nodes::load(&stored).await.unwrap_or_default();
+            nodes::read_once(&self.client, shards.iter().flat_map(|shard| &shard.roles)).await
         };
-        let (situation, nodes) = tokio::join!(self.situation(own), nodes);
-        Situation {
-            facts: Facts { map, nodes: self.or_remark("nodes are left out", nodes), ..situation.facts },
-            ..situation
+        let (state, nodes) = tokio::join!(self.state(own), nodes);
+        ClusterState {
+            facts: Facts { map, nodes: self.or_remark("nodes are left out", nodes), ..state.facts },
+            ..state
         }
     }
 
@@ -135,8 +140,8 @@ impl Connection {
     }
 
     /// Those that this release can read, with a remark on the others.
-    pub async fn list<T: Spec>(&self, shelf: &Shelf<T>) -> Result<Vec<Stored<T>>> {
-        let listing = shelf.list("", Some).await.map_err(|error| match status_code(&error) {
+    pub async fn list<T: Spec>(&self, collection: &Collection<T>) -> Result<Vec<Stored<T>>> {
+        let listing = collection.list("", Some).await.map_err(|error| match status_code(&error) {
             Some(404) => anyhow!("this cluster has no audit: the guard's CustomResourceDefinitions are not installed"),
             _ => anyhow::Error::new(error).context("cannot read the audit"),
         })?;

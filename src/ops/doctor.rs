@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::connection::Connection;
 use super::site::Site;
-use super::{Connection, status};
+use super::status;
 use crate::access::{AuthMode, Topic};
-use crate::cluster::causes;
-use crate::policy::Settings;
-use crate::policy::diagnosis::{Kind, Problem, Severity, WayIn};
+use crate::kube_api::causes;
+use crate::rules::Settings;
+use crate::rules::diagnosis::{Kind, Problem, Severity, WayIn};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,9 +27,9 @@ pub struct Report {
 }
 
 pub async fn doctor(site: &Site, settings: Settings, is_strict: bool) -> Result<Report> {
-    let (situation, connection) = site.survey(settings).await?;
-    let (state, facts) = (situation.protection(), &situation.facts);
-    let mut findings = state.diagnosis();
+    let (state, connection) = site.survey(settings).await?;
+    let (access, facts) = (state.protection(), &state.facts);
+    let mut findings = access.diagnosis();
     if facts.map_may_count() {
         findings.extend(unguarded(connection.as_ref()).await);
         findings.sort_by_key(|finding| finding.severity);
@@ -38,7 +39,7 @@ pub async fn doctor(site: &Site, settings: Settings, is_strict: bool) -> Result<
         cluster: site.aws.place.arn.clone(),
         mode: facts.mode().map(AuthMode::name),
         passed: findings.iter().all(|finding| finding.severity >= worst_allowed),
-        principals: state.ways_in().into_values().collect(),
+        principals: access.ways_in().into_values().collect(),
         accounts: facts.mapped().accounts.iter().filter(|_| facts.map_may_count()).cloned().collect(),
         findings,
         not_checked: facts.not_checked(),

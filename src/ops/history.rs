@@ -5,15 +5,15 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Connection;
+use super::connection::Connection;
 use super::saved::Saved;
 use crate::aws_auth::{AuthMap, NAME, NAMESPACE};
-use crate::cluster::causes;
-use crate::policy::{Change, changes};
+use crate::kube_api::causes;
+use crate::rules::{Change, changes};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Step {
+pub struct VersionRow {
     pub version: u64,
     pub changed_at: Timestamp,
     pub outcome: &'static str,
@@ -25,8 +25,8 @@ pub struct Step {
     pub follows_gap: bool,
 }
 
-pub async fn steps(connection: &Connection) -> Result<Vec<Step>> {
-    let (mut steps, mut before): (Vec<Step>, _) = (Vec::new(), AuthMap::default());
+pub async fn steps(connection: &Connection) -> Result<Vec<VersionRow>> {
+    let (mut steps, mut before): (Vec<VersionRow>, _) = (Vec::new(), AuthMap::default());
     for version in Saved::read(connection).await?.versions.into_values() {
         let after = match version.document() {
             Ok(document) => AuthMap::of(document.as_ref()),
@@ -35,7 +35,7 @@ pub async fn steps(connection: &Connection) -> Result<Vec<Step>> {
                 continue;
             }
         };
-        steps.push(Step {
+        steps.push(VersionRow {
             version: version.number,
             changed_at: version.changed_at,
             outcome: version.outcome.name(),

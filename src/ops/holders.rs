@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::ownership::Claim;
 use crate::aws_auth::{Annotations, AuthMap};
-use crate::cluster::ownership::Claim;
-use crate::policy::Approval;
+use crate::rules::Approval;
 
 pub const ALLOW_HOLDERS: &str = "aws-auth-guard.io/allow-holders";
 
@@ -101,7 +101,7 @@ mod tests {
 
     use super::*;
     use crate::aws_auth::PrincipalKey;
-    use crate::policy::tests::now;
+    use crate::rules::tests::now;
 
     /// The annotations on the map.
     #[derive(Default)]

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::site::Site;
 use crate::access::{AuthMode, Topic};
-use crate::aws::Place;
-use crate::policy::Settings;
-use crate::policy::diagnosis::{Kind, Severity};
-use crate::policy::migration::{Migration, Row, Status, Step, Wanted};
+use crate::repair::migration::{Migration, NextStep, Row, Status, Wanted};
+use crate::rules::Settings;
+use crate::rules::diagnosis::{Kind, Severity};
+use crate::sources::aws::Place;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,7 +20,7 @@ pub struct Report {
     /// Nobody who was seen would lose access at the switch to `API`.
     pub ready: bool,
     pub principals: Vec<Row>,
-    pub next: Step,
+    pub next: NextStep,
     pub message: String,
     pub command: Option<String>,
     pub notes: Vec<String>,
@@ -28,15 +28,15 @@ pub struct Report {
 }
 
 pub async fn migrate(site: &Site, settings: Settings) -> Result<Report> {
-    let (situation, _) = site.survey(settings).await?;
-    let (state, facts) = (situation.protection(), &situation.facts);
+    let (state, _) = site.survey(settings).await?;
+    let (access, facts) = (state.protection(), &state.facts);
     ensure!(
         facts.map.is_whole() || !facts.map_may_count(),
         "cannot say who would lose access without reading aws-auth; if you are locked out, run aws-auth-guard rescue"
     );
-    let Migration { rows, next } = state.migration();
+    let Migration { rows, next } = access.migration();
     // The switch does not cause these, but it ends the chance to mend them in the map.
-    let stranded = state.diagnosis().into_iter().filter(|problem| {
+    let stranded = access.diagnosis().into_iter().filter(|problem| {
         let is_error = problem.severity == Severity::Error;
         (is_error && matches!(problem.kind, Kind::NodeWithoutAccess | Kind::MapDefect))
             || problem.kind == Kind::FargateByEntryAlone
@@ -45,7 +45,7 @@ pub async fn migrate(site: &Site, settings: Settings) -> Result<Report> {
     Ok(Report {
         cluster: site.aws.place.arn.clone(),
         mode: facts.mode().map(AuthMode::name),
-        ready: matches!(next, Step::Switch | Step::Done),
+        ready: matches!(next, NextStep::Switch | NextStep::Done),
         principals: rows,
         next,
         message: message.to_owned(),
@@ -55,33 +55,33 @@ pub async fn migrate(site: &Site, settings: Settings) -> Result<Report> {
     })
 }
 
-fn advice(next: Step, place: &Place) -> (&'static str, Option<String>) {
+fn advice(next: NextStep, place: &Place) -> (&'static str, Option<String>) {
     match next {
-        Step::MendMap => {
+        NextStep::MendMap => {
             ("Not ready: part of aws-auth is unreadable, so who is in it is unknown. Mend it first.", None)
         }
-        Step::TurnOnEntries => (
+        NextStep::TurnOnEntries => (
             "Not ready: access entries are off. Turn them on beside the map, which cannot be undone, then run this again.",
             Some(place.change_mode(AuthMode::Both)),
         ),
-        Step::CreateEntries => (
+        NextStep::CreateEntries => (
             "Not ready: some principals would lose access. Apply what --emit terraform, eksctl or aws-cli prints, then run this again.",
             None,
         ),
-        Step::ResolveByHand => {
+        NextStep::ResolveByHand => {
             ("Not ready: some principals would lose access. Follow the note on each, or remove it from the map.", None)
         }
-        Step::CheckWhatWasNot => {
+        NextStep::CheckWhatWasNot => {
             ("Not known: access entries could not all be read. Run this with the rights that it names.", None)
         }
-        Step::AddAdmin => {
+        NextStep::AddAdmin => {
             ("Not ready: no access entry is seen to make an admin, so nobody would be one. Add one first.", None)
         }
-        Step::Switch => (
+        NextStep::Switch => (
             "Ready: everyone who gets in by aws-auth has an equivalent access entry. Switching the map off cannot be undone.",
             Some(place.change_mode(AuthMode::Api)),
         ),
-        Step::Done => ("Done: the mode is API, so aws-auth no longer counts. Retire the guard.", None),
+        NextStep::Done => ("Done: the mode is API, so aws-auth no longer counts. Retire the guard.", None),
     }
 }
 

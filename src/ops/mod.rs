@@ -12,6 +12,7 @@ pub mod history;
 mod holders;
 #[cfg(feature = "aws")]
 pub mod migrate;
+mod ownership;
 pub mod plan;
 mod rebind;
 mod repair_write;

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Connection;
+use super::connection::Connection;
 use crate::access::Topic;
-use crate::cluster::Situation;
-use crate::policy::{Finding, Kind, Settings, Severity};
-use crate::terraform::{self, Judgement, Options, Plan};
+use crate::rules::{ClusterState, Finding, Kind, Settings, Severity};
+use crate::sources::terraform::{self, Judgement, Options, Plan};
 
 /// Which findings fail a plan, beside those that are blocked.
 pub struct Gate<'a> {
@@ -25,13 +24,13 @@ pub struct Report {
     pub findings: Vec<Finding>,
     pub not_checked: BTreeSet<Topic>,
     #[serde(skip)]
-    pub outcome: Outcome,
+    pub outcome: GateOutcome,
     #[serde(skip)]
     pub to_arm: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Outcome {
+pub enum GateOutcome {
     Clean,
     /// With losses that are approved, or findings that are ignored.
     Tolerated,
@@ -41,8 +40,8 @@ pub enum Outcome {
     Blocked,
 }
 
-pub async fn live_situation(connection: &Connection, settings: Settings) -> Result<Situation> {
-    Ok(connection.whole_situation(settings, connection.map_if_permitted().await?).await)
+pub async fn live_state(connection: &Connection, settings: Settings) -> Result<ClusterState> {
+    Ok(connection.whole_state(settings, connection.map_if_permitted().await?).await)
 }
 
 pub fn judge(plan: &Plan, options: &Options, gate: &Gate) -> Result<Report> {
@@ -58,13 +57,13 @@ pub fn judge(plan: &Plan, options: &Options, gate: &Gate) -> Result<Report> {
     findings.sort_by_key(|finding| finding.severity);
     let chosen = findings.iter().map(|finding| finding.kind).find(|kind| gate.fail_on.contains(kind));
     let outcome = match (findings.first().map(|finding| finding.severity), chosen) {
-        (Some(Severity::Blocked), _) => Outcome::Blocked,
-        (_, Some(kind)) => Outcome::FailedOn(kind),
-        (Some(Severity::Warning), _) if gate.is_strict => Outcome::FailedStrict,
-        (Some(Severity::Warning), _) => Outcome::Warned,
-        _ if has_tolerated => Outcome::Tolerated,
-        _ => Outcome::Clean,
+        (Some(Severity::Blocked), _) => GateOutcome::Blocked,
+        (_, Some(kind)) => GateOutcome::FailedOn(kind),
+        (Some(Severity::Warning), _) if gate.is_strict => GateOutcome::FailedStrict,
+        (Some(Severity::Warning), _) => GateOutcome::Warned,
+        _ if has_tolerated => GateOutcome::Tolerated,
+        _ => GateOutcome::Clean,
     };
-    let passed = matches!(outcome, Outcome::Clean | Outcome::Tolerated | Outcome::Warned);
+    let passed = matches!(outcome, GateOutcome::Clean | GateOutcome::Tolerated | GateOutcome::Warned);
     Ok(Report { passed, findings, not_checked, outcome, to_arm })
 }

@@ -6,31 +6,33 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use kube::{Api, Client};
 
 use crate::access::{RbacKind, RbacObject};
-use crate::audit::bound_admins::{BindingLoss, NAME};
-use crate::audit::{LetThrough, RESTORE_FIELD_MANAGER, Store};
 use crate::aws_auth::PrincipalKey;
 use crate::aws_auth::edit::NewEntry;
-use crate::cluster::{Situation, is_permanent};
-use crate::policy::{Protection, RbacRepair, rebound};
+use crate::kube_api::is_permanent;
+use crate::repair::history::LetThrough;
+use crate::repair::history::bound_admins::{BindingLoss, NAME};
+use crate::repair::{RbacRepair, rebound};
+use crate::rules::{ClusterState, Protection};
+use crate::store::{RESTORE_FIELD_MANAGER, Store};
 
-/// As of `situation`, which holds the live map, whether or not the guard has noticed them.
-pub async fn open_losses(store: &Store, situation: &Situation) -> Result<Vec<BindingLoss>> {
-    let mut state = match store.admins.get(NAME).await {
+/// As of `state`, which holds the live map, whether or not the guard has noticed them.
+pub async fn open_losses(store: &Store, state: &ClusterState) -> Result<Vec<BindingLoss>> {
+    let mut ledger = match store.admins.get(NAME).await {
         // A guard of an earlier release keeps none.
         Err(error) if is_permanent(&error) => return Ok(Vec::new()),
-        state => state.context("cannot read the admins by binding")?.unwrap_or_default(),
+        ledger => ledger.context("cannot read the admins by binding")?.unwrap_or_default(),
     };
-    state.observe(situation, Timestamp::now());
-    if state.losses.iter().any(|loss| loss.is_pending) {
-        state.settle(&LetThrough::all_in(store).await?, |_| true);
+    ledger.observe(state, Timestamp::now());
+    if ledger.losses.iter().any(|loss| loss.is_pending) {
+        ledger.settle(&LetThrough::all_in(store).await?, |_| true);
     }
-    Ok(state.losses)
+    Ok(ledger.losses)
 }
 
-pub async fn accept(store: &Store, situation: &Situation, keys: &[PrincipalKey]) -> Result<()> {
-    let accept = |state: &mut crate::audit::bound_admins::BoundAdmins| {
-        state.observe(situation, Timestamp::now());
-        state.accept(keys);
+pub async fn accept(store: &Store, state: &ClusterState, keys: &[PrincipalKey]) -> Result<()> {
+    let accept = |ledger: &mut crate::repair::history::bound_admins::AdminLedger| {
+        ledger.observe(state, Timestamp::now());
+        ledger.accept(keys);
     };
     store.admins.amend(NAME, accept).await.context("cannot store the acceptance").map(drop)
 }

@@ -7,14 +7,17 @@ use kube::ResourceExt;
 use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use serde_json::json;
 
+use super::connection::Connection;
+use super::ownership::{claims, field_path, hand_back};
+use super::rebind;
 use super::restore::{Ending, PlannedWrite, Report};
-use super::{Connection, rebind};
-use crate::audit::{Occurrence, RESTORE_FIELD_MANAGER};
 use crate::aws_auth::{BREAK_GLASS, NAME, NAMESPACE};
-use crate::cluster::admission::Rejection;
-use crate::cluster::ownership::{claims, field_path, hand_back};
-use crate::cluster::{causes, live, status_code};
-use crate::policy::{RbacRepair, RbacWrite, Write};
+use crate::kube_api::{causes, status_code};
+use crate::repair::RbacRepair;
+use crate::rules::{RbacWrite, Write};
+use crate::sources::kube::admission::Rejection;
+use crate::sources::kube::live;
+use crate::store::{Occurrence, RESTORE_FIELD_MANAGER};
 use crate::text::shown;
 
 const WRITTEN: &str = "Written. If a tool manages this, correct its source, or it will write the loss again.";
@@ -44,7 +47,7 @@ impl PlannedWrite {
         let object = RbacWrite { old: repair.object.clone(), new: Some(repair.object.clone()) };
         let write = Write { object: Some(&object), ..self.as_write() };
         let Some(store) = connection.own_store().await else { return Ok(()) };
-        store.add(&Occurrence::rebound(&write, &self.situation.policy.judge(&write))).await.map(drop)
+        store.add(&Occurrence::rebound(&write, &self.state.policy.judge(&write))).await.map(drop)
     }
 
     fn as_write(&self) -> Write<'_> {
@@ -128,7 +131,7 @@ impl PlannedWrite {
     }
 
     async fn record(&self, connection: &Connection) -> kube::Result<()> {
-        let (write, policy) = (self.as_write(), &self.situation.policy);
+        let (write, policy) = (self.as_write(), &self.state.policy);
         match Occurrence::allowed(policy, &write, &policy.judge(&write), None).zip(connection.own_store().await) {
             Some((occurrence, store)) => store.add(&occurrence).await.map(drop),
             None => Ok(()),

@@ -7,17 +7,19 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Serialize;
 
+use super::connection::Connection;
+use super::rebind;
 use super::saved::{Assessed, Saved};
-use super::{Connection, rebind};
 use crate::access::{Facts, IamArn};
-use crate::audit::Version;
-use crate::audit::bound_admins::BindingLoss;
-use crate::audit::open_losses::Wound;
-use crate::audit::recovery::{self, Selection};
 use crate::aws_auth::edit::NewEntry;
 use crate::aws_auth::{Document, Key, NAME, NAMESPACE, PrincipalKey};
-use crate::cluster::{Situation, live};
-use crate::policy::{Caller, Change, Had, RbacRepair, Settings, Violation, Write, changes, repaired};
+use crate::repair::history::Version;
+use crate::repair::history::bound_admins::BindingLoss;
+use crate::repair::history::open_losses::LossyVersion;
+use crate::repair::history::recovery::{self, Selection};
+use crate::repair::{EarlierGrant, RbacRepair, repaired};
+use crate::rules::{Caller, Change, ClusterState, Settings, Violation, Write, changes};
+use crate::sources::kube::live;
 use crate::text::{shell_quoted, shown};
 
 pub enum Request {
@@ -78,7 +80,7 @@ pub struct Plan {
 pub struct PlannedWrite {
     pub live: Option<ConfigMap>,
     pub states: [Facts; 2],
-    pub situation: Situation,
+    pub state: ClusterState,
     pub caller: Caller,
     pub rbac: Vec<RbacRepair>,
     pub breaks_glass: bool,
@@ -110,11 +112,11 @@ impl Report {
 }
 
 pub async fn plan(connection: &Connection, settings: Settings, request: &Request) -> Result<Plan> {
-    let situation = connection.situation(settings).await;
+    let state = connection.state(settings).await;
     // It only sharpens the preview and names the restorer, so it must not stand in a repair's way.
     let caller = connection.caller().await.unwrap_or_default();
     let mut draft =
-        Draft { report: Report::new(Ending::Unchanged, ""), situation, caller, rightful_owner: None, rbac: Vec::new() };
+        Draft { report: Report::new(Ending::Unchanged, ""), state, caller, rightful_owner: None, rbac: Vec::new() };
     let (live, new) = match request {
         Request::Version { number, .. } => {
             let saved = Saved::read(connection).await?;
@@ -132,7 +134,7 @@ pub async fn plan(connection: &Connection, settings: Settings, request: &Request
             (live, new)
         }
         _ => {
-            let assessed = Assessed::read(connection, &draft.situation).await?;
+            let assessed = Assessed::read(connection, &draft.state).await?;
             let entries = draft.rebinding(connection, request, &assessed).await?;
             let new = draft.merging(request, &assessed, entries)?;
             (assessed.live, new)
@@ -143,7 +145,7 @@ pub async fn plan(connection: &Connection, settings: Settings, request: &Request
 
 struct Draft {
     report: Report,
-    situation: Situation,
+    state: ClusterState,
     caller: Caller,
     rightful_owner: Option<String>,
     rbac: Vec<RbacRepair>,
@@ -155,7 +157,7 @@ impl Draft {
     }
 
     fn facts_of(&self, live: Option<&ConfigMap>) -> Facts {
-        self.situation.facts.with_map(live.map(live::document))
+        self.state.facts.with_map(live.map(live::document))
     }
 
     fn refuse(&mut self, message: String) -> Option<Document> {
@@ -165,10 +167,11 @@ impl Draft {
 
     fn adding(&mut self, entries: &[NewEntry], live: Option<&ConfigMap>) -> Result<Option<Document>> {
         let facts = self.facts_of(live);
-        let added = entries.iter().map(|entry| entry.on_top_of(facts.mapped().get(&entry.key())).map(Had::Entry));
-        let added: Vec<Had> = added.collect::<Option<_>>().context("that entry could never match")?;
+        let added =
+            entries.iter().map(|entry| entry.on_top_of(facts.mapped().get(&entry.key())).map(EarlierGrant::Entry));
+        let added: Vec<EarlierGrant> = added.collect::<Option<_>>().context("that entry could never match")?;
         self.report.message = "The live map already grants this.".to_owned();
-        Ok(repaired(self.situation.policy.on(&facts), None, &added).map_or_else(
+        Ok(repaired(self.state.policy.on(&facts), None, &added).map_or_else(
             |why| self.refuse(format!("Refused: {why}. Mend that first, with aws-auth-guard restore or kubectl edit.")),
             Some,
         ))
@@ -176,22 +179,27 @@ impl Draft {
 
     /// Plans the repair of lost bindings, which comes after that of the map unless all are asked for.
     /// Gives the entries that those admins have lost as well.
-    async fn rebinding(&mut self, connection: &Connection, request: &Request, assessed: &Assessed) -> Result<Vec<Had>> {
-        let situation = Situation { facts: self.facts_of(assessed.live.as_ref()), ..self.situation.clone() };
-        let losses = rebind::open_losses(&assessed.saved.store, &situation).await.unwrap_or_else(|error| {
-            self.report.notes.push(format!("lost bindings were not checked: {}", crate::cluster::causes(&error)));
+    async fn rebinding(
+        &mut self,
+        connection: &Connection,
+        request: &Request,
+        assessed: &Assessed,
+    ) -> Result<Vec<EarlierGrant>> {
+        let state = ClusterState { facts: self.facts_of(assessed.live.as_ref()), ..self.state.clone() };
+        let losses = rebind::open_losses(&assessed.saved.store, &state).await.unwrap_or_else(|error| {
+            self.report.notes.push(format!("lost bindings were not checked: {}", crate::kube_api::causes(&error)));
             Vec::new()
         });
         let is_chosen = |(loss, admin): &(&BindingLoss, NewEntry)| match request {
             Request::Principals(arns) => arns.iter().any(|arn| IamArn::new(arn).key() == admin.key()),
-            Request::Latest => assessed.assessment.wounds.is_empty() && losses.last() == Some(loss),
+            Request::Latest => assessed.assessment.lossy.is_empty() && losses.last() == Some(loss),
             _ => true,
         };
         let all = losses.iter().flat_map(|loss| loss.entries().map(move |admin| (loss, admin.clone())));
         let (mut chosen, mut left): (Vec<_>, Vec<_>) = all.partition(is_chosen);
-        match rebind::plan(&connection.client, situation.protection(), &chosen)
+        match rebind::plan(&connection.client, state.protection(), &chosen)
             .await
-            .unwrap_or_else(|error| Err(crate::cluster::causes(&error)))
+            .unwrap_or_else(|error| Err(crate::kube_api::causes(&error)))
         {
             Ok(repairs) => self.rbac = repairs,
             Err(why) => {
@@ -200,23 +208,23 @@ impl Draft {
             }
         }
         self.report.left_alone.extend(left.iter().map(|(_, admin)| OpenLoss::new(admin.arn.clone(), None)));
-        let unmapped = chosen.iter().filter(|(_, admin)| situation.facts.mapped().get(&admin.key()).is_none());
-        Ok(unmapped.filter_map(|(_, admin)| admin.read_under(admin.usual_key())).map(Had::Entry).collect())
+        let unmapped = chosen.iter().filter(|(_, admin)| state.facts.mapped().get(&admin.key()).is_none());
+        Ok(unmapped.filter_map(|(_, admin)| admin.read_under(admin.usual_key())).map(EarlierGrant::Entry).collect())
     }
 
     fn merging(
         &mut self,
         request: &Request,
         Assessed { saved, live, assessment, .. }: &Assessed,
-        rebound: Vec<Had>,
+        rebound: Vec<EarlierGrant>,
     ) -> Result<Option<Document>> {
-        let (facts, policy) = (self.facts_of(live.as_ref()), self.situation.policy.clone());
+        let (facts, policy) = (self.facts_of(live.as_ref()), self.state.policy.clone());
         let mut selection = Selection::default();
         if let Request::Principals(arns) = request {
             for arn in arns.iter().filter(|arn| rebound.iter().all(|had| had.key() != IamArn::new(*arn).key())) {
                 let one = recovery::of_principal(
                     &IamArn::new(arn).key(),
-                    &assessment.wounds,
+                    &assessment.lossy,
                     &saved.versions,
                     policy.on(&facts),
                 );
@@ -225,15 +233,15 @@ impl Draft {
                 selection.last_good = selection.last_good.or(one.last_good);
             }
         } else {
-            selection = recovery::of_wounds(&assessment.wounds, matches!(request, Request::All));
+            selection = recovery::of_lossy_versions(&assessment.lossy, matches!(request, Request::All));
         }
         // Without an entry the creator is an admin, which may be the very access that runs this.
         let creator = self.caller.arn.as_deref().map(PrincipalKey::of);
-        let demotes_creator = |had: &Had| {
+        let demotes_creator = |had: &EarlierGrant| {
             let is_creator = policy.is_creator(&had.key()) || creator == Some(had.key());
             is_creator
                 && facts.mapped().get(&had.key()).is_none()
-                && matches!(had, Had::Entry(entry) if !policy.on(&facts).is_admin(entry))
+                && matches!(had, EarlierGrant::Entry(entry) if !policy.on(&facts).is_admin(entry))
         };
         for had in selection.returning.extract_if(.., |had| demotes_creator(had)) {
             self.report.notes.push(format!(
@@ -242,8 +250,8 @@ impl Draft {
             ));
         }
         selection.returning.extend(rebound);
-        let returning: HashSet<PrincipalKey> = selection.returning.iter().map(Had::key).collect();
-        self.report.left_alone.extend(open_losses(&assessment.wounds, &returning));
+        let returning: HashSet<PrincipalKey> = selection.returning.iter().map(EarlierGrant::key).collect();
+        self.report.left_alone.extend(open_losses(&assessment.lossy, &returning));
         let blind = assessment
             .unknowable
             .iter()
@@ -297,7 +305,7 @@ impl Draft {
     }
 
     fn note_forced_losses(&mut self, saved: &Saved, live: &Facts) {
-        let forced = recovery::forced_out(&saved.versions, &self.situation, self.situation.policy.on(live));
+        let forced = recovery::forced_out(&saved.versions, &self.state, self.state.policy.on(live));
         let Some((version, missing)) = forced else { return };
         self.report.notes.extend(missing.iter().map(|had| {
             let OpenLoss { arn, command, .. } = OpenLoss::new(had.name(), None);
@@ -306,7 +314,7 @@ impl Draft {
     }
 
     fn into_plan(self, live: Option<ConfigMap>, new: Option<Document>, allows_loss: bool) -> Plan {
-        let Self { mut report, situation, caller, rightful_owner, rbac } = self;
+        let Self { mut report, state, caller, rightful_owner, rbac } = self;
         let old = live.as_ref().map(live::document);
         let Some(new) = new.filter(|new| !rbac.is_empty() || old.as_ref().is_none_or(|old| old.data != new.data))
         else {
@@ -315,11 +323,11 @@ impl Draft {
         let is_immutable = old.as_ref().is_some_and(|old| old.immutable && old.data != new.data);
         report.rbac = rbac.iter().map(|repair| repair.object.manifest()).collect();
         let new = Document { data: new.data, ..old.clone().unwrap_or_default() };
-        let states = situation.facts.around_write(old, Some(new));
+        let states = state.facts.around_write(old, Some(new));
         report.changes = changes(states[0].mapped(), states[1].mapped()).collect();
         // An approval that happens to be armed was given for some other write, so a lifted finding counts too.
         report.findings =
-            situation.policy.judge(&Write { caller: &caller, ..Write::between(&states, Timestamp::now()) }).violations;
+            state.policy.judge(&Write { caller: &caller, ..Write::between(&states, Timestamp::now()) }).violations;
         if live.as_ref().is_some_and(|map| map.metadata.deletion_timestamp.is_some()) {
             report.notes.push("the map is terminating, so this lasts only until its last finalizer goes".to_owned());
         }
@@ -329,8 +337,7 @@ impl Draft {
         } else if is_immutable {
             "Refused: the live map is immutable, so it can only be deleted and then restored. See the runbook."
         } else {
-            let write =
-                PlannedWrite { live, states, situation, caller, rbac, breaks_glass: allows_loss, rightful_owner };
+            let write = PlannedWrite { live, states, state, caller, rbac, breaks_glass: allows_loss, rightful_owner };
             return Plan { report: report.ending(Ending::DryRun, "Dry run: nothing was written."), write: Some(write) };
         };
         Plan { report: report.ending(Ending::Refused, refusal), write: None }
@@ -343,9 +350,10 @@ impl OpenLoss {
     }
 }
 
-pub(super) fn open_losses(wounds: &[Wound], except: &HashSet<PrincipalKey>) -> Vec<OpenLoss> {
+pub(super) fn open_losses(lossy: &[LossyVersion], except: &HashSet<PrincipalKey>) -> Vec<OpenLoss> {
     let mut listed = except.clone();
-    let losses = wounds.iter().flat_map(|wound| wound.open().map(|loss| (wound.version, &loss.had)));
+    let losses =
+        lossy.iter().flat_map(|lossy_version| lossy_version.open().map(|loss| (lossy_version.version, &loss.had)));
     losses
         .filter(|(_, had)| listed.insert(had.key()))
         .map(|(version, had)| OpenLoss::new(had.name(), Some(version)))

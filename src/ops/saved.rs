@@ -6,11 +6,13 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use super::Connection;
-use crate::audit::open_losses::{Assessment, Assessor, Versions};
-use crate::audit::{LetThrough, Outcome, Store, Version};
-use crate::cluster::Situation;
-use crate::cluster::live::{self, Snapshot};
+use super::connection::Connection;
+use crate::aws_auth::Snapshot;
+use crate::repair::history::open_losses::{Assessment, Assessor, Versions};
+use crate::repair::history::{LetThrough, Outcome, Version};
+use crate::rules::ClusterState;
+use crate::sources::kube::live;
+use crate::store::Store;
 
 /// For a replica to store the record of a write that it has just let through.
 const SETTLING_TIME: Duration = Duration::from_millis(1500);
@@ -58,16 +60,16 @@ impl Saved {
 }
 
 impl Assessed {
-    pub async fn read(connection: &Connection, situation: &Situation) -> Result<Self> {
-        let first = Self::read_once(connection, situation).await?;
-        if first.assessment.unreviewed.is_empty() || first.assessment.wounds.is_empty() {
+    pub async fn read(connection: &Connection, state: &ClusterState) -> Result<Self> {
+        let first = Self::read_once(connection, state).await?;
+        if first.assessment.unreviewed.is_empty() || first.assessment.lossy.is_empty() {
             return Ok(first);
         }
         tokio::time::sleep(SETTLING_TIME).await;
-        Self::read_once(connection, situation).await
+        Self::read_once(connection, state).await
     }
 
-    async fn read_once(connection: &Connection, situation: &Situation) -> Result<Self> {
+    async fn read_once(connection: &Connection, state: &ClusterState) -> Result<Self> {
         let mut saved = Saved::read(connection).await?;
         let live = live::get(&connection.client).await?;
         let snapshot = match &live {
@@ -79,7 +81,7 @@ impl Assessed {
         let latest =
             latest.context("there is no saved version to restore; the guard saves one when it first sees the map")?;
         let unsaved = (!latest.holds(snapshot.document.as_ref())?)
-            .then(|| Version::after(Some(latest), saved.highest, &snapshot, situation, Timestamp::now()));
+            .then(|| Version::after(Some(latest), saved.highest, &snapshot, state, Timestamp::now()));
         let unsaved = unsaved.transpose()?;
         saved.versions.extend(unsaved.clone().map(|version| (version.number, version)));
         let is_unsettled = |version: &Version| {
@@ -90,7 +92,7 @@ impl Assessed {
         } else {
             Vec::new()
         };
-        let assessor = Assessor { records: &records, situation, is_overdue: &|_| true, complete_through: u64::MAX };
+        let assessor = Assessor { records: &records, state, is_overdue: &|_| true, complete_through: u64::MAX };
         Ok(Self { assessment: assessor.assess(&mut saved.versions), saved, live, unsaved })
     }
 }

@@ -9,9 +9,9 @@ use super::check::placeholder_note;
 use crate::access::Topic;
 use crate::aws_auth::node::NODES;
 use crate::aws_auth::{Annotations, Entry, Key};
-use crate::manifest::Placeholders;
-use crate::policy::diagnosis::{Kind, Problem};
-use crate::policy::{Approval, Protection};
+use crate::rules::diagnosis::{Kind, Problem};
+use crate::rules::{Approval, Protection};
+use crate::sources::manifest::Placeholders;
 use crate::text::shown;
 
 #[derive(Serialize)]
@@ -42,7 +42,7 @@ pub struct Principal {
     pub groups: Vec<String>,
     pub key: Key,
     pub line: u32,
-    pub protected_as: Vec<Grounds>,
+    pub protected_as: Vec<ProtectedAs>,
     /// Whether the map's `allow-removal` would lift its loss right now.
     pub removal_approved: bool,
     /// Those that are known to use it.
@@ -50,7 +50,7 @@ pub struct Principal {
 }
 
 #[derive(Serialize)]
-pub struct Grounds {
+pub struct ProtectedAs {
     pub kind: &'static str,
     pub by: String,
 }
@@ -116,7 +116,7 @@ fn principal(entry: &Entry, protection: Protection, approval: &Approval) -> Prin
         groups: entry.groups.clone(),
         key: entry.key,
         line: entry.line,
-        protected_as: grounds.into_iter().filter_map(|(kind, by)| Some(Grounds { kind, by: by? })).collect(),
+        protected_as: grounds.into_iter().filter_map(|(kind, by)| Some(ProtectedAs { kind, by: by? })).collect(),
         removal_approved: approval.covers(&entry.principal),
         ready_nodes: protection.facts.nodes.seen().map(|nodes| nodes.ready(&entry.principal)),
     }

@@ -2,13 +2,13 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Connection, Target};
+use super::connection::{Connection, Target};
 use crate::access::{Fact, IamArn, Map};
-use crate::aws::context::{EksContext, Relation};
-use crate::aws::{Aws, Caller, Choice, Voice};
 use crate::aws_auth::node::MASTERS;
-use crate::cluster::{self, Situation, causes};
-use crate::policy::Settings;
+use crate::kube_api::{self, causes};
+use crate::rules::{ClusterState, Settings};
+use crate::sources::aws::context::{EksContext, Relation};
+use crate::sources::aws::{Aws, Caller, Choice, Voice};
 use crate::text::shown;
 
 pub struct Site {
@@ -28,7 +28,8 @@ pub struct Options {
 impl Site {
     pub async fn open(target: Target, options: Options, voice: Voice) -> Result<Self> {
         // A kubeconfig that is missing or broken is no reason to stop: AWS has all that it takes to log in.
-        let kubeconfig = cluster::kubeconfig(target.kubeconfig.as_deref()).ok().filter(|_| !options.ignores_kubeconfig);
+        let kubeconfig =
+            kube_api::kubeconfig(target.kubeconfig.as_deref()).ok().filter(|_| !options.ignores_kubeconfig);
         let context = kubeconfig.and_then(|kubeconfig| EksContext::of(&kubeconfig, target.context.as_deref()));
         ensure!(
             context.is_some() || target.context.is_none(),
@@ -81,24 +82,24 @@ impl Site {
     }
 
     /// All five facts, as far as they can be read. Someone who is locked out still gets AWS's.
-    pub async fn survey(&self, mut settings: Settings) -> Result<(Situation, Option<Connection>)> {
+    pub async fn survey(&self, mut settings: Settings) -> Result<(ClusterState, Option<Connection>)> {
         self.check_context()?;
         let reached = async {
             let connection = self.connect_unchecked().await?;
             anyhow::Ok((connection.map_if_permitted().await?, connection))
         };
-        let (mut situation, connection) = match reached.await {
+        let (mut state, connection) = match reached.await {
             Ok((map, connection)) => {
                 settings.creators.extend(creator(&connection, &map).await);
-                (connection.whole_situation(settings, map).await, Some(connection))
+                (connection.whole_state(settings, map).await, Some(connection))
             }
             Err(error) => {
                 (self.aws.voice.remark)(&format!("note: the cluster itself is not checked: {}", causes(&error)));
-                (Situation { policy: settings.into_policy().into(), ..Situation::default() }, None)
+                (ClusterState { policy: settings.into_policy().into(), ..ClusterState::default() }, None)
             }
         };
-        situation.facts = self.aws.inform(situation.facts, situation.policy.creators.clone()).await;
-        Ok((situation, connection))
+        state.facts = self.aws.inform(state.facts, state.policy.creators.clone()).await;
+        Ok((state, connection))
     }
 }
 

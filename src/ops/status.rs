@@ -8,15 +8,15 @@ use kube::{Api, Client};
 use serde::Serialize;
 use serde_json::json;
 
-use super::Connection;
+use super::connection::Connection;
 use crate::aws_auth::{AuthMap, Document, NAME, NAMESPACE};
-use crate::cluster::admission::Rejection;
-use crate::cluster::{GUARD_NAME, causes, live};
-use crate::policy::{Approval, WARN_MODE_PREFIX};
+use crate::kube_api::causes;
+use crate::rules::{Approval, WARN_MODE_PREFIX};
+use crate::sources::kube::admission::{PROBE_FIELD_MANAGER, Rejection};
+use crate::sources::kube::installation::GUARD_NAME;
+use crate::sources::kube::live;
+use crate::sources::kube::trust::{self, Fault, bundle, webhooks};
 use crate::text::{listed, shown};
-use crate::tls::diagnosis::{self, Fault};
-use crate::tls::registration::{bundle, webhooks};
-use crate::webhook::PROBE_FIELD_MANAGER;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -174,7 +174,7 @@ async fn why_let_through(connection: &Connection, notes: &mut Vec<String>) -> Re
         // Failing open hides the API server's error.
         webhooks => {
             let fault = async {
-                diagnosis::fault(client, &connection.installation().await?.context("no guard is installed")?, webhooks)
+                trust::fault(client, &connection.installation().await?.context("no guard is installed")?, webhooks)
                     .await
             };
             match fault.await {

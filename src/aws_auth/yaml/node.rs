@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Position, Type, Unreadable};
+use super::scalar::Type;
+use super::{Position, Unreadable};
 
 #[derive(Clone, Debug)]
 pub struct Node {

@@ -10,11 +10,12 @@ use serde::Deserialize;
 use super::Exit;
 use super::cluster_flags::{ClusterFlags, connect};
 use super::fleet::{self, Fleet, FleetFlags, Item, Summary};
+use super::membership::member_context;
 use super::output::{ListOutputFlag, remark, table_of};
-use crate::audit::RecordVerdict;
 use crate::duration;
 use crate::ops::audit::{self, Filter, Named, Report};
-use crate::policy::Pattern;
+use crate::rules::Pattern;
+use crate::store::RecordVerdict;
 use crate::text::shown;
 
 #[derive(clap::Args)]
@@ -74,7 +75,7 @@ impl Audit {
             return Ok(Exit::Passed);
         }
         let Report { records, mut caveat } = audit::list(&connection, &self.filter()).await?;
-        if fleet::member_context().is_some() {
+        if member_context().is_some() {
             return fleet::answer(Ok(Summary { advice: Vec::from_iter(caveat), ..Summary::of(&records, true)? }));
         }
         let text = || {

@@ -5,10 +5,10 @@ mod terraform;
 use std::fmt::Write;
 
 use crate::access::admin_policy_arn;
-use crate::aws::Place;
-use crate::aws::commands::EntryFields;
 use crate::ops::migrate::Report;
-use crate::policy::migration::{Row, Status, Step, Wanted};
+use crate::repair::migration::{NextStep, Row, Status, Wanted};
+use crate::sources::aws::Place;
+use crate::sources::aws::commands::EntryFields;
 use crate::text::{inert_json, shown};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -21,10 +21,10 @@ pub enum Format {
 /// What the entries leave out.
 pub fn caveats(report: &Report) -> impl Iterator<Item = String> {
     let first = match report.next {
-        Step::TurnOnEntries => Some(
+        NextStep::TurnOnEntries => Some(
             "access entries are off, so EKS refuses all of these. Turn them on, then print this again: EKS makes some itself.",
         ),
-        Step::MendMap => Some("part of aws-auth is unreadable, and whoever is in that part is left out."),
+        NextStep::MendMap => Some("part of aws-auth is unreadable, and whoever is in that part is left out."),
         _ => None,
     };
     let left_out = report.principals.iter().filter(|row| row.entry.is_none() && row.status != Status::Covered);

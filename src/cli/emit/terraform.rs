@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::remarks;
 use crate::access::admin_policy_arn;
-use crate::aws::Place;
-use crate::policy::migration::{Row, Wanted};
+use crate::repair::migration::{Row, Wanted};
+use crate::sources::aws::Place;
 use crate::text::shown;
 
 const ENTRY: &str = "aws_eks_access_entry";

@@ -12,10 +12,10 @@ use tokio::process::{Child, Command};
 
 use super::Member;
 use crate::cli::Exit;
+use crate::cli::membership::{CONTEXT_VARIABLE, member_context};
 use crate::cli::output::{OutputFlag, print};
-use crate::cluster::causes;
+use crate::kube_api::causes;
 
-const CONTEXT_VARIABLE: &str = "AWS_AUTH_GUARD_FLEET_MEMBER";
 /// A plugin that gets no answer may ask for ever.
 const MAX_REMARK_BYTES: u64 = 4096;
 
@@ -38,7 +38,7 @@ impl Summary {
 
     /// To the user, or in a member to the process that started it.
     pub fn deliver(self, report: &impl Serialize, output: &OutputFlag) -> Result<Exit> {
-        if context().is_some() {
+        if member_context().is_some() {
             return answer(Ok(self));
         }
         output.report(report, || self.text)?;
@@ -46,14 +46,9 @@ impl Summary {
     }
 }
 
-/// The one that this process reads, if it is a member.
-pub fn context() -> Option<String> {
-    std::env::var(CONTEXT_VARIABLE).ok()
-}
-
 pub fn enter_if_member() {
     #[cfg(unix)]
-    if context().is_some() {
+    if member_context().is_some() {
         // It fails only in a process that leads a group, and `read` starts none.
         let _ = rustix::process::setsid();
     }

@@ -13,12 +13,13 @@ use serde_json::Value;
 
 use super::Exit;
 use super::cluster_flags::ClusterFlags;
+use super::membership::member_context;
 use super::output::{OutputFlag, progress, remark, section, table_of};
-use crate::policy::Pattern;
+use crate::rules::Pattern;
 use crate::signals::StopSignals;
 use crate::text::{listed, shown};
-use crate::{cluster, duration};
-pub use member::{Summary, answer, context as member_context, enter_if_member};
+use crate::{duration, kube_api};
+pub use member::{Summary, answer, enter_if_member};
 
 const MOST_AT_ONCE: usize = 20;
 
@@ -87,7 +88,7 @@ impl FleetFlags {
 
     fn select(&self, flags: &ClusterFlags) -> Result<BTreeSet<String>> {
         let all: BTreeSet<String> =
-            cluster::kubeconfig(flags.kubeconfig.as_deref())?.contexts.into_iter().map(|named| named.name).collect();
+            kube_api::kubeconfig(flags.kubeconfig.as_deref())?.contexts.into_iter().map(|named| named.name).collect();
         ensure!(!all.is_empty(), "the kubeconfig has no contexts");
         let mut selected = if self.all_contexts { all.clone() } else { BTreeSet::new() };
         for text in &self.contexts {

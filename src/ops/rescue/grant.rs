@@ -8,8 +8,8 @@ use super::Rescue;
 use super::probe::{self, Access};
 use super::waiting::Waiting;
 use crate::access::AuthMode;
-use crate::aws::{Cause, UpdateState};
-use crate::policy::rescue::{Step, username};
+use crate::repair::rescue::{RescueStep, username};
+use crate::sources::aws::{Cause, UpdateState};
 
 /// For IAM to catch up with a new role, or EKS with a new mode.
 const CREATE_PATIENCE: Duration = Duration::from_secs(45);
@@ -21,31 +21,31 @@ const RUN_AGAIN: &str = "It is safe to run this again";
 impl Rescue<'_> {
     pub async fn grant(&mut self) -> Result<()> {
         let is_planned = |rescue: &Self, step| rescue.report.steps.iter().any(|planned| planned.step == step);
-        if is_planned(self, Step::TurnOnEntries) {
-            self.begin(Step::TurnOnEntries);
+        if is_planned(self, RescueStep::TurnOnEntries) {
+            self.begin(RescueStep::TurnOnEntries);
             self.turn_on_entries().await?;
-            self.finish(Step::TurnOnEntries);
+            self.finish(RescueStep::TurnOnEntries);
         }
         let mut is_own_entry = self.facts.access_entry(&self.principal.key()).is_some_and(|entry| entry.is_rescues());
-        if is_planned(self, Step::CreateEntry) {
-            self.begin(Step::CreateEntry);
+        if is_planned(self, RescueStep::CreateEntry) {
+            self.begin(RescueStep::CreateEntry);
             is_own_entry = self.create_entry().await?;
-            self.finish(Step::CreateEntry);
+            self.finish(RescueStep::CreateEntry);
         }
-        if is_planned(self, Step::AttachPolicy) {
-            self.begin(Step::AttachPolicy);
+        if is_planned(self, RescueStep::AttachPolicy) {
+            self.begin(RescueStep::AttachPolicy);
             let own_withdrawal = is_own_entry.then(|| self.site.aws.place.delete_entry(&self.principal));
             if let Err(error) = self.attach_policy().await {
                 self.report.withdraw.clone_from(&own_withdrawal);
                 return Err(if is_own_entry { self.take_back_entry(error).await } else { error });
             }
             self.report.withdraw = own_withdrawal.or_else(|| self.withdrawal());
-            self.finish(Step::AttachPolicy);
+            self.finish(RescueStep::AttachPolicy);
         }
         Ok(())
     }
 
-    fn begin(&self, step: Step) {
+    fn begin(&self, step: RescueStep) {
         for (index, planned) in self.report.steps.iter().enumerate().filter(|(_, planned)| planned.step == step) {
             (self.site.aws.voice.remark)(&format!(
                 "Step {} of {}: {}.",
@@ -56,7 +56,7 @@ impl Rescue<'_> {
         }
     }
 
-    fn finish(&mut self, step: Step) {
+    fn finish(&mut self, step: RescueStep) {
         self.report.steps.iter_mut().filter(|planned| planned.step == step).for_each(|planned| planned.done = true);
     }
 
@@ -165,7 +165,7 @@ impl Rescue<'_> {
                     "does not know you. If the role was recreated, delete its access entry".to_owned()
                 }
                 Ok(Access::Forbidden { .. }) => "does not let you write aws-auth".to_owned(),
-                Err(error) => format!("cannot be reached: {}", crate::cluster::causes(&error)),
+                Err(error) => format!("cannot be reached: {}", crate::kube_api::causes(&error)),
             };
             ensure!(waiting.paused().await, "the access entry is in place, but the cluster still {why}. {RUN_AGAIN}");
         }

@@ -15,11 +15,11 @@ pub use repair::Repairs;
 use super::restore;
 use super::site::Site;
 use crate::access::{AuthMode, Facts, IamArn};
-use crate::aws::commands::EntryFields;
-use crate::aws::{Caller, Place};
 use crate::aws_auth::node::NODES;
-use crate::cluster::causes;
-use crate::policy::rescue::{Step, Withdrawal, username};
+use crate::kube_api::causes;
+use crate::repair::rescue::{RescueStep, Withdrawal, username};
+use crate::sources::aws::commands::EntryFields;
+use crate::sources::aws::{Caller, Place};
 use probe::Access;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -53,7 +53,7 @@ pub struct Report {
 #[derive(Serialize)]
 pub struct PlannedStep {
     #[serde(skip)]
-    step: Step,
+    step: RescueStep,
     pub description: String,
     pub command: String,
     pub done: bool,
@@ -110,7 +110,7 @@ impl<'a> Rescue<'a> {
                 facts.rescue_steps(&principal)
             }
         };
-        if is_path_a_guess && steps.as_ref().is_ok_and(|steps| steps.contains(&Step::CreateEntry)) {
+        if is_path_a_guess && steps.as_ref().is_ok_and(|steps| steps.contains(&RescueStep::CreateEntry)) {
             notes.push("IAM did not give the role's path. If it has one, pass the whole ARN as --principal".to_owned());
         }
         let has_own_entry = facts.access_entry(&principal.key()).is_some_and(|entry| entry.is_rescues());
@@ -152,14 +152,14 @@ impl<'a> Rescue<'a> {
 }
 
 impl PlannedStep {
-    fn new(step: Step, place: &Place, principal: &IamArn) -> Self {
+    fn new(step: RescueStep, place: &Place, principal: &IamArn) -> Self {
         let (description, command) = match step {
-            Step::TurnOnEntries => (
+            RescueStep::TurnOnEntries => (
                 "Turn access entries on beside aws-auth, which keeps working. This CANNOT BE UNDONE, and takes minutes"
                     .to_owned(),
                 place.change_mode_and_wait(AuthMode::Both),
             ),
-            Step::CreateEntry => (
+            RescueStep::CreateEntry => (
                 format!(
                     "Create an access entry for {principal}. It hides that principal's entry in aws-auth, if there is one"
                 ),
@@ -168,7 +168,7 @@ impl PlannedStep {
                     &EntryFields { username: Some(&username(principal)), ..EntryFields::default() },
                 ),
             ),
-            Step::AttachPolicy => (
+            RescueStep::AttachPolicy => (
                 "Attach AmazonEKSClusterAdminPolicy to that principal's access entry".to_owned(),
                 place.attach_admin_policy(principal, &[]),
             ),

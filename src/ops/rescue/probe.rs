@@ -5,12 +5,11 @@ use anyhow::Result;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
-use crate::aws::Caller;
 use crate::aws_auth::NAME;
-use crate::cluster::admission::Rejection;
-use crate::cluster::live;
 use crate::ops::site::Site;
-use crate::webhook::PROBE_FIELD_MANAGER;
+use crate::sources::aws::Caller;
+use crate::sources::kube::admission::{PROBE_FIELD_MANAGER, Rejection};
+use crate::sources::kube::live;
 
 pub enum Access {
     Writes,

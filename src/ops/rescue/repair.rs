@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::Rescue;
 use crate::access::Facts;
-use crate::aws::commands::EntryFields;
-use crate::cluster::causes;
-use crate::ops::Connection;
+use crate::kube_api::causes;
+use crate::ops::connection::Connection;
 use crate::ops::restore::{self, Plan, Request};
-use crate::policy::Settings;
+use crate::rules::Settings;
+use crate::sources::aws::commands::EntryFields;
 
 /// Each is planned only once the one before it has been written.
 #[derive(Clone, Copy)]

@@ -1,0 +1,13 @@
+//! Which losses are open, what `restore`, `migrate` and `rescue` would do, and the proof that they do only that.
+
+mod harm;
+pub mod history;
+mod map;
+pub mod migration;
+mod rbac;
+pub mod rescue;
+
+pub use harm::EarlierGrant;
+pub use map::repaired;
+pub use rbac::RbacRepair;
+pub use rbac::rebound;

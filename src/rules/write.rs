@@ -1,0 +1,93 @@
+//! A change from one state of a cluster to another, wherever it came from: a review, two files or a plan.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::approval_list::ApprovalList;
+use crate::access::{Facts, RbacObject};
+use crate::aws_auth::{Annotations, Document, Takeover};
+
+#[derive(Clone, Copy)]
+pub struct Write<'a> {
+    pub before: &'a Facts,
+    pub after: &'a Facts,
+    pub time: Timestamp,
+    pub caller: &'a Caller,
+    pub field_manager: Option<&'a str>,
+    pub takeover: Option<&'a Takeover>,
+    pub approvals: Option<&'a ApprovalList>,
+    /// What is written, where that is not the map.
+    pub object: Option<&'a RbacWrite>,
+}
+
+pub struct RbacWrite {
+    pub old: Arc<RbacObject>,
+    /// `None` for a delete.
+    pub new: Option<Arc<RbacObject>>,
+}
+
+impl RbacWrite {
+    /// Where `facts` are current, the object that they hold is newer than the one in a review.
+    pub fn states(&self, facts: &Facts, are_current: bool) -> [Facts; 2] {
+        let is_held = are_current && facts.rbac.seen().is_some_and(|rbac| rbac.get(&self.old).is_some());
+        let before = if is_held { facts.rbac.clone() } else { facts.rbac.changed([], [Arc::clone(&self.old)]) };
+        let after = before.changed([&*self.old], self.new.clone());
+        [before, after].map(|rbac| Facts { rbac, ..facts.clone() })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    pub username: String,
+    pub groups: Vec<String>,
+    /// `userInfo.extra.canonicalArn`
+    pub arn: Option<String>,
+}
+
+impl<'a> Write<'a> {
+    /// A write whose caller is not known.
+    pub fn between([before, after]: &'a [Facts; 2], time: Timestamp) -> Self {
+        static NOBODY: Caller = Caller { username: String::new(), groups: Vec::new(), arn: None };
+        Self {
+            before,
+            after,
+            time,
+            caller: &NOBODY,
+            field_manager: None,
+            takeover: None,
+            approvals: None,
+            object: None,
+        }
+    }
+
+    /// `None` for a create.
+    pub fn old_map(&self) -> Option<&'a Document> {
+        self.before.document()
+    }
+
+    /// `None` for a delete.
+    pub fn new_map(&self) -> Option<&'a Document> {
+        self.after.document()
+    }
+
+    pub fn operation(&self) -> &'static str {
+        let map_exists = (self.old_map().is_some(), self.new_map().is_some());
+        match self.object.map_or(map_exists, |object| (true, object.new.is_some())) {
+            (false, _) => "CREATE",
+            (true, true) => "UPDATE",
+            (true, false) => "DELETE",
+        }
+    }
+
+    /// The overrides on the ClusterRoles and ClusterRoleBindings that it changes, new and old.
+    pub fn rbac_overrides(&self) -> Vec<&'a Annotations> {
+        let rbac = self.before.rbac.seen().zip(self.after.rbac.seen());
+        let changed = rbac.into_iter().flat_map(|(before, after)| after.unlike(before).chain(before.unlike(after)));
+        changed.map(RbacObject::overrides).filter(|overrides| overrides.allow_removal.is_some()).collect()
+    }
+
+    pub fn destroys_cluster(&self) -> bool {
+        self.before.cluster().is_some() && self.after.cluster().is_none_or(|cluster| cluster.is_new)
+    }
+}

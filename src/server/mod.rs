@@ -1,0 +1,9 @@
+//! What runs in a replica.
+
+pub mod metrics;
+pub mod reconcilers;
+pub mod tls;
+mod watched;
+pub mod webhook;
+
+pub use watched::WatchedState;

@@ -1,0 +1,28 @@
+//! Gauges for the live map.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::timeout;
+
+use crate::rules::Approval;
+use crate::server::metrics::ClusterMetrics;
+use crate::server::watched::WatchedState;
+
+/// An override expires while everything else stays the same.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
+
+pub async fn run(mut current: WatchedState, metrics: ClusterMetrics) {
+    loop {
+        let state = current.latest().await;
+        let (map, protection) = (state.facts.mapped(), state.protection());
+        let entries = || map.principals().map(|(_, entry)| entry);
+        metrics.node_roles.set(entries().filter(|entry| entry.is_node()).count() as i64);
+        metrics.admins.set(entries().filter(|entry| protection.is_admin(entry)).count() as i64);
+        metrics.defects.set(map.defects.len() as i64);
+        let approval = state.facts.document().map(|live| Approval::on_map(&live.annotations, map, Timestamp::now()));
+        metrics.override_armed.set(approval.is_some_and(|approval| approval.is_armed()).into());
+        drop(state);
+        let _ = timeout(REFRESH_INTERVAL, current.changed()).await;
+    }
+}

@@ -1,0 +1,57 @@
+//! Deletes the records and versions that retention gives up.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::api::ObjectMeta;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+
+use crate::kube_api::status_code;
+use crate::kube_api::watch::first_value;
+use crate::retry::Retry;
+use crate::store::{Collection, Needed, Retention, Spec, Store};
+
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
+
+pub async fn run(
+    retention: Retention,
+    store: Store,
+    recorded: Arc<Notify>,
+    mut needed: watch::Receiver<Option<Needed>>,
+) {
+    let mut retry = Retry::new("cannot remove old records and versions");
+    loop {
+        let (kept, now) = (first_value(&mut needed).await, Timestamp::now());
+        let results = [
+            prune(&store.records, |all| retention.surplus_records(all, &kept, now)).await,
+            prune(&store.changes, |all| retention.surplus_records(all, &kept, now)).await,
+            prune(&store.versions, |all| retention.surplus_versions(all, &kept)).await,
+        ];
+        let result: kube::Result<()> = results.into_iter().collect();
+        retry.note(&result);
+        sleep(SHORTEST_INTERVAL.max(retry.pause())).await;
+        if result.is_ok() {
+            tokio::select! {
+                _ = timeout(LONGEST_INTERVAL, recorded.notified()) => {}
+                _ = needed.changed() => {}
+            }
+        }
+    }
+}
+
+async fn prune<T: Spec>(
+    collection: &Collection<T>,
+    surplus: impl FnOnce(Vec<ObjectMeta>) -> Vec<ObjectMeta>,
+) -> kube::Result<()> {
+    let all = match collection.list_metadata().await {
+        Err(error) if status_code(&error) == Some(404) => return Ok(()),
+        all => all?,
+    };
+    for object in surplus(all) {
+        collection.delete(object).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,18 @@
+//! HTTP and AdmissionReview.
+
+mod health;
+mod response;
+mod review;
+mod reviewer;
+mod server;
+mod staleness;
+mod validate;
+mod worker;
+
+pub use health::Health;
+pub use reviewer::Reviewer;
+pub use server::Server;
+pub use staleness::Staleness;
+pub use validate::router;
+#[cfg(any(fuzzing, test))]
+pub use {response::Response, review::Review};

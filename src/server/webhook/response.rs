@@ -1,0 +1,88 @@
+//! The answer to a review, within what the API server passes on.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::review::API_VERSION;
+use crate::rules::{Decision, Mode, Verdict};
+use crate::text::{clipped, fitted, listed, shown};
+
+/// Past 4,096 characters in all, the API server cuts every warning to 256.
+const MAX_WARNING_BYTES: usize = 3900;
+const MAX_AUDITED_ARNS: usize = 20;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    /// The API server prefixes each key with the webhook's name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<&'static str, String>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
+}
+
+impl<'a> Response<'a> {
+    pub fn allow(uid: &'a str) -> Self {
+        Self { uid, allowed: true, status: None, warnings: Vec::new(), audit_annotations: BTreeMap::new() }
+    }
+
+    fn deny(uid: &'a str, status: Status) -> Self {
+        Self { allowed: false, status: Some(status), ..Self::allow(uid) }
+    }
+
+    pub fn of(uid: &'a str, decision: &Decision, field_manager: Option<&str>) -> Self {
+        let mut response = match decision.denial.as_ref().filter(|_| decision.verdict == Verdict::Denied) {
+            Some(denial) => Self::deny(uid, Status { code: 403, reason: "Forbidden", message: denial.message() }),
+            None => Self::allow(uid),
+        };
+        let warnings = decision.warnings.iter().map(|warning| format!("aws-auth-guard: {}", clipped(warning, 1000)));
+        response.warnings = fitted(warnings, MAX_WARNING_BYTES);
+        let annotations = [
+            ("verdict", decision.verdict.name().to_owned()),
+            ("reasons", listed(decision.reasons().iter().map(|reason| reason.name()), usize::MAX)),
+            (
+                "principals",
+                listed(decision.violations.iter().filter_map(|finding| finding.arn.as_ref()), MAX_AUDITED_ARNS),
+            ),
+            ("field-manager", field_manager.map(shown).unwrap_or_default()),
+            ("break-glass", decision.break_glass.as_deref().map(shown).unwrap_or_default()),
+        ];
+        response.audit_annotations = annotations.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+        response
+    }
+
+    pub fn internal_failure(uid: &'a str, mode: Mode) -> Self {
+        let message =
+            "aws-auth-guard had an internal failure and could not judge this write. Please report it as a bug.";
+        if mode == Mode::Warn {
+            return Self { warnings: vec![message.to_owned()], ..Self::allow(uid) };
+        }
+        let way_out =
+            "To write anyway, remove the webhook: kubectl delete validatingwebhookconfiguration aws-auth-guard";
+        Self::deny(uid, Status { code: 500, reason: "InternalError", message: format!("{message} {way_out}") })
+    }
+
+    pub fn into_json(self) -> String {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Envelope<'a> {
+            api_version: &'a str,
+            kind: &'a str,
+            response: Response<'a>,
+        }
+        serde_json::to_string(&Envelope { api_version: API_VERSION, kind: "AdmissionReview", response: self })
+            .unwrap_or_default()
+    }
+}

@@ -1,0 +1,241 @@
+//! Decodes an AdmissionReview, keeping only what a verdict and its record need.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::access::{Facts, RbacObject};
+use crate::aws_auth::{Annotations, Document, Key, Manager, NAME, NAMESPACE, RecentReadings, Takeover};
+use crate::rules::{Caller, RbacWrite, Write};
+
+pub const API_VERSION: &str = "admission.k8s.io/v1";
+/// The real keys, and a few misspellings of them to warn about.
+const MAX_KEPT_KEYS: usize = 16;
+
+pub struct Review {
+    pub uid: String,
+    /// `None` for a write that cannot bear on access.
+    pub attempt: Option<Attempt>,
+}
+
+#[derive(Default)]
+pub struct Attempt {
+    pub old: Option<Document>,
+    pub new: Option<Document>,
+    pub object_uid: Option<String>,
+    pub caller: Caller,
+    pub dry_run: bool,
+    pub field_manager: Option<String>,
+    pub takeover: Option<Takeover>,
+    /// In place of the two maps.
+    pub rbac: Option<RbacWrite>,
+}
+
+impl Attempt {
+    /// The cluster before and after it. They take the two objects with them.
+    pub fn take_states(&mut self, facts: &Facts, are_current: bool, recent: &RecentReadings) -> [Facts; 2] {
+        match &self.rbac {
+            Some(write) => write.states(facts, are_current),
+            None => facts.around_write_after(recent, self.old.take(), self.new.take()),
+        }
+    }
+
+    pub fn write<'a>(&'a self, states: &'a [Facts; 2], time: jiff::Timestamp) -> Write<'a> {
+        let Self { caller, field_manager, takeover, .. } = self;
+        Write {
+            caller,
+            field_manager: field_manager.as_deref(),
+            takeover: takeover.as_ref(),
+            object: self.rbac.as_ref(),
+            ..Write::between(states, time)
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope {
+    api_version: String,
+    request: Request,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request {
+    uid: String,
+    operation: String,
+    kind: Option<ObjectKind>,
+    name: Option<String>,
+    namespace: Option<String>,
+    user_info: Option<UserInfo>,
+    object: Option<Object>,
+    old_object: Option<Object>,
+    dry_run: Option<bool>,
+    options: Option<Options>,
+}
+
+#[derive(Deserialize)]
+struct ObjectKind {
+    kind: String,
+}
+
+#[derive(Default, Deserialize)]
+struct UserInfo {
+    username: Option<String>,
+    groups: Option<Vec<String>>,
+    extra: Option<Extra>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Extra {
+    canonical_arn: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Options {
+    field_manager: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Object {
+    #[serde(default)]
+    metadata: Metadata,
+    data: Option<KeptData>,
+    immutable: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    annotations: Option<Annotations>,
+    managed_fields: Option<Vec<Manager>>,
+}
+
+/// A legal ConfigMap can hold a hundred thousand other keys.
+#[derive(Default)]
+struct KeptData(BTreeMap<String, String>);
+
+impl<'de> Deserialize<'de> for KeptData {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for KeptData {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a ConfigMap's data")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(name) = map.next_key::<String>()? {
+            if Key::resembling(&name).is_some_and(|key| key.name() == name || self.0.len() < MAX_KEPT_KEYS) {
+                self.0.insert(name, map.next_value()?);
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl Review {
+    pub fn decode(body: &[u8]) -> Result<Self, String> {
+        let Envelope { api_version, mut request } = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+        if api_version != API_VERSION {
+            return Err(format!("apiVersion must be {API_VERSION}"));
+        }
+        let uid = std::mem::take(&mut request.uid);
+        if uid.is_empty() {
+            return Err("request.uid is empty".to_owned());
+        }
+        let attempt = match request.kind.as_ref().map(|kind| kind.kind.as_str()) {
+            Some(kind @ ("ClusterRole" | "ClusterRoleBinding")) => {
+                rbac_write(body, kind).map(|write| Attempt { rbac: Some(write), ..request.into_bare_attempt() })
+            }
+            _ if request.is_for_aws_auth() => Some(request.into_attempt()?),
+            _ => None,
+        };
+        Ok(Self { uid, attempt })
+    }
+}
+
+/// `None` for a create, or for an object that makes no admin. What cannot be read is let through,
+/// as it would be if the guard were down.
+fn rbac_write(body: &[u8], kind: &str) -> Option<RbacWrite> {
+    let mut review: serde_json::Value = serde_json::from_slice(body).ok()?;
+    let mut read = |side: &str| {
+        let object = review.pointer_mut(side)?.as_object_mut()?;
+        object.insert("kind".to_owned(), kind.into());
+        Some(RbacObject::read(&std::mem::take(object).into()).map(Arc::new))
+    };
+    let (old, new) = (read("/request/oldObject")?.ok()?, read("/request/object").transpose().ok()?);
+    old.may_make_admins().then_some(RbacWrite { old, new })
+}
+
+impl Request {
+    /// Deleting a collection sends no `request.name`, so the objects are asked too.
+    fn is_for_aws_auth(&self) -> bool {
+        let metadata = || self.object.iter().chain(&self.old_object).map(|object| &object.metadata);
+        let mut names = metadata().map(|metadata| &metadata.name).chain([&self.name]).flatten();
+        let mut namespaces = metadata().map(|metadata| &metadata.namespace).chain([&self.namespace]).flatten();
+        self.kind.as_ref().is_none_or(|kind| kind.kind == "ConfigMap")
+            && names.find(|name| !name.is_empty()).is_some_and(|name| name == NAME)
+            && namespaces.find(|namespace| !namespace.is_empty()).is_some_and(|namespace| namespace == NAMESPACE)
+    }
+
+    fn into_attempt(mut self) -> Result<Attempt, String> {
+        let (mut old, new) = match (self.operation.as_str(), self.old_object.take(), self.object.take()) {
+            ("CREATE", _, new @ Some(_)) => (None, new),
+            ("UPDATE", old @ Some(_), new @ Some(_)) => (old, new),
+            ("DELETE", old @ Some(_), _) => (old, None),
+            ("CREATE" | "UPDATE" | "DELETE", ..) => {
+                return Err(format!("this {} lacks request.object or request.oldObject", self.operation));
+            }
+            _ => return Err("request.operation must be CREATE, UPDATE or DELETE".to_owned()),
+        };
+        let object_uid = old.as_mut().and_then(|old| old.metadata.uid.take());
+        let (old, new, nothing) = (old.map(Object::into_document), new.map(Object::into_document), Document::default());
+        let earlier = old.as_ref().unwrap_or(&nothing);
+        let bare = self.into_bare_attempt();
+        let field_manager =
+            bare.field_manager.clone().or_else(|| Some(new.as_ref()?.writer_after(earlier)?.to_owned()));
+        let takeover = new.as_ref().and_then(|new| new.takeover_from(earlier, field_manager.as_deref()));
+        Ok(Attempt { old, new, object_uid, field_manager, takeover, ..bare })
+    }
+
+    /// Who writes, and how, without the objects.
+    fn into_bare_attempt(self) -> Attempt {
+        let user = self.user_info.unwrap_or_default();
+        let caller = Caller {
+            username: user.username.unwrap_or_default(),
+            groups: user.groups.unwrap_or_default(),
+            arn: user.extra.and_then(|extra| extra.canonical_arn?.into_iter().next()),
+        };
+        let field_manager = self.options.and_then(|options| options.field_manager).filter(|name| !name.is_empty());
+        Attempt { caller, dry_run: self.dry_run.unwrap_or_default(), field_manager, ..Attempt::default() }
+    }
+}
+
+impl Object {
+    fn into_document(self) -> Document {
+        let document = Document {
+            data: self.data.unwrap_or_default().0,
+            immutable: self.immutable.unwrap_or_default(),
+            annotations: self.metadata.annotations.unwrap_or_default(),
+            resource_version: self.metadata.resource_version,
+            managers: Vec::new(),
+        };
+        document.managed_by(self.metadata.managed_fields.unwrap_or_default())
+    }
+}

@@ -1,0 +1,87 @@
+//! Who the caller is, and logging in to the cluster as that with no kubeconfig.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, anyhow};
+use aws_config::SdkConfig;
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::ProvideCredentials;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign};
+use aws_sigv4::sign::v4::SigningParams;
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+
+use super::Aws;
+use super::failure::{Failure, innermost};
+use crate::access::IamArn;
+use crate::text::shown;
+
+pub struct Caller {
+    /// A role's has no path, since STS leaves that out.
+    pub arn: IamArn,
+    /// As the SDK resolved it, so that a token follows the same settings as every other call.
+    sts_endpoint: String,
+}
+
+pub(super) async fn credentials(config: &SdkConfig, profile: Option<&str>) -> Result<Credentials> {
+    let none = || match profile {
+        Some(profile) => {
+            anyhow!("no AWS credentials were found for the profile {}; check its name, and log in", shown(profile))
+        }
+        None => {
+            anyhow!("no AWS credentials were found; pass --profile, set AWS_PROFILE, or log in, as with aws sso login")
+        }
+    };
+    config.credentials_provider().ok_or_else(none)?.provide_credentials().await.map_err(|error| match error {
+        CredentialsError::CredentialsNotLoaded(_) => none(),
+        _ => anyhow!(
+            "cannot get AWS credentials; check the profile, and log in again if they have expired ({})",
+            shown(&innermost(&error))
+        ),
+    })
+}
+
+impl Aws {
+    pub async fn caller(&self) -> Result<Caller> {
+        const ACTION: &str = "sts:GetCallerIdentity";
+        let endpoint = Arc::new(OnceLock::new());
+        let seen = Arc::clone(&endpoint);
+        let call = aws_sdk_sts::Client::new(&self.config).get_caller_identity().customize();
+        let answer = call.mutate_request(move |request| drop(seen.set(request.uri().to_owned()))).send().await;
+        let arn = answer.map_err(Failure::of(ACTION))?.arn;
+        let (arn, sts_endpoint) = arn.zip(endpoint.get().cloned()).ok_or_else(|| Failure::incomplete(ACTION))?;
+        Ok(Caller { arn: IamArn::new(arn).behind_session(), sts_endpoint })
+    }
+
+    /// It works for 15 minutes.
+    pub async fn login(&self, caller: &Caller) -> Result<kube::Config> {
+        let no_endpoint = "EKS gives no endpoint for the cluster; it may still be being created";
+        let (endpoint, authority) =
+            self.place.endpoint.as_ref().zip(self.place.certificate_authority.as_ref()).context(no_endpoint)?;
+        let mut config = kube::Config::new(endpoint.parse().context(no_endpoint)?);
+        let certificates = pem::parse_many(STANDARD.decode(authority)?).context("cannot read the cluster's CA")?;
+        config.root_cert = Some(certificates.into_iter().map(pem::Pem::into_contents).collect());
+        config.proxy_url =
+            ["HTTPS_PROXY", "https_proxy"].iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+        config.auth_info.token = Some(self.token(caller).await?.into());
+        Ok(config)
+    }
+
+    /// What `aws eks get-token` makes: a presigned call to STS, tied to the cluster's name.
+    async fn token(&self, caller: &Caller) -> Result<String> {
+        let url = format!("{}/?Action=GetCallerIdentity&Version=2011-06-15", caller.sts_endpoint.trim_end_matches('/'));
+        let identity = credentials(&self.config, self.place.profile.as_deref()).await?.into();
+        let mut settings = SigningSettings::default();
+        (settings.signature_location, settings.expires_in) =
+            (SignatureLocation::QueryParams, Some(Duration::from_secs(60)));
+        let params = SigningParams::builder().identity(&identity).region(&self.place.region).name("sts");
+        let params = params.time(SystemTime::now()).settings(settings).build()?.into();
+        let headers = [("x-k8s-aws-id", self.place.name.as_str())];
+        let signable = SignableRequest::new("GET", &url, headers.into_iter(), SignableBody::empty())?;
+        let mut request = axum::http::Request::get(&url).body(())?;
+        sign(signable, &params)?.into_parts().0.apply_to_request_http1x(&mut request);
+        Ok(format!("k8s-aws-v1.{}", URL_SAFE_NO_PAD.encode(request.uri().to_string())))
+    }
+}

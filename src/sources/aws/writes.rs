@@ -1,0 +1,68 @@
+//! Every write to AWS. `commands.rs` spells each for the AWS CLI.
+
+use aws_sdk_eks::types::{AccessScope, AccessScopeType, AuthenticationMode, UpdateAccessConfigRequest, UpdateStatus};
+
+use super::Aws;
+use super::failure::Failure;
+use crate::access::{IamArn, admin_policy_arn};
+use crate::text::listed;
+
+pub enum UpdateState {
+    InProgress,
+    Done,
+    Failed(String),
+}
+
+impl Aws {
+    /// Gives the update's ID.
+    pub async fn turn_on_entries(&self) -> Result<String, Failure> {
+        const ACTION: &str = "eks:UpdateClusterConfig";
+        let both =
+            UpdateAccessConfigRequest::builder().authentication_mode(AuthenticationMode::ApiAndConfigMap).build();
+        let answer = self.eks.update_cluster_config().name(&self.place.name).access_config(both).send().await;
+        answer
+            .map_err(Failure::of(ACTION))?
+            .update
+            .and_then(|update| update.id)
+            .ok_or_else(|| Failure::incomplete(ACTION))
+    }
+
+    /// The cluster's own status lags behind this.
+    pub async fn update_state(&self, id: &str) -> Result<UpdateState, Failure> {
+        const ACTION: &str = "eks:DescribeUpdate";
+        let answer = self.eks.describe_update().name(&self.place.name).update_id(id).send().await;
+        let update = answer.map_err(Failure::of(ACTION))?.update.ok_or_else(|| Failure::incomplete(ACTION))?;
+        Ok(match update.status() {
+            Some(UpdateStatus::Successful) => UpdateState::Done,
+            Some(status @ (UpdateStatus::Failed | UpdateStatus::Cancelled)) => {
+                let errors = update.errors().iter().filter_map(|error| error.error_message());
+                UpdateState::Failed(listed([status.as_str()].into_iter().chain(errors), 5))
+            }
+            _ => UpdateState::InProgress,
+        })
+    }
+
+    pub async fn create_entry(&self, principal: &IamArn, username: &str) -> Result<(), Failure> {
+        let request = self.eks.create_access_entry().cluster_name(&self.place.name).principal_arn(principal.as_str());
+        request
+            .r#type("STANDARD")
+            .username(username)
+            .send()
+            .await
+            .map(drop)
+            .map_err(Failure::of("eks:CreateAccessEntry"))
+    }
+
+    pub async fn attach_admin_policy(&self, principal: &IamArn) -> Result<(), Failure> {
+        let request =
+            self.eks.associate_access_policy().cluster_name(&self.place.name).principal_arn(principal.as_str());
+        let scope = AccessScope::builder().r#type(AccessScopeType::Cluster).build();
+        let answer = request.policy_arn(admin_policy_arn(self.place.partition())).access_scope(scope).send().await;
+        answer.map(drop).map_err(Failure::of("eks:AssociateAccessPolicy"))
+    }
+
+    pub async fn delete_entry(&self, principal: &IamArn) -> Result<(), Failure> {
+        let request = self.eks.delete_access_entry().cluster_name(&self.place.name).principal_arn(principal.as_str());
+        request.send().await.map(drop).map_err(Failure::of("eks:DeleteAccessEntry"))
+    }
+}

@@ -1,0 +1,7 @@
+//! Each source fills in facts, and judges nothing.
+
+#[cfg(feature = "aws")]
+pub mod aws;
+pub mod kube;
+pub mod manifest;
+pub mod terraform;

@@ -1,0 +1,91 @@
+//! Two resources that own the same key and will revert each other on every apply.
+
+use super::resource::ResourceKind;
+use super::writer::Writer;
+use crate::aws_auth::Key;
+use crate::rules::{self, Finding, Severity};
+use crate::text::{listed, shown};
+
+/// Every pair is compared, and more than this many owners is one problem anyway.
+const MAX_COMPARED: usize = 20;
+
+pub fn conflicts(writers: &[Writer]) -> Vec<Finding> {
+    let owners: Vec<&Writer> = writers.iter().filter(|writer| writer.after.is_some()).take(MAX_COMPARED).collect();
+    let pairs = owners
+        .iter()
+        .enumerate()
+        .flat_map(|(index, first)| owners.iter().skip(index + 1).map(move |second| (*first, *second)));
+    pairs
+        .filter_map(|(first, second)| shared_keys(first, second).or_else(|| shared_field_manager(first, second)))
+        .collect()
+}
+
+fn declared<'a>(writer: &'a Writer, key: Key) -> Option<&'a str> {
+    writer.after.as_ref()?.text(key)
+}
+
+fn shared_keys(first: &Writer, second: &Writer) -> Option<Finding> {
+    // kubernetes_config_map also removes every key that it does not declare.
+    let owns = |writer: &Writer, key: Key| {
+        writer.resource.kind == ResourceKind::ConfigMap || writer.keys().any(|own| own == key.name())
+    };
+    let is_declared = |key: Key| first.keys().chain(second.keys()).any(|own| own == key.name());
+    let keys: Vec<Key> =
+        Key::ALL.into_iter().filter(|&key| owns(first, key) && owns(second, key) && is_declared(key)).collect();
+    let is_unknown = |key: Key| first.unknown_keys.contains(key.name()) || second.unknown_keys.contains(key.name());
+    let differ = |key: Key| declared(first, key) != declared(second, key);
+    let disputed: Vec<Key> = keys.iter().copied().filter(|&key| differ(key) || is_unknown(key)).collect();
+
+    // A plan does not show ignore_changes. A kubernetes_config_map that it leaves alone may have it.
+    let changes = |writer: &Writer, key: Key| {
+        writer.before.as_ref().is_some_and(|before| before.text(key) != declared(writer, key))
+    };
+    let is_passive = |writer: &Writer| {
+        writer.resource.kind == ResourceKind::ConfigMap && !disputed.iter().any(|&key| changes(writer, key))
+    };
+    let passive = [first, second].into_iter().find(|writer| is_passive(writer));
+    let (severity, outlook) = match passive {
+        _ if keys.is_empty() => return None,
+        Some(_) if disputed.is_empty() || is_module_pair(first, second) => return None,
+        Some(writer) => (
+            Severity::Warning,
+            format!("will revert each other, unless {} has ignore_changes = [data]", shown(&writer.resource.address)),
+        ),
+        None if first.has_guessed_keys || second.has_guessed_keys => (
+            Severity::Warning,
+            "will revert each other, if the content that is unknown until apply has such a key".to_owned(),
+        ),
+        None if disputed.is_empty() => (Severity::Warning, "will revert each other as soon as they differ".to_owned()),
+        None => (Severity::Blocked, "will revert each other on every apply".to_owned()),
+    };
+    let keys = listed(keys.iter().map(|key| key.name()), 3);
+    let message = format!(
+        "Both own {keys} of aws-auth and {outlook}. Merge them: give one resource every entry, with \
+         yamlencode(concat(local.first, local.second)), and drop the other with a removed block that has destroy = false."
+    );
+    Some(Finding::new(severity, rules::Kind::TwoOwners, [&first.resource.address, &second.resource.address], message))
+}
+
+/// terraform-aws-eks creates the map with one `aws_auth` resource that ignores its data, and fills it with another.
+fn is_module_pair(first: &Writer, second: &Writer) -> bool {
+    let module = |writer: &Writer| {
+        let address = writer.resource.configured_address();
+        Some(address.strip_suffix(".aws_auth")?.rsplit_once('.')?.0.to_owned())
+    };
+    module(first).is_some() && module(first) == module(second)
+}
+
+fn shared_field_manager(first: &Writer, second: &Writer) -> Option<Finding> {
+    let manager = first.field_manager().filter(|&manager| second.field_manager() == Some(manager))?;
+    first.keys().chain(second.keys()).next()?;
+    let message = format!(
+        "Both apply to aws-auth as field manager \"{}\", so each wipes what the other wrote. Give one of them another field_manager.",
+        shown(manager)
+    );
+    Some(Finding::new(
+        Severity::Blocked,
+        rules::Kind::TwoOwners,
+        [&first.resource.address, &second.resource.address],
+        message,
+    ))
+}

@@ -1,0 +1,89 @@
+//! Allowed writes that someone will ask about later: who armed an approval, who gave node or admin
+//! access, who removed anyone, and who restored.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::occurrence::{Occurrence, short_name};
+use super::record::{Activity, RecordVerdict};
+use crate::aws_auth::Entry;
+use crate::digest::digest;
+use crate::rules::{Approval, Decision, Policy, Verdict, Write};
+use crate::text::listed;
+
+pub const RESTORE_FIELD_MANAGER: &str = "aws-auth-guard-restore";
+
+impl Occurrence {
+    /// `None` for an allowed write that nobody will ask about.
+    pub fn reviewed(policy: &Policy, write: &Write, decision: &Decision, object_uid: Option<String>) -> Option<Self> {
+        let verdict = match decision.verdict {
+            Verdict::Allowed => return Self::allowed(policy, write, decision, object_uid),
+            Verdict::Denied => RecordVerdict::Denied,
+            Verdict::Warned => RecordVerdict::Warned,
+            Verdict::Excused => RecordVerdict::Excused,
+            Verdict::Overridden => RecordVerdict::Overridden,
+        };
+        Some(Self::new(verdict, write, decision, object_uid, ""))
+    }
+
+    /// A binding or a role that `restore` has put back, which no webhook sees.
+    pub fn rebound(write: &Write, decision: &Decision) -> Self {
+        let mut occurrence = Self::new(RecordVerdict::Allowed, write, decision, None, "");
+        occurrence.record.activity = [Activity::Restored].into();
+        occurrence.record.summary = format!("restored {}", listed(&occurrence.record.object, 1));
+        occurrence
+    }
+
+    /// `None` for a write that does none of those things.
+    pub fn allowed(policy: &Policy, write: &Write, decision: &Decision, object_uid: Option<String>) -> Option<Self> {
+        if write.object.is_some() {
+            return None;
+        }
+        let (before, after) = (write.before.mapped(), write.after.mapped());
+        let (was, will_be) = (policy.on(write.before), policy.on(write.after));
+        let arns = |entries: &mut dyn Iterator<Item = &Entry>| {
+            entries.map(|entry| short_name(&entry.arn).to_owned()).collect::<Vec<_>>()
+        };
+        let entries = || after.principals().map(|(key, new)| (before.get(key), new));
+        let admins = arns(
+            &mut entries()
+                .filter(|(old, new)| will_be.is_admin(new) && !old.is_some_and(|old| was.is_admin(old)))
+                .map(|(_, new)| new),
+        );
+        let nodes = arns(
+            &mut entries()
+                .filter(|(old, new)| new.is_node() && !old.is_some_and(|old| old.is_node()))
+                .map(|(_, new)| new),
+        );
+        let mut removed =
+            arns(&mut before.principals().filter(|(key, _)| after.get(key).is_none()).map(|(_, old)| old));
+        removed.extend(before.accounts.difference(&after.accounts).map(|account| format!("account {account}")));
+        let [old_approval, new_approval] = Approval::around(write);
+        let armed_before: HashSet<&str> = old_approval.items().collect();
+        let armed: BTreeSet<&str> = new_approval.items().filter(|item| !armed_before.contains(item)).collect();
+        let is_restore = write.field_manager == Some(RESTORE_FIELD_MANAGER)
+            && write.old_map().map(|old| &old.data) != write.new_map().map(|new| &new.data);
+
+        let parts = [
+            (Activity::Restored, "restored", Vec::from_iter(is_restore.then(|| "the map".to_owned()))),
+            (Activity::Armed, "armed", armed.into_iter().map(|item| short_name(item).to_owned()).collect()),
+            (Activity::Granted, "gave admin access to", admins),
+            (Activity::Granted, "gave node access to", nodes),
+            (Activity::Removed, "removed", removed),
+        ];
+        let parts: Vec<_> = parts.into_iter().filter(|(.., names)| !names.is_empty()).collect();
+        parts.first()?;
+        let mut occurrence = Self::new(RecordVerdict::Allowed, write, decision, object_uid, "");
+        occurrence.record.activity = parts.iter().map(|(activity, ..)| *activity).collect();
+        occurrence.record.summary =
+            parts.iter().map(|(_, verb, names)| format!("{verb} {}", listed(names, 3))).collect::<Vec<_>>().join("; ");
+        if is_restore {
+            // The command reports it too, in case the guard is down. Both say the same, and it counts once.
+            let revision = occurrence.record.last_revision.to_be_bytes();
+            let moment = if write.old_map().is_some() { 0 } else { write.time.as_second() / 60 };
+            occurrence.name =
+                format!("restored-{}", digest([occurrence.name.as_bytes(), &revision, &moment.to_be_bytes()]));
+            occurrence.record.batches = vec![occurrence.name.clone()];
+        }
+        Some(occurrence)
+    }
+}

@@ -1,0 +1,124 @@
+//! The format of an `AwsAuthRecord` and an `AwsAuthChange`.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize};
+
+use super::collection::Spec;
+use crate::aws_auth::Annotations;
+use crate::rules::{Change, Reason, Violation};
+
+const REMEMBERED_BATCHES: usize = 32;
+const REMEMBERED_REVISIONS: usize = 64;
+pub const VERDICT_LABEL: &str = "aws-auth-guard.io/verdict";
+pub const LAST_SEEN_ANNOTATION: &str = "aws-auth-guard.io/last-seen";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum RecordVerdict {
+    Denied,
+    Overridden,
+    Excused,
+    Warned,
+    /// Stored without the guard having let it through.
+    Unguarded,
+    /// Armed an approval, gave node or admin access, removed someone or restored.
+    Allowed,
+}
+
+impl RecordVerdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Denied => "denied",
+            Self::Overridden => "overridden",
+            Self::Excused => "excused",
+            Self::Warned => "warned",
+            Self::Unguarded => "unguarded",
+            Self::Allowed => "allowed",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub format: u32,
+    pub verdict: RecordVerdict,
+    pub operation: String,
+    pub first_seen: Timestamp,
+    pub last_seen: Timestamp,
+    pub count: u64,
+    /// Absent for a change that only the history saw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub iam_arn: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field_manager: Option<String>,
+    pub reasons: BTreeSet<Reason>,
+    /// One line, for `kubectl get`.
+    pub summary: String,
+    pub findings: Vec<Violation>,
+    pub omitted_findings: usize,
+    pub changes: Vec<Change>,
+    pub omitted_changes: usize,
+    pub overrides: Annotations,
+    /// The first and last resourceVersion of aws-auth that this write was judged against.
+    pub first_revision: u64,
+    pub last_revision: u64,
+    /// The batches already counted, so that a retry after a lost reply counts once.
+    pub batches: Vec<String>,
+    /// The latest of those resourceVersions, in order, for a write that was let through.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<u64>,
+    /// What an allowed write did.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub activity: BTreeSet<Activity>,
+    /// The kind and name of what was written, where that is not the map.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+    /// That object as it was, ready for `kubectl apply`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<serde_json::Value>,
+}
+
+impl Spec for Record {
+    fn describe(&self, metadata: &mut ObjectMeta) {
+        metadata.labels.get_or_insert_default().insert(VERDICT_LABEL.to_owned(), self.verdict.name().to_owned());
+        metadata
+            .annotations
+            .get_or_insert_default()
+            .insert(LAST_SEEN_ANNOTATION.to_owned(), self.last_seen.to_string());
+    }
+}
+
+impl Record {
+    /// Counts more attempts at the same write.
+    pub fn absorb(&mut self, other: &Self) {
+        if other.batches.iter().any(|batch| self.batches.contains(batch)) {
+            return;
+        }
+        self.count = self.count.saturating_add(other.count);
+        self.first_seen = self.first_seen.min(other.first_seen);
+        self.last_seen = self.last_seen.max(other.last_seen);
+        self.first_revision = self.first_revision.min(other.first_revision);
+        self.last_revision = self.last_revision.max(other.last_revision);
+        self.revisions.extend(&other.revisions);
+        self.revisions.sort_unstable();
+        self.revisions.dedup();
+        self.revisions.drain(..self.revisions.len().saturating_sub(REMEMBERED_REVISIONS));
+        self.batches.extend(other.batches.iter().cloned());
+        self.batches.drain(..self.batches.len().saturating_sub(REMEMBERED_BATCHES));
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Activity {
+    Restored,
+    Armed,
+    Granted,
+    Removed,
+}

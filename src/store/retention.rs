@@ -1,0 +1,134 @@
+//! Keeps the records and versions within their bounds, by what each is worth.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use kube::api::ObjectMeta;
+
+use super::record::{LAST_SEEN_ANNOTATION, VERDICT_LABEL};
+use crate::repair::history::Version;
+use crate::repair::history::open_losses::{Assessment, Versions};
+
+pub struct Retention {
+    pub records: usize,
+    pub record_age: SignedDuration,
+    pub versions: usize,
+}
+
+/// What open and pending losses rest on. It is kept beyond every bound.
+#[derive(Clone, Debug, Default)]
+pub struct Needed {
+    pub versions: BTreeSet<u64>,
+    /// From this one on, they have yet to be checked for a loss or a repair.
+    pub versions_from: u64,
+    pub records: BTreeSet<String>,
+}
+
+impl Needed {
+    /// `versions` hold at least those that need attention.
+    pub fn of(versions: &Versions, assessment: &Assessment, latest: u64) -> Self {
+        let held = || {
+            versions
+                .values()
+                .filter(|version| version.needs_attention() && !assessment.unknowable.contains(&version.number))
+        };
+        Self {
+            versions: held().flat_map(|version| [version.follows(), version.number]).collect(),
+            versions_from: held().map(Version::checked_through).min().unwrap_or(latest),
+            records: held().flat_map(|version| &version.damage).flat_map(|damage| damage.records.clone()).collect(),
+        }
+    }
+}
+
+impl Retention {
+    /// Anyone can cause a storm of denials or warnings, so those go first. The newest few of them
+    /// stay, or a full audit would have no room for the denial that an alert points to.
+    pub fn surplus_records(&self, mut records: Vec<ObjectMeta>, needed: &Needed, now: Timestamp) -> Vec<ObjectMeta> {
+        let last_seen = |record: &ObjectMeta| {
+            let annotated = record.annotations.as_ref().and_then(|all| all.get(LAST_SEEN_ANNOTATION)?.parse().ok());
+            annotated.or(record.creation_timestamp.as_ref().map(|time| time.0)).unwrap_or(now)
+        };
+        records.retain(|record| !record.name.as_ref().is_some_and(|name| needed.records.contains(name)));
+        records.sort_by_cached_key(|record| Reverse(last_seen(record)));
+        let young =
+            records.iter().take_while(|record| last_seen(record).duration_until(now) <= self.record_age).count();
+        let expired = records.split_off(young);
+        let mut common = 0;
+        records.sort_by_cached_key(|record| {
+            let verdict = record.labels.as_ref().and_then(|labels| labels.get(VERDICT_LABEL)).map(String::as_str);
+            let rank = match verdict {
+                Some("denied") => 2,
+                Some("warned") => 1,
+                _ => return 0,
+            };
+            common += 1;
+            if common <= self.records / 10 { -1 } else { rank }
+        });
+        [records.split_off(self.records.min(young)), expired].concat()
+    }
+
+    pub fn surplus_versions(&self, mut versions: Vec<ObjectMeta>, needed: &Needed) -> Vec<ObjectMeta> {
+        versions.sort_by_key(|version| Reverse(Version::number_in(version)));
+        let is_needed = |number| number >= needed.versions_from || needed.versions.contains(&number);
+        versions
+            .into_iter()
+            .skip(self.versions)
+            .filter(|version| !Version::number_in(version).is_some_and(is_needed))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn names(objects: Vec<ObjectMeta>) -> Vec<String> {
+        objects.into_iter().filter_map(|object| object.name).collect()
+    }
+
+    /// Each record is an hour newer than the one before, and is named by its verdict and its place.
+    fn surplus(kept: usize, verdicts: &[&str], needed: &[&str], hours_later: i64) -> Vec<String> {
+        let hours = |count: i64| Timestamp::UNIX_EPOCH + SignedDuration::from_hours(count);
+        let records = (0..).zip(verdicts).map(|(n, verdict)| {
+            json!({"name": format!("{verdict}{n}"), "labels": {VERDICT_LABEL: verdict}, "annotations": {LAST_SEEN_ANNOTATION: hours(n)}})
+        });
+        let retention = Retention { records: kept, record_age: SignedDuration::from_hours(1000), versions: 2 };
+        let needed = Needed { records: needed.iter().map(ToString::to_string).collect(), ..Needed::default() };
+        names(retention.surplus_records(
+            serde_json::from_value(records.collect()).unwrap(),
+            &needed,
+            hours(hours_later),
+        ))
+    }
+
+    #[test]
+    fn records_go_by_count_and_by_age_unless_an_open_loss_needs_them() {
+        assert_eq!(surplus(2, &["denied"; 3], &[], 3), ["denied0"]);
+        assert_eq!(surplus(2, &["denied"; 3], &[], 1002), ["denied1", "denied0"]);
+        assert_eq!(surplus(1, &["warned"; 3], &["warned0"], 5000), ["warned2", "warned1"]);
+    }
+
+    #[test]
+    fn rare_records_outlive_a_storm_and_leave_room_for_the_newest_denials() {
+        let storm = [&["overridden", "unguarded", "excused", "warned"][..], &["denied"; 520]].concat();
+        let gone = surplus(500, &storm, &[], 600);
+        assert!(
+            gone.len() == 24 && gone.iter().all(|name| name.starts_with("denied")) && gone.contains(&"denied4".into())
+        );
+        assert_eq!(
+            surplus(10, &[&["overridden"; 10][..], &["denied"; 2]].concat(), &[], 12),
+            ["overridden0", "denied10"]
+        );
+    }
+
+    #[test]
+    fn versions_stay_while_a_loss_needs_them() {
+        let versions = serde_json::from_value((1..=9).map(|n| json!({"name": Version::name(n)})).collect()).unwrap();
+        let retention = Retention { records: 0, record_age: SignedDuration::ZERO, versions: 2 };
+        let needed = Needed { versions: [2, 3].into(), versions_from: 6, ..Needed::default() };
+        assert_eq!(names(retention.surplus_versions(versions, &needed)), [5, 4, 1].map(Version::name));
+    }
+}
