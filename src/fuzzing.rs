@@ -5,10 +5,12 @@ use jiff::Timestamp;
 
 use crate::access::Facts;
 use crate::aws_auth::{Document, assert_an_edit_reads_the_same};
-use crate::rules::{Decision, Pattern, Policy, Verdict, Write};
+use crate::pattern::Pattern;
+use crate::rules::gate::Gate;
+use crate::rules::{Decision, Policy, Verdict, Write};
 use crate::server::webhook::{Response, Review};
 use crate::sources::manifest::Manifest;
-use crate::sources::terraform::{self, Options};
+use crate::sources::terraform::{self, Live};
 use crate::text::shown_lines;
 
 fn policy() -> Policy {
@@ -67,17 +69,10 @@ pub fn review(body: &[u8]) -> bool {
 
 /// The output of `terraform show -json`. Gives whether anything was found in it.
 pub fn plan(json: &[u8]) -> bool {
-    let (policy, live) = (&policy(), &Facts::default());
-    let options = Options {
-        policy,
-        live,
-        live_name: None,
-        approvals: None,
-        allow_cluster_delete: false,
-        now: Timestamp::UNIX_EPOCH,
-    };
-    let findings =
-        terraform::read(json).and_then(|plan| terraform::judge(&plan, &options)).unwrap_or_default().findings;
+    let gate = Gate { policy: &policy(), approvals: None, allows_cluster_delete: false, now: Timestamp::UNIX_EPOCH };
+    let proposals = terraform::read(json)
+        .and_then(|plan| plan.proposals(&Live { facts: &Facts::default(), place: None }, gate.now));
+    let findings = gate.judge(&proposals.unwrap_or_default()).findings;
     for finding in &findings {
         assert_eq!(shown_lines(&finding.message), finding.message);
     }
@@ -88,8 +83,14 @@ pub fn plan(json: &[u8]) -> bool {
 pub fn manifest(text: &str) -> bool {
     let judged = || {
         let base = Manifest::read(text)?.into_base()?;
-        let states = [base.facts.clone(), Manifest::read(text)?.applied_to(&base, false)?];
-        anyhow::Ok(policy().judge(&Write::between(&states, Timestamp::UNIX_EPOCH)))
+        let proposal = Manifest::read(text)?.applied_to(&base, false)?.proposal;
+        let gate =
+            Gate { policy: &policy(), approvals: None, allows_cluster_delete: false, now: Timestamp::UNIX_EPOCH };
+        let decision = gate.policy.judge(&Write::between(&proposal.states, gate.now));
+        for finding in gate.judge_beside_the_map(&proposal, &decision).0 {
+            assert_eq!(shown_lines(&finding.message), finding.message);
+        }
+        anyhow::Ok(decision)
     };
     judged().inspect(|decision| assert_eq!(decision.verdict, Verdict::Allowed, "a file differs from itself")).is_ok()
 }

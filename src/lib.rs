@@ -16,6 +16,7 @@ pub mod fuzzing;
 mod kube_api;
 mod log;
 mod ops;
+mod pattern;
 mod repair;
 mod retry;
 mod rules;

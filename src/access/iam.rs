@@ -1,69 +1,13 @@
 //! The roles and users behind the ARNs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use jiff::Timestamp;
 
-use super::Fact;
+use super::arn::IamArn;
+use super::fact::Fact;
 use crate::aws_auth::PrincipalKey;
 use crate::aws_auth::arn::SSO_PREFIX;
-use crate::text::shown;
-
-/// An ARN as IAM spells it, with its letter case and its path.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct IamArn(String);
-
-impl IamArn {
-    pub fn new(arn: impl Into<String>) -> Self {
-        Self(arn.into())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn is_role(&self) -> bool {
-        self.0.split_once('/').is_some_and(|(head, _)| head.to_ascii_lowercase().ends_with(":role"))
-    }
-
-    /// `/` where it has none.
-    pub fn path(&self) -> &str {
-        self.0.find('/').zip(self.0.rfind('/')).and_then(|(first, last)| self.0.get(first..=last)).unwrap_or("/")
-    }
-
-    /// The same kind of principal in the same account.
-    pub fn sibling(&self, path: &str, name: &str) -> Self {
-        Self(format!("{}{path}{name}", self.0.split('/').next().unwrap_or_default()))
-    }
-
-    /// The role of an assumed-role session, which shows no path. Any other ARN stays as it is.
-    pub fn behind_session(self) -> Self {
-        let Some((head, session)) = self.0.split_once(":assumed-role/") else { return self };
-        Self(format!("{}:role/{}", head.replacen(":sts:", ":iam:", 1), session.split('/').next().unwrap_or_default()))
-    }
-
-    /// As aws-auth must list it: a role loses its path.
-    pub fn as_mapped(&self) -> Self {
-        // A list of ARNs, or one with a remark after it, is no ARN with a path.
-        let is_one_arn = !self.0.contains(char::is_whitespace) && !self.path().contains("arn:");
-        if self.is_role() && is_one_arn {
-            self.sibling("/", self.0.rsplit('/').next().unwrap_or_default())
-        } else {
-            self.clone()
-        }
-    }
-
-    pub fn key(&self) -> PrincipalKey {
-        PrincipalKey::of(self.as_mapped().as_str())
-    }
-}
-
-impl fmt::Display for IamArn {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&shown(&self.0))
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct Iam {
@@ -73,8 +17,8 @@ pub struct Iam {
     pub listed: Vec<String>,
     /// IAM was asked for each of these, and has no such principal.
     pub absent: BTreeSet<PrincipalKey>,
-    /// In lower case. A change makes these, so IAM is right not to have them yet.
-    pub coming: BTreeSet<String>,
+    /// A change makes these: whether each is a role, and its name in lower case.
+    pub coming: BTreeSet<(bool, String)>,
 }
 
 #[derive(Clone)]
@@ -123,7 +67,10 @@ impl Fact<Iam> {
             return Some(true);
         }
         let iam = self.seen()?;
-        if iam.coming.contains(key.name()) || iam.matched_by(key).next().is_some() {
+        if iam.is_gone(key) {
+            return Some(false);
+        }
+        if iam.matched_by(key).next().is_some() || iam.is_coming(key) {
             return Some(true);
         }
         let arn = key.as_str().trim_start_matches(SSO_PREFIX);
@@ -167,6 +114,11 @@ impl Iam {
         near.min_by_key(|(distance, _)| *distance).map(|(_, arn)| arn)
     }
 
+    /// A change makes a principal of this name. It does not show in which account.
+    pub fn is_coming(&self, key: &PrincipalKey) -> bool {
+        !self.coming.is_empty() && self.coming.contains(&(key.is_role(), key.name().to_owned()))
+    }
+
     pub fn life(&self, key: &PrincipalKey) -> Option<Life> {
         self.identities.get(key).map(|identity| identity.life)
     }
@@ -174,17 +126,5 @@ impl Iam {
     /// Nobody can log in under this ARN any more.
     pub fn is_gone(&self, key: &PrincipalKey) -> bool {
         matches!(self.life(key), Some(Life::Renamed | Life::Destroyed))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_roles_lose_their_path() {
-        let role = IamArn::new("arn:aws:iam::1:role/a/b/C");
-        assert_eq!((role.key().as_str(), role.path()), ("arn:aws:iam::1:role/c", "/a/b/"));
-        assert_eq!(IamArn::new("arn:aws:iam::1:user/a/B").key().as_str(), "arn:aws:iam::1:user/a/b");
     }
 }

@@ -1,8 +1,10 @@
 //! Which Ready nodes use which role.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use super::Fact;
+use super::fact::Fact;
+use super::node_kind::NodeKind;
 use crate::aws_auth::PrincipalKey;
 use crate::text::shown;
 
@@ -20,7 +22,9 @@ pub struct RoleUsers {
     pub ready: usize,
     /// Those of them outside managed node groups and Fargate, which EKS knows nothing of.
     pub unmanaged: usize,
-    /// The first few of those.
+    /// As far as their names and labels show.
+    pub kinds: BTreeSet<NodeKind>,
+    /// The first few that are not managed.
     names: Vec<String>,
 }
 
@@ -29,6 +33,7 @@ pub struct Node<'a> {
     pub role: Option<&'a PrincipalKey>,
     pub is_ready: bool,
     pub is_managed: bool,
+    pub kind: Option<NodeKind>,
 }
 
 impl Fact<Nodes> {
@@ -41,6 +46,7 @@ impl Fact<Nodes> {
                 Some(role) if node.is_ready => {
                     let users = nodes.by_role.entry(role.clone()).or_default();
                     users.ready += 1;
+                    users.kinds.extend(node.kind);
                     users.unmanaged += usize::from(!node.is_managed);
                     users
                         .names
@@ -62,6 +68,10 @@ impl Fact<Nodes> {
 impl Nodes {
     pub fn ready(&self, role: &PrincipalKey) -> usize {
         self.by_role.get(role).map_or(0, |users| users.ready)
+    }
+
+    pub fn users(&self, role: &PrincipalKey) -> Option<&RoleUsers> {
+        self.by_role.get(role)
     }
 
     pub fn roles(&self) -> impl Iterator<Item = &PrincipalKey> {

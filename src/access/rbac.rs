@@ -1,24 +1,27 @@
 //! Admins without configuration: whoever a ClusterRoleBinding ties to an all-powerful role.
 
+use std::collections::BTreeSet;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::Fact;
+use super::fact::Fact;
 use super::rbac_object::{RbacKind, RbacObject};
 
 type Objects = BTreeMap<(RbacKind, String), Arc<RbacObject>>;
 
 /// The objects that may make admins, and the admins that they make.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rbac {
     objects: Objects,
     /// Each with the role that it aggregates that from, if it does.
     all_powerful: HashMap<String, Option<String>>,
     pub admins: BoundAdmins,
+    /// The users that RoleBindings name, if those were read.
+    namespaced_users: Option<BTreeSet<String>>,
 }
 
 /// Subjects that RBAC makes admins, each with the name of one ClusterRoleBinding that does.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct BoundAdmins {
     pub groups: BTreeMap<String, String>,
     pub users: BTreeMap<String, String>,
@@ -49,8 +52,38 @@ impl Fact<Rbac> {
             }
         }
         let all_powerful = all_powerful_roles(&objects, self.is_whole());
-        Self::new(Rbac { admins: bound_admins(&objects, &all_powerful), all_powerful, objects }, self.is_whole())
+        let namespaced_users = self.seen().and_then(|rbac| rbac.namespaced_users.clone());
+        Self::new(
+            Rbac { admins: bound_admins(&objects, &all_powerful), all_powerful, objects, namespaced_users },
+            self.is_whole(),
+        )
     }
+
+    pub fn with_role_bindings(&self, users: BTreeSet<String>) -> Self {
+        self.seen().map_or(Self::Unknown, |rbac| {
+            Self::new(Rbac { namespaced_users: Some(users), ..rbac.clone() }, self.is_whole())
+        })
+    }
+
+    /// False only if every binding was seen, and none names a user that this username can render to.
+    pub fn may_bind(&self, username: &str) -> bool {
+        let Some((rbac, namespaced)) =
+            self.seen().filter(|_| self.is_whole()).and_then(|rbac| Some((rbac, rbac.namespaced_users.as_ref()?)))
+        else {
+            return true;
+        };
+        let users = rbac.objects.values().flat_map(|object| object.people()).filter(|(_, is_user)| *is_user);
+        users.map(|(name, _)| name).chain(namespaced).any(|name| may_render_to(username, name))
+    }
+}
+
+/// No template renders to a colon, so the parts between colons must pair up.
+fn may_render_to(username: &str, name: &str) -> bool {
+    let fits = |(part, own): (&str, &str)| match part.split_once("{{").zip(part.rsplit_once("}}")) {
+        Some(((head, _), (_, tail))) => own.starts_with(head) && own.ends_with(tail),
+        None => part == own,
+    };
+    username.split(':').count() == name.split(':').count() && username.split(':').zip(name.split(':')).all(fits)
 }
 
 fn id(object: &RbacObject) -> (RbacKind, String) {

@@ -1,12 +1,14 @@
 //! What the EKS API refuses. Only what it is yet to be asked is held to this.
 
-use super::eks::{AccessEntry, Association, AuthMode, Cluster, Eks, EntryType, Freshness};
-use super::iam::{IamArn, Life};
-use super::{Fact, Facts};
+use super::arn::IamArn;
+use super::eks::{AccessEntry, Association, AuthMode, Freshness};
+use super::facts::Facts;
+use super::iam::Life;
+use super::node_kind::EntryType;
 use crate::aws_auth::PrincipalKey;
 use crate::text::shown;
 
-const RESERVED_USERNAME_PREFIXES: [&str; 5] = ["system:", "eks:", "aws:", "amazon:", "iam:"];
+const RESERVED_PREFIXES: [&str; 5] = ["system:", "eks:", "aws:", "amazon:", "iam:"];
 const ENTRIES_ARE_OFF: &str =
     "the cluster's authentication mode is CONFIG_MAP. Set it to API_AND_CONFIG_MAP, which cannot be undone";
 
@@ -25,13 +27,15 @@ impl AuthMode {
 impl Facts {
     /// Why EKS will not store this entry, and what to do.
     pub fn entry_refusal(&self, entry: &AccessEntry) -> Option<String> {
-        let is_node = entry.is_node();
+        let is_node = entry.has_node_type();
         match entry.freshness {
-            Freshness::Stored => None,
+            Freshness::Stored | Freshness::ByEks => None,
             // A stored node entry shows the groups and the username that EKS gave it.
             Freshness::Updated if is_node => None,
             Freshness::Updated => reserved_name(entry),
             Freshness::New if self.mode() == Some(AuthMode::ConfigMap) => Some(ENTRIES_ARE_OFF.to_owned()),
+            // Nothing is known of a principal whose ARN is yet to be rendered.
+            Freshness::New if entry.principal.as_ref().is_some_and(IamArn::has_placeholder) => reserved_name(entry),
             Freshness::New => {
                 let principal = entry.principal.as_ref().and_then(|arn| self.principal_refusal(entry, arn));
                 principal.or_else(|| if is_node { self.node_refusal(entry) } else { reserved_name(entry) })
@@ -39,11 +43,19 @@ impl Facts {
         }
     }
 
-    /// For what the entry is, whatever the mode and the other entries are by then.
-    pub fn refusal_on_its_own(&self, entry: &AccessEntry) -> Option<String> {
-        let mut eks = Eks::default();
-        eks.cluster = self.cluster().cloned().map(|cluster| Cluster { mode: Some(AuthMode::Both), ..cluster });
-        Self { eks: Fact::whole(eks), ..self.clone() }.entry_refusal(entry)
+    /// The entries for this key that EKS has, or will accept. With `None`, those whose principal is not known.
+    pub fn accepted_entries<'a>(
+        &'a self,
+        key: Option<&PrincipalKey>,
+    ) -> impl Iterator<Item = &'a AccessEntry> + use<'a> {
+        let entries = self.eks.seen().map_or(&[][..], |eks| eks.entries_of(key));
+        entries.iter().filter(|entry| self.entry_refusal(entry).is_none())
+    }
+
+    /// Its role was made again under another path, so it belongs to nobody.
+    pub fn is_for_an_earlier_path(&self, entry: &AccessEntry) -> bool {
+        let real = entry.principal.as_ref().and_then(|arn| self.identity(&arn.key()));
+        real.is_some_and(|real| matches!(real.life, Life::Exists | Life::Recreated) && !entry.is_for(Some(&real.arn)))
     }
 
     pub fn association_refusal(&self, association: &Association) -> Option<String> {
@@ -54,15 +66,21 @@ impl Facts {
         if self.mode() == Some(AuthMode::ConfigMap) {
             return Some(ENTRIES_ARE_OFF.to_owned());
         }
-        let entry_type = self.access_entry(&association.principal.as_ref()?.key())?.entry_type.as_ref()?;
+        let entry_type = self
+            .accepted_entries(Some(&association.principal.as_ref()?.key()))
+            .find(|entry| entry.is_for(association.principal.as_ref()))?
+            .entry_type
+            .as_ref()?;
         matches!(entry_type, Linux | Windows | Fargate | Hybrid)
             .then(|| format!("an entry of type {entry_type} takes no access policy. Remove the association"))
     }
 
     fn principal_refusal(&self, entry: &AccessEntry, arn: &IamArn) -> Option<String> {
         let key = arn.key();
-        let in_iam = self.iam.seen().and_then(|iam| iam.identities.get(&key));
-        let rival = self.eks.seen()?.entries_of(Some(&key)).iter().find(|other| !std::ptr::eq(*other, entry));
+        let in_iam = self.identity(&key);
+        let rival = self.eks.seen()?.entries_of(Some(&key)).iter().find(|other| {
+            !std::ptr::eq(*other, entry) && (other.is_being_made() || !self.is_for_an_earlier_path(other))
+        });
         Some(if key.as_str().split(':').nth(2) == Some("sts") {
             "it is an STS ARN. Use the ARN of the IAM role".to_owned()
         } else if let Some(flaw) = key.flaw() {
@@ -106,18 +124,32 @@ impl Facts {
 }
 
 fn reserved_name(entry: &AccessEntry) -> Option<String> {
-    if let Some(group) = entry.groups.iter().flatten().find(|group| group.starts_with("system:")) {
+    if let Some(group) = entry.groups.iter().flatten().find(|group| is_reserved(group)) {
         return Some(format!(
-            "no group may start with \"system:\", as {} does. For an admin, associate AmazonEKSClusterAdminPolicy at \
+            "no group may start with \"{}:\", as {} does. For an admin, associate AmazonEKSClusterAdminPolicy at \
              cluster scope. For a node, set the entry's type",
+            group.split(':').next().unwrap_or_default(),
             shown(group)
         ));
     }
     username_refusal(entry.username.as_deref()?)
 }
 
-pub fn username_refusal(username: &str) -> Option<String> {
-    if let Some(prefix) = RESERVED_USERNAME_PREFIXES.iter().find(|prefix| username.starts_with(**prefix)) {
+pub fn is_reserved(name: &str) -> bool {
+    RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Why an access entry cannot keep a username of the map's.
+pub fn unusable_username(username: &str) -> Option<String> {
+    let has_other_template = username.replace("{{SessionName}}", "").replace("{{SessionNameRaw}}", "").contains("{{");
+    username_refusal(username).or_else(|| {
+        has_other_template
+            .then(|| "an access entry has no template but {{SessionName}} and {{SessionNameRaw}}".to_owned())
+    })
+}
+
+fn username_refusal(username: &str) -> Option<String> {
+    if let Some(prefix) = RESERVED_PREFIXES.iter().find(|prefix| username.starts_with(**prefix)) {
         return Some(format!("no username may start with \"{prefix}\". Choose another, or leave it out"));
     }
     let (lead, _) = username.split_once("{{SessionName")?;

@@ -24,6 +24,22 @@ impl PrincipalKey {
         self.0.trim_start_matches(SSO_PREFIX).split(':').nth(4)
     }
 
+    pub fn is_role(&self) -> bool {
+        self.0.contains(":role/")
+    }
+
+    pub fn is_matcher(&self) -> bool {
+        self.0.starts_with(SSO_PREFIX)
+    }
+
+    /// Whether it is an `sso:` matcher that stands for `role`.
+    pub fn matches(&self, role: &Self) -> bool {
+        self.0
+            .strip_prefix(SSO_PREFIX)
+            .and_then(|pattern| pattern.strip_suffix('*'))
+            .is_some_and(|stem| role.0.starts_with(stem))
+    }
+
     /// Of the role or user.
     pub fn name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or_default()

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::arn::{self, PrincipalKey};
 use super::document::{Document, Key};
-use super::entry::Entry;
+use super::entry::{Entry, Mapping};
 use super::node::NODES;
 use super::reading::Reading;
 use crate::text::inert_json;
@@ -33,7 +33,14 @@ impl NewEntry {
 
     /// The key that its kind of principal belongs in.
     pub fn usual_key(&self) -> Key {
-        if self.key().as_str().contains(":role/") { Key::Roles } else { Key::Users }
+        if self.key().is_role() { Key::Roles } else { Key::Users }
+    }
+
+    /// As if it stood in the map.
+    pub fn as_entry(&self) -> Entry {
+        let Self { arn, username, groups } = self.clone();
+        let mapping = Mapping { principal: self.key(), arn, flaw: None, username, groups };
+        Entry { mapping: mapping.into(), key: self.usual_key(), line: 0 }
     }
 
     /// As it reads under `key`. `None` if it could never match.
@@ -46,7 +53,7 @@ impl NewEntry {
         let Some(old) = old else { return self.read_under(self.usual_key()) };
         let gained = self.groups.iter().filter(|group| !old.is_in(group));
         let is_new_node =
-            self.groups.iter().any(|group| group == NODES) && !(old.is_node() && old.has_working_node_username());
+            self.groups.iter().any(|group| group == NODES) && !(old.is_in(NODES) && old.has_working_node_username());
         let username = if is_new_node || old.username.is_empty() { &self.username } else { &old.username };
         let groups = old.groups.iter().chain(gained).cloned().collect();
         Self { arn: old.arn.clone(), username: username.clone(), groups }.read_under(old.key)

@@ -110,6 +110,10 @@ impl AuthMap {
         of(Key::Roles).chain(of(Key::Users)).map(|entry| (&entry.principal, entry))
     }
 
+    pub fn count(&self) -> usize {
+        self.principals.len()
+    }
+
     pub fn unreadable(&self, key: Key) -> Option<&Unreadable> {
         self.unreadable.iter().find(|(unreadable, _)| *unreadable == key).map(|(_, why)| why)
     }

@@ -26,10 +26,6 @@ pub fn has_only_working_templates(text: &str) -> bool {
 }
 
 impl Mapping {
-    pub fn is_node(&self) -> bool {
-        self.is_in(NODES)
-    }
-
     pub fn has_working_node_username(&self) -> bool {
         self.username.starts_with(NODE_PREFIX)
             && self.username.contains('{')
@@ -43,7 +39,7 @@ impl Mapping {
 
     /// Why an entry that is meant for nodes cannot work.
     pub(super) fn node_flaw(&self) -> Option<&'static str> {
-        if !self.is_node() {
+        if !self.is_in(NODES) {
             let is_near_miss = |group: &String| {
                 group.contains(NODES)
                     || (group != MASTERS // common, and the distance is slow

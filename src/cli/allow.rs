@@ -5,7 +5,8 @@ use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use jiff::SignedDuration;
 
-use super::cluster_flags::{ClusterFlags, connect};
+use super::aws_flags::OptionalAws;
+use super::cluster_flags::ClusterFlags;
 use super::output::{OutputFlag, remark};
 use super::plan::{self, GateFlags};
 use super::rule_flags::RuleFlags;
@@ -19,6 +20,7 @@ use crate::sources::manifest::Placeholders;
 use crate::text::{listed, shown};
 
 #[derive(clap::Args)]
+#[cfg_attr(feature = "aws", command(mut_arg("aws", |aws| aws.requires("plan"))))]
 pub struct Allow {
     /// The principals that may lose access, or * patterns. With no command, they replace any earlier approval
     #[arg(value_name = "ARN", required_unless_present_any = ["clear", "plan", "approvals"])]
@@ -46,19 +48,28 @@ pub struct Allow {
     rules: RuleFlags,
     #[command(flatten)]
     cluster: ClusterFlags,
+    #[command(flatten)]
+    aws: OptionalAws,
 }
 
 impl Allow {
     pub async fn run(self) -> Result<Exit> {
         input::ensure_one_stdin([self.plan.as_ref(), self.approvals.as_ref()])?;
         let mut approvals = input::approvals(self.approvals.as_deref(), &Placeholders::default())?;
-        let connection = connect(&self.cluster).await?;
+        let sources = self.aws.open(&self.cluster).await?;
+        let connection = sources.connect().await?;
         remark(&format!("Cluster: {}", connection.name));
         let arns = match &self.plan {
             Some(file) => {
                 self.arns.iter().for_each(|arn| approvals.get_or_insert_default().add(arn));
-                let state = ops::plan::live_state(&connection, self.rules.settings()).await?;
-                let report = plan::judge(file, &plan::read(file)?, &self.gate, &state, None, approvals.as_ref())?;
+                let (planned, mut state) =
+                    (plan::read(file)?, ops::plan::live_state(&connection, self.rules.settings()).await?);
+                sources
+                    .inform(&mut state.facts, || {
+                        [planned.named_principals(), state.policy.declared.creators.clone()].concat()
+                    })
+                    .await?;
+                let report = plan::judge(file, &planned, &self.gate, &state, sources.place(), approvals.as_ref())?;
                 if !report.passed {
                     self.output
                         .report(&report, || plan::text(&report) + "\nNothing was approved, and nothing was run.")?;

@@ -10,6 +10,7 @@ use crate::access::{Facts, IamArn};
 use crate::ops::Connection;
 use crate::ops::site::{Options, Site};
 use crate::sources::aws::{Choice, Voice};
+use crate::sources::terraform::ClusterPlace;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "AWS")]
@@ -78,13 +79,18 @@ impl Sources<'_> {
         }
     }
 
-    pub async fn inform(&self, facts: &mut Facts, also_named: impl FnOnce() -> Vec<IamArn>) {
+    pub async fn inform(&self, facts: &mut Facts, also_named: impl FnOnce() -> Vec<IamArn>) -> Result<()> {
         if let Some(site) = &self.site {
-            *facts = site.aws.inform(facts.clone(), also_named()).await;
+            *facts = site.aws.inform(facts.clone(), also_named()).await?;
         }
+        Ok(())
     }
 
-    pub fn name_in_eks(&self) -> Option<&str> {
-        self.site.as_ref().map(|site| site.aws.place.name.as_str())
+    pub fn place(&self) -> Option<ClusterPlace<'_>> {
+        self.site.as_ref().map(|Site { aws, .. }| ClusterPlace {
+            name: Some(&aws.place.name),
+            region: Some(&aws.place.region),
+            provider: None,
+        })
     }
 }

@@ -3,13 +3,13 @@ use anyhow::Result;
 use super::Exit;
 use super::aws_flags::AwsFlags;
 use super::cluster_flags::ClusterFlags;
+use super::findings::{label, table_of_ways};
 use super::fleet::{FleetFlags, Summary};
-use super::output::{OutputFlag, section, table};
+use super::output::{OutputFlag, section};
 use super::rule_flags::RuleFlags;
 use crate::access::Topic;
 use crate::ops::doctor::{Report, doctor};
-use crate::rules::diagnosis::{By, Severity, WayIn};
-use crate::text::listed;
+use crate::rules::Severity;
 
 #[derive(clap::Args)]
 #[command(mut_group("fleet", super::aws_flags::without_one_cluster))]
@@ -43,30 +43,39 @@ impl Doctor {
 fn summary(report: &Report) -> Result<Summary> {
     let of = |severity| report.findings.iter().filter(move |finding| finding.severity == severity);
     let cells = vec![
-        if report.passed { "yes" } else { "NO" }.to_owned(),
+        if report.passed {
+            "yes"
+        } else if report.inconclusive {
+            "NOT KNOWN"
+        } else {
+            "NO"
+        }
+        .to_owned(),
         report.mode.unwrap_or("unknown").to_owned(),
         of(Severity::Error).count().to_string(),
         of(Severity::Warning).count().to_string(),
     ];
     let advice = of(Severity::Error).chain(of(Severity::Warning)).map(|finding| finding.message.replace('\n', " "));
     let advice = advice.chain(Topic::sentence(&report.not_checked)).collect();
-    Ok(Summary { text: text(report), cells, advice, ..Summary::of(report, report.passed)? })
+    Ok(Summary {
+        text: text(report),
+        cells,
+        advice,
+        is_inconclusive: report.inconclusive,
+        ..Summary::of(report, report.passed)?
+    })
 }
 
 fn text(report: &Report) -> String {
-    let findings = report.findings.iter().map(|finding| {
-        let label = match finding.severity {
-            Severity::Error => "ERROR",
-            Severity::Warning => "WARNING",
-            Severity::Note => "NOTE",
-        };
-        format!("{label} ({})\n{}\n", finding.kind, finding.message)
-    });
+    let findings = report
+        .findings
+        .iter()
+        .map(|finding| format!("{} ({})\n{}\n", label(finding, "error"), finding.rule, finding.message));
     let overview = format!(
         "{}, authentication mode {}\n\n{}{}",
         report.cluster,
         report.mode.unwrap_or("unknown"),
-        table(["PRINCIPAL", "BY", "AS", "GETS IN", "GROUPS AND POLICIES"], report.principals.iter().map(row)),
+        table_of_ways(&report.principals),
         section("Accounts, whose principals get in with no groups", &report.accounts)
     );
     let closing = Topic::sentence(&report.not_checked).into_iter().chain([verdict(report).to_owned()]);
@@ -75,21 +84,13 @@ fn text(report: &Report) -> String {
 
 fn verdict(report: &Report) -> &'static str {
     match report.findings.first().map(|finding| finding.severity) {
+        _ if report.inconclusive => {
+            "Not known: the cluster did not show aws-auth, and without it an admin or a node role has no way in. If you are \
+             locked out, run aws-auth-guard rescue."
+        }
         Some(Severity::Error) => "Failed: a node or an admin has no working way in.",
         _ if !report.passed => "Failed: --strict allows no warnings.",
         Some(Severity::Warning) => "Passed with warnings.",
         _ => "Passed: no node or admin was seen to lack a way in.",
     }
-}
-
-fn row(way: &WayIn) -> [String; 5] {
-    let by = match (way.by, &way.entry_type) {
-        (By::Map, _) => "aws-auth".to_owned(),
-        (By::Creator, _) => "being the creator".to_owned(),
-        (By::AccessEntry, Some(entry_type)) => format!("access entry ({entry_type})"),
-        (By::AccessEntry, None) => "access entry".to_owned(),
-    };
-    let standing = [("node", way.node), ("admin", way.admin)].into_iter().filter_map(|(name, is)| is.then_some(name));
-    let works = way.works.map_or("not checked", |works| if works { "yes" } else { "NO" });
-    [way.arn.clone(), by, listed(standing, 2), works.to_owned(), listed(way.groups.iter().chain(&way.policies), 10)]
 }

@@ -1,15 +1,20 @@
 use anyhow::Result;
+use anyhow::bail;
 
 use super::Exit;
 use super::aws_flags::AwsFlags;
 use super::cluster_flags::ClusterFlags;
 use super::emit::{self, Format};
 use super::fleet::{FleetFlags, Summary};
+use super::membership::member_context;
 use super::output::{OutputFlag, print, remark, section, table};
 use super::rule_flags::RuleFlags;
 use crate::access::Topic;
+use crate::aws_auth::PrincipalKey;
+use crate::aws_auth::arn::is_account;
 use crate::ops::migrate::{Report, migrate};
-use crate::repair::migration::{Row, Status};
+use crate::repair::migration::{Row, Status, Wishes};
+use crate::rules::Settings;
 use crate::text::shown;
 
 #[derive(clap::Args)]
@@ -18,6 +23,12 @@ pub struct Migrate {
     /// Print the missing entries in this form, in place of the report
     #[arg(long, value_enum, value_name = "FORM", conflicts_with_all = ["output", "fleet"])]
     emit: Option<Format>,
+    /// This principal's difference is intended, and stops holding up the switch (repeatable)
+    #[arg(long, value_name = "ARN", value_parser = as_listed)]
+    accept: Vec<PrincipalKey>,
+    /// Add what the map has to this principal's existing entry (repeatable)
+    #[arg(long, value_name = "ARN", value_parser = as_listed, conflicts_with = "fleet")]
+    raise: Vec<PrincipalKey>,
     #[command(flatten)]
     output: OutputFlag,
     #[command(flatten)]
@@ -30,6 +41,15 @@ pub struct Migrate {
     aws: AwsFlags,
 }
 
+/// An ARN with or without its path, a matcher as the report prints it, or an account of `mapAccounts`.
+fn as_listed(text: &str) -> Result<PrincipalKey, &'static str> {
+    match text.trim().trim_start_matches("account ") {
+        account if is_account(account) => Ok(PrincipalKey::of(&format!("account {account}"))),
+        matcher if PrincipalKey::of(matcher).is_matcher() => Ok(PrincipalKey::of(matcher)),
+        arn => Settings::principal(arn).map(|arn| arn.key()),
+    }
+}
+
 impl Migrate {
     pub async fn run(self) -> Result<Exit> {
         if let Some(fleet) = self.fleet.read(&self.cluster).await? {
@@ -37,7 +57,15 @@ impl Migrate {
             return fleet.report(&self.output, fleet.overview(&columns, "ready or done"));
         }
         let site = self.aws.open(&self.cluster).await?;
-        let report = migrate(&site, self.rules.settings()).await?;
+        let wishes = Wishes { accepted: self.accept, raised: self.raise };
+        if let Some(both) = wishes.raised.iter().find(|key| wishes.accepted.contains(key)) {
+            bail!("--accept and --raise both name {}; choose one", shown(both.as_str()));
+        }
+        let report = migrate(&site, self.rules.settings(), &wishes).await?;
+        // One cluster of a fleet need not have them all.
+        if let Some(stranger) = report.strangers(&wishes).next().filter(|_| member_context().is_none()) {
+            bail!("--accept or --raise names {}, which is not in aws-auth", shown(stranger));
+        }
         if let Some(format) = self.emit {
             emit::caveats(&report).for_each(|caveat| remark(&format!("note: {caveat}")));
             print(emit::entries(format, &report, &site.aws.place).trim_end())?;
@@ -87,5 +115,13 @@ fn row(row: &Row) -> [String; 3] {
         .entry
         .as_ref()
         .map(|entry| format!("{}{}", entry.entry_type, if entry.admin_policy { ", cluster admin" } else { "" }));
-    [row.arn.clone(), status.to_owned(), entry.unwrap_or_default()]
+    [
+        row.arn.clone(),
+        if row.accepted {
+            format!("{}, accepted", status.trim_end_matches(", and need not"))
+        } else {
+            status.to_owned()
+        },
+        entry.unwrap_or_default(),
+    ]
 }

@@ -12,6 +12,8 @@ mod completions;
 mod doctor;
 #[cfg(feature = "aws")]
 mod emit;
+mod explain;
+mod findings;
 mod fleet;
 mod history;
 mod input;
@@ -28,6 +30,7 @@ mod rule_flags;
 mod serve;
 mod show;
 mod status;
+mod values;
 
 use std::process::ExitCode;
 
@@ -77,6 +80,8 @@ enum Command {
     /// Get back in with nothing but AWS credentials, then restore
     #[cfg(feature = "aws")]
     Rescue(rescue::Rescue),
+    /// Say what a rule means, or list the rules
+    Explain(explain::Explain),
     /// Print the completion script for a shell
     Completions(completions::Completions),
 }
@@ -149,6 +154,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Migrate(command) => command.run().await,
         #[cfg(feature = "aws")]
         Command::Rescue(command) => command.run().await,
+        Command::Explain(command) => command.run(),
         Command::Completions(command) => command.run(),
     }
 }

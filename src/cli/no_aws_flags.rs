@@ -22,9 +22,11 @@ impl Sources<'_> {
         connect(self.0).await
     }
 
-    pub async fn inform(&self, _: &mut Facts, _: impl FnOnce() -> Vec<IamArn>) {}
+    pub async fn inform(&self, _: &mut Facts, _: impl FnOnce() -> Vec<IamArn>) -> Result<()> {
+        Ok(())
+    }
 
-    pub fn name_in_eks(&self) -> Option<&str> {
+    pub fn place(&self) -> Option<crate::sources::terraform::ClusterPlace<'_>> {
         None
     }
 }

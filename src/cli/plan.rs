@@ -5,16 +5,17 @@ use jiff::Timestamp;
 
 use super::aws_flags::OptionalAws;
 use super::cluster_flags::ClusterFlags;
+use super::findings::finding_text;
 use super::markdown::Markdown;
-use super::output::ReviewOutputFlag;
+use super::output::{ReviewOutputFlag, section};
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
 use crate::access::Topic;
-use crate::ops::plan::{self, Gate, GateOutcome, Report};
-use crate::rules::{ApprovalList, ClusterState, Finding, Kind, Severity};
+use crate::ops::plan::{self, GateOutcome, Report, Threshold};
+use crate::rules::gate::Gate;
+use crate::rules::{ApprovalList, ClusterState, Rule};
 use crate::sources::manifest::Placeholders;
-use crate::sources::terraform::{self, Options};
-use crate::text::listed;
+use crate::sources::terraform::{self, ClusterPlace, Live};
 
 #[derive(clap::Args)]
 pub struct Plan {
@@ -51,10 +52,10 @@ pub struct GateFlags {
     strict: bool,
     /// Fail on a finding of this kind, however severe (repeatable)
     #[arg(long, value_enum, value_name = "KIND", value_delimiter = ',', hide_possible_values = true)]
-    fail_on: Vec<Kind>,
+    fail_on: Vec<Rule>,
     /// Make a finding of this kind a note (repeatable)
     #[arg(long, value_enum, value_name = "KIND", value_delimiter = ',', hide_possible_values = true)]
-    ignore: Vec<Kind>,
+    ignore: Vec<Rule>,
 }
 
 impl Plan {
@@ -69,8 +70,10 @@ impl Plan {
                 self.aws_auth.as_deref().map(|file| input::manifest(file, |live| live.as_stored())).transpose()?;
             ClusterState { policy: self.rules.settings().into_policy().into(), facts: facts.unwrap_or_default() }
         };
-        sources.inform(&mut state.facts, || planned.named_principals()).await;
-        let report = judge(&self.file, &planned, &self.gate, &state, sources.name_in_eks(), approvals.as_ref())?;
+        sources
+            .inform(&mut state.facts, || [planned.named_principals(), state.policy.declared.creators.clone()].concat())
+            .await?;
+        let report = judge(&self.file, &planned, &self.gate, &state, sources.place(), approvals.as_ref())?;
         self.output.report(&report, || text(&report), || markdown(&report))?;
         Ok(Exit::passed_if(report.passed))
     }
@@ -85,19 +88,17 @@ pub fn judge(
     planned: &terraform::Plan,
     flags: &GateFlags,
     state: &ClusterState,
-    live_name: Option<&str>,
+    place: Option<ClusterPlace>,
     approvals: Option<&ApprovalList>,
 ) -> Result<Report> {
-    let options = Options {
+    let gate = Gate {
         policy: &state.policy,
-        live: &state.facts,
-        live_name,
         approvals,
-        allow_cluster_delete: flags.allow_cluster_delete,
+        allows_cluster_delete: flags.allow_cluster_delete,
         now: Timestamp::now(),
     };
-    let gate = Gate { is_strict: flags.strict, fail_on: &flags.fail_on, ignore: &flags.ignore };
-    plan::judge(planned, &options, &gate).with_context(|| input::name(file))
+    let threshold = Threshold { is_strict: flags.strict, fail_on: &flags.fail_on, ignore: &flags.ignore };
+    plan::judge(planned, &Live { facts: &state.facts, place }, &gate, &threshold).with_context(|| input::name(file))
 }
 
 fn verdict(outcome: GateOutcome) -> String {
@@ -111,28 +112,16 @@ fn verdict(outcome: GateOutcome) -> String {
     }
 }
 
-fn label(finding: &Finding) -> &'static str {
-    match finding.severity {
-        Severity::Blocked => "BLOCKED",
-        Severity::Warning => "WARNING",
-        Severity::Note => "NOTE",
-    }
-}
-
 pub fn text(report: &Report) -> String {
-    let findings = report.findings.iter().map(|finding| {
-        let heading = format!("{} {}", label(finding), listed(&finding.resources, 5));
-        format!("{} ({})\n{}\n", heading.trim_end(), finding.kind, finding.message)
-    });
-    findings.chain(Topic::sentence(&report.not_checked)).chain([verdict(report.outcome)]).collect::<Vec<_>>().join("\n")
+    let changes = Some(section("Access", &report.changes).trim_start().to_owned()).filter(|list| !list.is_empty());
+    let closing = Topic::sentence(&report.not_checked).into_iter().chain([verdict(report.outcome)]);
+    changes.into_iter().chain(report.findings.iter().map(finding_text)).chain(closing).collect::<Vec<_>>().join("\n")
 }
 
 fn markdown(report: &Report) -> String {
     let start = Markdown::new("aws-auth-guard plan", &verdict(report.outcome));
-    let all = report.findings.iter().fold(start, |markdown, finding| {
-        let resources = Some(listed(&finding.resources, 5)).filter(|resources| !resources.is_empty());
-        let lines = resources.into_iter().chain(finding.message.lines().map(str::to_owned));
-        markdown.block(&format!("{}: `{}`", label(finding), finding.kind), "text", lines)
-    });
-    all.finish(Topic::sentence(&report.not_checked))
+    start
+        .block("Access", "diff", &report.changes)
+        .findings(&report.findings)
+        .finish(Topic::sentence(&report.not_checked))
 }

@@ -38,8 +38,14 @@ fn principal(text: &str) -> Result<IamArn, &'static str> {
 impl Rescue {
     pub async fn run(self) -> Result<Exit> {
         let (flags, site) = (&self.repair, self.aws.open(&self.repair.cluster).await?);
-        let mut rescue =
-            rescue::Rescue::plan(&site, self.principal.clone(), self.wait.unsigned_abs(), flags.dry_run).await?;
+        let mut rescue = rescue::Rescue::plan(
+            &site,
+            self.principal.clone(),
+            flags.rules.settings(),
+            self.wait.unsigned_abs(),
+            flags.dry_run,
+        )
+        .await?;
         remark(&format!("Cluster: {}\nPrincipal: {}", shown(&rescue.report.cluster), shown(&rescue.report.principal)));
         if rescue.report.result != Ending::Refused
             && let Err(error) = self.carry_out(&mut rescue).await
@@ -47,6 +53,7 @@ impl Rescue {
             // The report still says what was done, and how to take it back.
             rescue.end(Ending::Failed, format!("Failed: {}.", causes(&error)));
         }
+        rescue.note_what_terraform_needs();
         let report = &rescue.report;
         flags.output.report(report, || text(report, !flags.yes))?;
         Ok(match report.result {
@@ -59,9 +66,10 @@ impl Rescue {
     async fn carry_out(&self, rescue: &mut rescue::Rescue<'_>) -> Result<()> {
         let flags = &self.repair;
         if rescue.is_in_already {
-            remark("You can write aws-auth already, so nothing changes in AWS.");
+            remark("You have the rights that a repair needs already, so nothing changes in AWS.");
         } else if flags.dry_run {
             rescue.report.withdraw = rescue.withdrawal();
+            rescue.report.notes.append(&mut rescue.cautions);
             rescue.report.notes.push("what it would restore can be shown only once you are in".to_owned());
             return Ok(());
         } else {
@@ -73,21 +81,36 @@ impl Rescue {
                     .enumerate()
                     .map(|(index, step)| format!("{}. {}.", index + 1, step.description));
                 remark(&(section("In AWS, this will", steps) + &section("Notes", rescue.report.notes.drain(..))));
-                if !flags.yes && !confirmed(&format!("Do this to {}?", shown(&rescue.report.cluster)))? {
+                let doubt = if rescue.is_withdrawal_a_guess() {
+                    ". What the principal has now could not be read, so check that first"
+                } else {
+                    ""
+                };
+                rescue.withdrawal().inspect(|command| {
+                    remark(&format!("To withdraw what this gives, even if it is cut off{doubt}:\n{command}"))
+                });
+                let cautions: String = rescue.cautions.iter().map(|caution| format!("{caution}.\n")).collect();
+                if flags.yes {
+                    rescue.cautions.iter().for_each(|caution| remark(&format!("note: {caution}.")));
+                } else if !confirmed(&format!("{cautions}Do this to {}?", shown(&rescue.report.cluster)))? {
                     rescue.end(Ending::Declined, "Nothing was changed.");
                     return Ok(());
                 }
             }
             rescue.grant().await?;
             if !rescue.is_for_caller() {
-                rescue.end(
-                    Ending::Granted,
-                    "That principal has its admin entry, which only it can try. As it, run: aws-auth-guard rescue",
-                );
+                let (ending, lead) = match rescue.is_entry_confirmed() {
+                    true => (Ending::Granted, "That principal has its admin entry, which only it can try."),
+                    false => (
+                        Ending::Unconfirmed,
+                        "The policy is on that principal's entry, which could not be checked and may be an earlier role's.",
+                    ),
+                };
+                rescue.end(ending, format!("{lead} As it, run: aws-auth-guard rescue"));
                 return Ok(());
             }
             rescue.prove().await?;
-            remark("You are in: the cluster accepted a request to write aws-auth.");
+            remark("You are in: the cluster accepted a dry run that needs those rights.");
         }
         for repairs in [Repairs::OpenLosses { all: self.all }, Repairs::NodeRoles] {
             let Some(plan) = rescue.plan_repair(repairs, flags.rules.settings()).await? else { continue };
@@ -116,10 +139,12 @@ fn text(report: &Report, has_asked: bool) -> String {
         restore::text(repair, was_previewed) + "\n"
     });
     let notes = Some(section("Notes", &report.notes)).filter(|notes| !notes.is_empty());
+    let terraform =
+        Some(section("If Terraform manages this cluster", &report.terraform)).filter(|lines| !lines.is_empty());
     let withdrawal = report
         .withdraw
         .iter()
         .map(|command| format!("To withdraw this access, once someone gets in another way:\n{command}"));
-    let parts = commands.chain(repairs).chain(notes).chain([report.message.clone()]).chain(withdrawal);
+    let parts = commands.chain(repairs).chain(notes).chain([report.message.clone()]).chain(terraform).chain(withdrawal);
     parts.collect::<Vec<_>>().join("\n")
 }

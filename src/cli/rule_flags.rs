@@ -3,7 +3,8 @@
 use clap::Args;
 
 use crate::access::IamArn;
-use crate::rules::{BindingsMode, Mode, Pattern, Settings};
+use crate::pattern::Pattern;
+use crate::rules::{BindingsMode, Mode, Settings};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Rules")]
@@ -36,6 +37,7 @@ impl RuleFlags {
         let Self { mode, bindings_mode, admin_group, protect, creator_arn, node_manager, max_removals } = self.clone();
         Settings {
             mode,
+            is_mode_inherited: false,
             bindings_mode,
             admin_groups: admin_group,
             protect,

@@ -4,15 +4,16 @@ use anyhow::Result;
 
 use super::aws_flags::OptionalAws;
 use super::cluster_flags::ClusterFlags;
+use super::findings::table_of_ways;
 use super::fleet::{FleetFlags, Summary};
 use super::output::{OutputFlag, section, table};
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
 use crate::access::Topic;
 use crate::aws_auth::{NAME, NAMESPACE};
-use crate::ops::show::{Principal, ProtectedAs, Report, show};
+use crate::ops::show::{MapRow, ProtectedAs, Report, show};
 use crate::rules::ClusterState;
-use crate::sources::manifest::{Manifest, Placeholders};
+use crate::sources::manifest::{Base, Manifest};
 use crate::text::listed;
 
 #[derive(clap::Args)]
@@ -40,25 +41,25 @@ impl Show {
         }
         let file = self.file.as_deref().map(|file| input::manifest(file, Manifest::into_base)).transpose()?;
         let sources = self.aws.open(&self.cluster).await?;
-        let (mut state, placeholders) = match file {
-            Some(base) => (
-                ClusterState { policy: self.rules.settings().into_policy().into(), facts: base.facts },
-                base.placeholders,
-            ),
+        let (policy, mut base) = match file {
+            Some(base) => (self.rules.settings().into_policy().into(), base),
             None => {
                 let connection = sources.connect().await?;
-                (connection.whole_state(self.rules.settings(), connection.map().await?).await, Placeholders::default())
+                let ClusterState { policy, facts } =
+                    connection.whole_state(self.rules.settings(), connection.map().await?).await;
+                (policy, Base::live(facts))
             }
         };
-        sources.inform(&mut state.facts, || state.policy.creators.clone()).await;
-        let report = show(state.protection(), &placeholders);
-        let summary = Summary::of(&report, report.exists && report.is_readable)?;
+        let named = [base.named_principals(), policy.declared.creators.clone()].concat();
+        sources.inform(&mut base.facts, || named).await?;
+        let report = show(policy.on(&base.as_stated()), &base.placeholders);
+        let summary = Summary::of(&report, (report.exists || report.needs_no_map) && report.is_readable)?;
         Summary { text: text(&report), ..summary }.deliver(&report, &self.output)
     }
 }
 
 fn text(report: &Report) -> String {
-    if !report.exists {
+    if !report.exists && !report.needs_no_map {
         return format!("{NAMESPACE}/{NAME} does not exist. To put a saved version back: aws-auth-guard restore");
     }
     let defects = report.defects.iter().map(|defect| match &defect.arn {
@@ -66,10 +67,11 @@ fn text(report: &Report) -> String {
         None => defect.problem.clone(),
     });
     [
-        principals(report),
+        if report.principals.is_empty() && !report.access.is_empty() { String::new() } else { principals(report) },
+        if report.access.is_empty() { String::new() } else { format!("\n{}", table_of_ways(&report.access)) },
         section("Accounts, whose principals get in with no groups", &report.accounts),
         section("Defects", defects),
-        section("Seen from AWS", report.findings.iter().map(|problem| &problem.message)),
+        section("Findings", report.findings.iter().map(|finding| &finding.message)),
         section("Override not counted", &report.idle_overrides),
         section("Notes", &report.notes),
         Topic::sentence(&report.not_checked).map(|line| format!("\n{line}")).unwrap_or_default(),
@@ -81,7 +83,7 @@ fn principals(report: &Report) -> String {
     let Some(unknown) = report.nodes_with_unknown_role else {
         return table(["PRINCIPAL", "USERNAME", "GROUPS", "PROTECTED AS", "LINE"], report.principals.iter().map(row));
     };
-    let with_nodes = |principal: &Principal| {
+    let with_nodes = |principal: &MapRow| {
         let [arn, username, groups, protection, line] = row(principal);
         let is_node = principal.protected_as.iter().any(|grounds| grounds.kind == "node");
         let ready = principal.ready_nodes.filter(|&ready| is_node || ready > 0).map(|ready| ready.to_string());
@@ -91,8 +93,8 @@ fn principals(report: &Report) -> String {
     format!("{}\nNodes whose role is unknown: {unknown}\n", table(header, report.principals.iter().map(with_nodes)))
 }
 
-fn row(principal: &Principal) -> [String; 5] {
-    let Principal { arn, username, groups, key, line, .. } = principal;
+fn row(principal: &MapRow) -> [String; 5] {
+    let MapRow { arn, username, groups, key, line, .. } = principal;
     // The groups column already says why, unless it takes a binding or a flag.
     let described = |ProtectedAs { kind, by }: &ProtectedAs| {
         if groups.contains(by) { (*kind).to_owned() } else { format!("{kind} ({by})") }

@@ -15,6 +15,8 @@ use kube::{Client, Config};
 
 use crate::text::{clipped, shown};
 
+const IF_LOCKED_OUT: &str =
+    "The cluster does not know you: log in again, and if you are locked out, run aws-auth-guard rescue";
 const NO_SETTINGS: &str = "no usable cluster settings; pass --kubeconfig or set KUBECONFIG";
 
 pub fn kubeconfig(path: Option<&Path>) -> Result<Kubeconfig> {
@@ -65,6 +67,9 @@ pub fn causes(error: &anyhow::Error) -> String {
     let mut text = String::new();
     for cause in error.chain() {
         let (cause, is_last) = match cause.downcast_ref() {
+            Some(kube::Error::Api(status)) if status.code == 401 => {
+                (format!("{}. {IF_LOCKED_OUT}", status.message), true)
+            }
             Some(kube::Error::Api(status)) => (status.message.clone(), true),
             _ => (cause.to_string(), false),
         };

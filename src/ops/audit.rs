@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::connection::Connection;
 use crate::duration;
 use crate::kube_api::causes;
-use crate::rules::Pattern;
+use crate::pattern::Pattern;
 use crate::store::{Activity, Record, RecordVerdict, Stored};
 use crate::text::shown;
 

@@ -8,9 +8,9 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::PostParams;
 use kube::{Api, Client, Config};
 
-use crate::access::{Fact, Facts, Map};
+use crate::access::{Caller, Fact, Facts, Map, Principal, unusable_username};
 use crate::kube_api::{self, causes, status_code};
-use crate::rules::{Caller, ClusterState, Settings};
+use crate::rules::{ClusterState, Settings};
 use crate::sources::kube::installation::{self, Installation};
 use crate::sources::kube::{live, nodes, rbac};
 use crate::store::{self, Collection, Spec, Store, Stored};
@@ -71,7 +71,7 @@ impl Connection {
         }
     }
 
-    /// With the map as given, and the nodes. A repair needs neither, and must not wait for them.
+    /// With the map as given, the nodes and the caller. A repair needs none of them, and must not wait for them.
     pub async fn whole_state(&self, own: Settings, map: Fact<Map>) -> ClusterState {
         let nodes = async {
             let installed = self.installation().await.ok().flatten().map(|installation| installation.namespace);
@@ -79,11 +79,22 @@ impl Connection {
             let shards = store::nodes::load(&stored).await.unwrap_or_default();
             nodes::read_once(&self.client, shards.iter().flat_map(|shard| &shard.roles)).await
         };
-        let (state, nodes) = tokio::join!(self.state(own), nodes);
-        ClusterState {
-            facts: Facts { map, nodes: self.or_remark("nodes are left out", nodes), ..state.facts },
-            ..state
+        let (mut state, nodes, caller) = tokio::join!(self.state(own), nodes, self.caller());
+        state.facts = Facts { map, nodes: self.or_remark("nodes are left out", nodes), ..state.facts }
+            .seen_by(&caller.unwrap_or_default());
+        // Only a username that no access entry can keep makes these worth their list.
+        let must_change = |own: Principal| {
+            !own.node.is_granted()
+                && !own.is_admin()
+                && own.username.as_deref().is_some_and(|name| unusable_username(&own.filled(name)).is_some())
+        };
+        if state.protection().everyone().any(must_change) {
+            let users = rbac::namespaced_users(&self.client).await.map(Some).map_err(Into::into);
+            let users = self.or_remark("RoleBindings are left out", users);
+            state.facts.rbac =
+                users.map_or(state.facts.rbac.clone(), |users| state.facts.rbac.with_role_bindings(users));
         }
+        state
     }
 
     /// One that does not exist is known, and empty.

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
-use serde::Serialize;
-
 use super::connection::Connection;
 use super::site::Site;
 use super::status;
+use super::views::{WayIn, of_a_state, ways_in};
 use crate::access::{AuthMode, Topic};
 use crate::kube_api::causes;
-use crate::rules::Settings;
-use crate::rules::diagnosis::{Kind, Problem, Severity, WayIn};
+use crate::rules::{Finding, Rule, Settings, Severity};
+use anyhow::Result;
+use serde::Serialize;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,7 +21,10 @@ pub struct Report {
     pub principals: Vec<WayIn>,
     /// Whose principals get in by `mapAccounts`, with no groups.
     pub accounts: BTreeSet<String>,
-    pub findings: Vec<Problem>,
+    #[serde(serialize_with = "of_a_state")]
+    pub findings: Vec<Finding>,
+    /// The map was not seen, and without it an admin or a node role has no way in.
+    pub inconclusive: bool,
     pub not_checked: BTreeSet<Topic>,
 }
 
@@ -34,32 +36,32 @@ pub async fn doctor(site: &Site, settings: Settings, is_strict: bool) -> Result<
         findings.extend(unguarded(connection.as_ref()).await);
         findings.sort_by_key(|finding| finding.severity);
     }
+    let inconclusive = access.is_inconclusive();
     let worst_allowed = if is_strict { Severity::Note } else { Severity::Warning };
     Ok(Report {
         cluster: site.aws.place.arn.clone(),
         mode: facts.mode().map(AuthMode::name),
-        passed: findings.iter().all(|finding| finding.severity >= worst_allowed),
-        principals: access.ways_in().into_values().collect(),
+        inconclusive,
+        passed: !inconclusive && findings.iter().all(|finding| finding.severity >= worst_allowed),
+        principals: ways_in(access),
         accounts: facts.mapped().accounts.iter().filter(|_| facts.map_may_count()).cloned().collect(),
         findings,
         not_checked: facts.not_checked(),
     })
 }
 
-async fn unguarded(connection: Option<&Connection>) -> Option<Problem> {
+async fn unguarded(connection: Option<&Connection>) -> Option<Finding> {
     let Some(connection) = connection else {
         let message = "The cluster did not let this command in, so the map, RBAC, the nodes and the guard were not checked. If \
                        you are locked out, run aws-auth-guard rescue.";
-        return Some(Problem::new(Severity::Warning, Kind::GuardNotChecked, None, message));
+        return Some(Finding::new(Rule::GuardNotChecked, message).rated(Severity::Warning));
     };
     match status::status(connection).await {
-        Ok(status) => {
-            (!status.protected).then(|| Problem::new(Severity::Warning, Kind::GuardNotProtecting, None, status.message))
-        }
+        Ok(status) => (!status.protected).then(|| Finding::new(Rule::GuardNotProtecting, status.message)),
         Err(error) => {
             let message =
                 format!("The guard was not checked: {}. Run aws-auth-guard status as an admin.", causes(&error));
-            Some(Problem::new(Severity::Note, Kind::GuardNotChecked, None, message))
+            Some(Finding::new(Rule::GuardNotChecked, message))
         }
     }
 }

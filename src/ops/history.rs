@@ -9,7 +9,7 @@ use super::connection::Connection;
 use super::saved::Saved;
 use crate::aws_auth::{AuthMap, NAME, NAMESPACE};
 use crate::kube_api::causes;
-use crate::rules::{Change, changes};
+use crate::rules::{Change, map_changes};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,7 +40,7 @@ pub async fn steps(connection: &Connection) -> Result<Vec<VersionRow>> {
             changed_at: version.changed_at,
             outcome: version.outcome.name(),
             deleted: version.deleted,
-            changes: changes(&before, &after).collect(),
+            changes: map_changes(&before, &after).collect(),
             follows_gap: steps.last().is_some_and(|last| last.version + 1 != version.number),
             field_manager: version.field_manager,
         });

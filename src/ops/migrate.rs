@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::site::Site;
-use crate::access::{AuthMode, Topic};
-use crate::repair::migration::{Migration, NextStep, Row, Status, Wanted};
-use crate::rules::Settings;
-use crate::rules::diagnosis::{Kind, Severity};
+use crate::access::{AuthMode, IamArn, Topic};
+use crate::aws_auth::PrincipalKey;
+use crate::repair::migration::{Migration, NextStep, Row, Status, Wanted, Wishes};
+use crate::rules::{Rule, Settings, Severity};
 use crate::sources::aws::Place;
 
 #[derive(Serialize)]
@@ -27,21 +27,27 @@ pub struct Report {
     pub not_checked: BTreeSet<Topic>,
 }
 
-pub async fn migrate(site: &Site, settings: Settings) -> Result<Report> {
+pub async fn migrate(site: &Site, settings: Settings, wishes: &Wishes) -> Result<Report> {
     let (state, _) = site.survey(settings).await?;
     let (access, facts) = (state.protection(), &state.facts);
     ensure!(
         facts.map.is_whole() || !facts.map_may_count(),
         "cannot say who would lose access without reading aws-auth; if you are locked out, run aws-auth-guard rescue"
     );
-    let Migration { rows, next } = access.migration();
+    let Migration { rows, next } = access.migration(wishes);
     // The switch does not cause these, but it ends the chance to mend them in the map.
-    let stranded = access.diagnosis().into_iter().filter(|problem| {
-        let is_error = problem.severity == Severity::Error;
-        (is_error && matches!(problem.kind, Kind::NodeWithoutAccess | Kind::MapDefect))
-            || problem.kind == Kind::FargateByEntryAlone
+    let stranded = access.diagnosis().into_iter().filter(|finding| {
+        let is_error = finding.severity == Severity::Error;
+        (is_error && matches!(finding.rule, Rule::NodeWithoutAccess | Rule::MapDefect))
+            || finding.rule == Rule::FargateByEntryAlone
     });
-    let (message, command) = advice(next, &site.aws.place);
+    let (mut message, command) = advice(next, &site.aws.place);
+    if next == NextStep::TurnOnEntries && rows.iter().any(|row| row.blocks_switch && row.status == Status::CannotMove) {
+        message = "Not ready: access entries are off. Turning them on cannot be undone and may cost those who cannot move, so \
+                   read their notes first.";
+    } else if next == NextStep::Switch && rows.iter().any(|row| row.accepted && row.status != Status::Covered) {
+        message = "Ready: nobody would lose access but by the differences that you accepted. Switching the map off cannot be undone.";
+    }
     Ok(Report {
         cluster: site.aws.place.arn.clone(),
         mode: facts.mode().map(AuthMode::name),
@@ -50,7 +56,7 @@ pub async fn migrate(site: &Site, settings: Settings) -> Result<Report> {
         next,
         message: message.to_owned(),
         command,
-        notes: stranded.map(|problem| problem.message).collect(),
+        notes: stranded.map(|finding| finding.message).collect(),
         not_checked: facts.not_checked(),
     })
 }
@@ -68,12 +74,14 @@ fn advice(next: NextStep, place: &Place) -> (&'static str, Option<String>) {
             "Not ready: some principals would lose access. Apply what --emit terraform, eksctl or aws-cli prints, then run this again.",
             None,
         ),
-        NextStep::ResolveByHand => {
-            ("Not ready: some principals would lose access. Follow the note on each, or remove it from the map.", None)
-        }
-        NextStep::CheckWhatWasNot => {
-            ("Not known: access entries could not all be read. Run this with the rights that it names.", None)
-        }
+        NextStep::ResolveByHand => (
+            "Not ready: some principals would lose access. Follow the note on each, remove it from the map, or name it with --accept.",
+            None,
+        ),
+        NextStep::CheckWhatWasNot => (
+            "Not known: an entry, or that an admin gets in by one, could not be confirmed. Run this as such an admin, with the rights that it names.",
+            None,
+        ),
         NextStep::AddAdmin => {
             ("Not ready: no access entry is seen to make an admin, so nobody would be one. Add one first.", None)
         }
@@ -86,6 +94,12 @@ fn advice(next: NextStep, place: &Place) -> (&'static str, Option<String>) {
 }
 
 impl Report {
+    /// Those that name nobody in the map.
+    pub fn strangers<'a>(&'a self, wishes: &'a Wishes) -> impl Iterator<Item = &'a str> {
+        let is_listed = |key: &PrincipalKey| self.principals.iter().any(|row| IamArn::new(&row.arn).key() == *key);
+        wishes.accepted.iter().chain(&wishes.raised).filter(move |key| !is_listed(key)).map(PrincipalKey::as_str)
+    }
+
     pub fn count(&self, status: Status) -> usize {
         self.principals.iter().filter(|row| row.status == status).count()
     }

@@ -24,5 +24,6 @@ pub mod show;
 #[cfg(feature = "aws")]
 pub mod site;
 pub mod status;
+pub mod views;
 
 pub use connection::{Connection, Target};

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::connection::Connection;
 use super::rebind;
 use super::saved::{Assessed, Saved};
-use crate::access::{Facts, IamArn};
+use crate::access::{Caller, Facts, IamArn, Way};
 use crate::aws_auth::edit::NewEntry;
 use crate::aws_auth::{Document, Key, NAME, NAMESPACE, PrincipalKey};
 use crate::repair::history::Version;
@@ -18,7 +18,7 @@ use crate::repair::history::bound_admins::BindingLoss;
 use crate::repair::history::open_losses::LossyVersion;
 use crate::repair::history::recovery::{self, Selection};
 use crate::repair::{EarlierGrant, RbacRepair, repaired};
-use crate::rules::{Caller, Change, ClusterState, Settings, Violation, Write, changes};
+use crate::rules::{Change, ClusterState, Finding, Settings, Write, map_changes};
 use crate::sources::kube::live;
 use crate::text::{shell_quoted, shown};
 
@@ -56,7 +56,7 @@ pub struct Report {
     pub changes: Vec<Change>,
     /// The ClusterRoleBindings and ClusterRoles that it writes, as they will be.
     pub rbac: Vec<serde_json::Value>,
-    pub findings: Vec<Violation>,
+    pub findings: Vec<Finding>,
     pub left_alone: Vec<OpenLoss>,
     pub notes: Vec<String>,
     pub message: String,
@@ -236,12 +236,10 @@ impl Draft {
             selection = recovery::of_lossy_versions(&assessment.lossy, matches!(request, Request::All));
         }
         // Without an entry the creator is an admin, which may be the very access that runs this.
-        let creator = self.caller.arn.as_deref().map(PrincipalKey::of);
+        let seen_by_caller = facts.clone().seen_by(&self.caller);
         let demotes_creator = |had: &EarlierGrant| {
-            let is_creator = policy.is_creator(&had.key()) || creator == Some(had.key());
-            is_creator
-                && facts.mapped().get(&had.key()).is_none()
-                && matches!(had, EarlierGrant::Entry(entry) if !policy.on(&facts).is_admin(entry))
+            let now = policy.on(&seen_by_caller);
+            matches!((now.resolve(&had.key()).way, had), (Way::Creator, EarlierGrant::Entry(entry)) if !now.supposing(entry).admin.is_granted())
         };
         for had in selection.returning.extract_if(.., |had| demotes_creator(had)) {
             self.report.notes.push(format!(
@@ -324,7 +322,7 @@ impl Draft {
         report.rbac = rbac.iter().map(|repair| repair.object.manifest()).collect();
         let new = Document { data: new.data, ..old.clone().unwrap_or_default() };
         let states = state.facts.around_write(old, Some(new));
-        report.changes = changes(states[0].mapped(), states[1].mapped()).collect();
+        report.changes = map_changes(states[0].mapped(), states[1].mapped()).collect();
         // An approval that happens to be armed was given for some other write, so a lifted finding counts too.
         report.findings =
             state.policy.judge(&Write { caller: &caller, ..Write::between(&states, Timestamp::now()) }).violations;

@@ -2,29 +2,31 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-use serde::Serialize;
-
 use super::check::placeholder_note;
+use super::views::{WayIn, of_a_state, ways_in};
 use crate::access::Topic;
 use crate::aws_auth::node::NODES;
 use crate::aws_auth::{Annotations, Entry, Key};
-use crate::rules::diagnosis::{Kind, Problem};
-use crate::rules::{Approval, Protection};
+use crate::rules::{Approval, Finding, Protection, Rule};
 use crate::sources::manifest::Placeholders;
 use crate::text::shown;
+use jiff::Timestamp;
+use serde::Serialize;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub exists: bool,
-    pub principals: Vec<Principal>,
+    pub principals: Vec<MapRow>,
     pub accounts: BTreeSet<String>,
-    pub defects: Vec<Defect>,
+    pub defects: Vec<DefectRow>,
     pub overrides: Annotations,
     pub notes: Vec<String>,
     /// What AWS's facts show, where they were read.
-    pub findings: Vec<Problem>,
+    #[serde(serialize_with = "of_a_state")]
+    pub findings: Vec<Finding>,
+    /// Who gets in, where AWS or the file shows access entries.
+    pub access: Vec<WayIn>,
     /// `None` where the nodes were not seen.
     pub nodes_with_unknown_role: Option<usize>,
     pub not_checked: BTreeSet<Topic>,
@@ -32,11 +34,14 @@ pub struct Report {
     pub idle_overrides: Vec<String>,
     #[serde(skip)]
     pub is_readable: bool,
+    /// It is a file of access entries.
+    #[serde(skip)]
+    pub needs_no_map: bool,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Principal {
+pub struct MapRow {
     pub arn: String,
     pub username: String,
     pub groups: Vec<String>,
@@ -56,7 +61,7 @@ pub struct ProtectedAs {
 }
 
 #[derive(Serialize)]
-pub struct Defect {
+pub struct DefectRow {
     pub key: Key,
     pub line: Option<u32>,
     pub arn: Option<String>,
@@ -67,8 +72,8 @@ pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
     let (document, map) = (protection.facts.document(), protection.facts.mapped());
     let overrides = document.map(|document| document.annotations.clone()).unwrap_or_default();
     let approval = Approval::on_map(&overrides, map, Timestamp::now());
-    let hidden_creators = protection.policy.hidden_creators(map);
-    let defects = map.defects.iter().chain(&hidden_creators).map(|defect| Defect {
+    let hidden_creators = protection.hidden_creators();
+    let defects = map.defects.iter().chain(&hidden_creators).map(|defect| DefectRow {
         key: defect.key,
         line: defect.line,
         arn: defect.arn.as_deref().map(shown),
@@ -77,9 +82,9 @@ pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
     let nodes = protection.facts.nodes.seen();
     let sees_aws = protection.facts.eks.seen().is_some();
     let mut findings = if sees_aws { protection.diagnosis() } else { Vec::new() };
-    findings.retain(|problem| problem.kind != Kind::MapDefect);
+    findings.retain(|finding| finding.rule != Rule::MapDefect);
     let unmapped = nodes.filter(|_| !sees_aws).into_iter().flat_map(|nodes| {
-        let roles = nodes.roles().filter(|role| !map.get(role).is_some_and(|entry| entry.is_node()));
+        let roles = nodes.roles().filter(|role| !protection.resolve(role).node.is_granted());
         roles.map(|role| {
             format!(
                 "{} is no node in the map, so it needs an access entry: {}",
@@ -96,6 +101,8 @@ pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
         overrides,
         notes: placeholder_note(placeholders).into_iter().chain(unmapped).collect(),
         findings,
+        access: if sees_aws { ways_in(protection) } else { Vec::new() },
+        needs_no_map: protection.facts.map.seen().is_none(),
         nodes_with_unknown_role: nodes.map(|nodes| nodes.unknown),
         not_checked: protection.facts.not_checked(),
         idle_overrides: approval.flaws,
@@ -103,14 +110,15 @@ pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
     }
 }
 
-fn principal(entry: &Entry, protection: Protection, approval: &Approval) -> Principal {
-    let pinned_by = protection.policy.pinned_by(&entry.principal);
+fn principal(entry: &Entry, protection: Protection, approval: &Approval) -> MapRow {
+    let had = protection.supposing(entry);
+    let pinned_by = protection.policy.pinned_by(&had);
     let grounds = [
-        ("node", entry.is_node().then(|| NODES.to_owned())),
-        ("admin", protection.is_admin(entry).then(|| protection.admin_grounds(entry))),
+        ("node", had.node.is_granted().then(|| NODES.to_owned())),
+        ("admin", had.admin.is_granted().then(|| had.admin_grounds())),
         ("protected", pinned_by.map(|pattern| format!("--protect {}", pattern.as_str()))),
     ];
-    Principal {
+    MapRow {
         arn: entry.arn.clone(),
         username: entry.username.clone(),
         groups: entry.groups.clone(),

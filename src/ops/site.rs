@@ -3,12 +3,10 @@
 use anyhow::{Result, ensure};
 
 use super::connection::{Connection, Target};
-use crate::access::{Fact, IamArn, Map};
-use crate::aws_auth::node::MASTERS;
 use crate::kube_api::{self, causes};
 use crate::rules::{ClusterState, Settings};
 use crate::sources::aws::context::{EksContext, Relation};
-use crate::sources::aws::{Aws, Caller, Choice, Voice};
+use crate::sources::aws::{Aws, AwsCaller, Choice, Voice};
 use crate::text::shown;
 
 pub struct Site {
@@ -76,36 +74,26 @@ impl Site {
         }
     }
 
-    pub async fn connect_as(&self, caller: &Caller) -> Result<Connection> {
+    pub async fn connect_as(&self, caller: &AwsCaller) -> Result<Connection> {
         let name = Some(self.aws.place.arn.clone());
         Connection::with(self.aws.login(caller).await?, name, self.target.namespace.clone(), self.aws.voice.remark)
     }
 
     /// All five facts, as far as they can be read. Someone who is locked out still gets AWS's.
-    pub async fn survey(&self, mut settings: Settings) -> Result<(ClusterState, Option<Connection>)> {
+    pub async fn survey(&self, settings: Settings) -> Result<(ClusterState, Option<Connection>)> {
         self.check_context()?;
         let reached = async {
             let connection = self.connect_unchecked().await?;
             anyhow::Ok((connection.map_if_permitted().await?, connection))
         };
         let (mut state, connection) = match reached.await {
-            Ok((map, connection)) => {
-                settings.creators.extend(creator(&connection, &map).await);
-                (connection.whole_state(settings, map).await, Some(connection))
-            }
+            Ok((map, connection)) => (connection.whole_state(settings, map).await, Some(connection)),
             Err(error) => {
                 (self.aws.voice.remark)(&format!("note: the cluster itself is not checked: {}", causes(&error)));
                 (ClusterState { policy: settings.into_policy().into(), ..ClusterState::default() }, None)
             }
         };
-        state.facts = self.aws.inform(state.facts, state.policy.creators.clone()).await;
+        state.facts = self.aws.inform(state.facts, state.policy.declared.creators.clone()).await?;
         Ok((state, connection))
     }
-}
-
-/// A caller in `system:masters` with no entry in the map can only be the cluster's creator.
-async fn creator(connection: &Connection, map: &Fact<Map>) -> Option<IamArn> {
-    let caller = connection.caller().await.ok().filter(|caller| caller.groups.iter().any(|group| group == MASTERS))?;
-    let grants = &map.seen()?.grants;
-    caller.arn.map(IamArn::new).filter(|arn| grants.get(&arn.key()).is_none())
 }

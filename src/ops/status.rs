@@ -21,14 +21,14 @@ use crate::text::{listed, shown};
 #[derive(Serialize)]
 pub struct Report {
     pub protected: bool,
-    pub cause: Option<Cause>,
+    pub cause: Option<StatusCause>,
     pub message: String,
     pub notes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cause {
+pub enum StatusCause {
     NotRegistered,
     Unreachable,
     CertificateMismatch,
@@ -39,7 +39,7 @@ pub enum Cause {
     OtherWebhook,
 }
 
-impl Cause {
+impl StatusCause {
     fn advice(self) -> &'static str {
         match self {
             Self::NotRegistered => {
@@ -79,7 +79,7 @@ struct Answer {
 #[derive(Debug, PartialEq)]
 enum Reading {
     Denied,
-    Stopped(Cause, Rejection),
+    Stopped(StatusCause, Rejection),
     Warned,
     LetThrough,
 }
@@ -93,7 +93,7 @@ pub async fn status(connection: &Connection) -> Result<Report> {
     let mut culprit = String::new();
     let mut cause = match read(&answer)? {
         Reading::Denied => None,
-        Reading::Warned => Some(Cause::WarnMode),
+        Reading::Warned => Some(StatusCause::WarnMode),
         Reading::Stopped(cause, rejection) => {
             if !rejection.is_the_guards() {
                 let what = if rejection.is_unreachable { "cannot be reached" } else { "denied it" };
@@ -103,20 +103,20 @@ pub async fn status(connection: &Connection) -> Result<Report> {
             notes.push(format!("{consequence}The API server said: {}", shown(&answer.message)));
             Some(cause)
         }
-        Reading::LetThrough if map.as_ref().is_some_and(|map| map.immutable) => Some(Cause::Immutable),
+        Reading::LetThrough if map.as_ref().is_some_and(|map| map.immutable) => Some(StatusCause::Immutable),
         Reading::LetThrough => Some(why_let_through(connection, &mut notes).await?),
     };
     if let Some(metadata) = stored.map(|map| map.metadata).filter(|metadata| metadata.deletion_timestamp.is_some()) {
         notes.extend(
             cause
-                .replace(Cause::Terminating)
+                .replace(StatusCause::Terminating)
                 .map(|also| format!("Also, {}{}", also.advice(), std::mem::take(&mut culprit))),
         );
         notes.push(format!("Its finalizers: {}", listed(metadata.finalizers.unwrap_or_default(), 10)));
     }
     let message = match cause {
         None => "Protected: the guard denied a harmful dry run.".to_owned(),
-        Some(Cause::OtherWebhook) => format!("NOT proved: {}{culprit}", Cause::OtherWebhook.advice()),
+        Some(StatusCause::OtherWebhook) => format!("NOT proved: {}{culprit}", StatusCause::OtherWebhook.advice()),
         Some(cause) => format!("NOT protected: {}", cause.advice()),
     };
     Ok(Report { protected: cause.is_none(), cause, message, notes })
@@ -130,12 +130,12 @@ fn read(Answer { code, message, is_warned }: &Answer) -> Result<Reading> {
         };
     };
     let cause = match (rejection.is_the_guards(), rejection.is_unreachable) {
-        (false, _) => Cause::OtherWebhook,
+        (false, _) => StatusCause::OtherWebhook,
         (true, false) if *code == 403 => return Ok(Reading::Denied),
         (true, false) => bail!("the guard could not judge the dry run: {message}"),
-        (true, true) if message.contains("certificate has expired") => Cause::CertificateExpired,
-        (true, true) if message.contains("x509") || message.contains("certificate") => Cause::CertificateMismatch,
-        (true, true) => Cause::Unreachable,
+        (true, true) if message.contains("certificate has expired") => StatusCause::CertificateExpired,
+        (true, true) if message.contains("x509") || message.contains("certificate") => StatusCause::CertificateMismatch,
+        (true, true) => StatusCause::Unreachable,
     };
     Ok(Reading::Stopped(cause, rejection))
 }
@@ -163,14 +163,14 @@ async fn probe(client: &Client, map_exists: bool) -> Result<Answer> {
     Ok(Answer { code: head.status.as_u16(), message: status.message, is_warned })
 }
 
-async fn why_let_through(connection: &Connection, notes: &mut Vec<String>) -> Result<Cause> {
+async fn why_let_through(connection: &Connection, notes: &mut Vec<String>) -> Result<StatusCause> {
     let client = &connection.client;
     let configuration = Api::<ValidatingWebhookConfiguration>::all(client.clone()).get_opt(GUARD_NAME).await;
     let configuration = configuration
         .context("NOT protected: a harmful dry run passed, and the webhook configuration cannot be read")?;
     Ok(match configuration.as_ref().map(webhooks).unwrap_or_default() {
-        [] => Cause::NotRegistered,
-        webhooks if webhooks.iter().any(|webhook| bundle(webhook).is_empty()) => Cause::CertificateMismatch,
+        [] => StatusCause::NotRegistered,
+        webhooks if webhooks.iter().any(|webhook| bundle(webhook).is_empty()) => StatusCause::CertificateMismatch,
         // Failing open hides the API server's error.
         webhooks => {
             let fault = async {
@@ -178,13 +178,13 @@ async fn why_let_through(connection: &Connection, notes: &mut Vec<String>) -> Re
                     .await
             };
             match fault.await {
-                Ok(Some(Fault::Mismatch)) => Cause::CertificateMismatch,
-                Ok(Some(Fault::Expired)) => Cause::CertificateExpired,
-                Ok(None) => Cause::Unreachable,
+                Ok(Some(Fault::Mismatch)) => StatusCause::CertificateMismatch,
+                Ok(Some(Fault::Expired)) => StatusCause::CertificateExpired,
+                Ok(None) => StatusCause::Unreachable,
                 Err(error) => {
                     let why = shown(&causes(&error));
                     notes.push(format!("A bad certificate would look the same, and it could not be checked: {why}"));
-                    Cause::Unreachable
+                    StatusCause::Unreachable
                 }
             }
         }
@@ -218,29 +218,29 @@ mod tests {
             (
                 403,
                 format!("admission webhook \"eks\" denied the request: would harm; {failed} \"{own}\""),
-                Cause::OtherWebhook,
+                StatusCause::OtherWebhook,
                 "eks",
             ),
-            (500, format!("{failed} \"eks\": x509: certificate has expired"), Cause::OtherWebhook, "eks"),
+            (500, format!("{failed} \"eks\": x509: certificate has expired"), StatusCause::OtherWebhook, "eks"),
             (
                 422,
                 "is forbidden: ValidatingAdmissionPolicy 'vap' with binding 'b' denied".to_owned(),
-                Cause::OtherWebhook,
+                StatusCause::OtherWebhook,
                 "vap",
             ),
             (
                 500,
                 format!("{failed} \"{own}\": x509: certificate has expired or is not yet valid"),
-                Cause::CertificateExpired,
+                StatusCause::CertificateExpired,
                 own,
             ),
             (
                 500,
                 format!("{failed} \"{own}\": x509: certificate signed by unknown authority"),
-                Cause::CertificateMismatch,
+                StatusCause::CertificateMismatch,
                 own,
             ),
-            (500, format!("{failed} \"{own}\": connection refused"), Cause::Unreachable, own),
+            (500, format!("{failed} \"{own}\": connection refused"), StatusCause::Unreachable, own),
         ] {
             assert_eq!(cause(code, &message), Some((expected, name.to_owned())));
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::aws_auth::{Entry, PrincipalKey};
-use crate::rules::{Comparison, Decision, Policy, Protection, Reason, Violation, Write};
+use crate::rules::{Comparison, Decision, Finding, Policy, Protection, Rule, Write};
 
 /// What someone had before a write.
 #[derive(Clone, Debug)]
@@ -33,17 +33,16 @@ impl EarlierGrant {
         let map = now.facts.mapped();
         match self {
             Self::Account(account) => map.accounts.contains(account),
-            Self::NoEntry(_) => {
-                map.get(&self.key()).is_none_or(|entry| now.is_admin(entry) && !entry.is_for_instances())
-            }
+            Self::NoEntry(_) => map.get(&self.key()).is_none_or(|entry| now.supposing(entry).is_admin()),
             Self::Entry(had) => map.get(&had.principal).is_some_and(|entry| {
+                let old = now.supposing(had);
+                let is_protected = now.policy.protects(&old);
                 let is_whole = |entry: &Entry| {
                     // What protected it, such as a binding, may have gone since.
-                    now.losses(had, Some(entry), now).next().is_none()
-                        && (now.protects(had) || had.groups_missing_from(entry).is_empty())
+                    now.policy.protected_losses(&old, &now.supposing(entry)).is_empty()
+                        && (is_protected || had.groups_missing_from(entry).is_empty())
                 };
-                (was_removed && !now.protects(had))
-                    || (is_whole(entry) && map.twins(&had.principal).iter().all(is_whole))
+                (was_removed && !is_protected) || (is_whole(entry) && map.twins(&had.principal).iter().all(is_whole))
             }),
         }
     }
@@ -55,11 +54,11 @@ impl Policy {
     pub fn harmed(&self, write: &Write, decision: &Decision) -> Vec<(EarlierGrant, bool)> {
         let comparison = Comparison::new(self, write);
         let Comparison { before, after, .. } = comparison;
-        let violated: HashSet<PrincipalKey> = decision.violations.iter().filter_map(Violation::principal_key).collect();
+        let violated: HashSet<PrincipalKey> = decision.violations.iter().filter_map(Finding::principal_key).collect();
         let entries = before.principals().filter(|(key, old)| {
             violated.contains(key) || after.get(key).is_none_or(|new| !old.groups_missing_from(new).is_empty())
         });
-        let creators = decision.violations.iter().filter(|violation| violation.reason == Reason::CreatorDemoted);
+        let creators = decision.violations.iter().filter(|violation| violation.rule == Rule::CreatorDemoted);
         let all = (entries.map(|(_, entry)| EarlierGrant::Entry(entry.clone())))
             .chain(creators.filter_map(|violation| violation.arn.clone().map(EarlierGrant::NoEntry)))
             .chain(before.accounts.difference(&after.accounts).cloned().map(EarlierGrant::Account));

@@ -4,9 +4,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::harm::EarlierGrant;
+use crate::access::{Facts, Shift};
 use crate::aws_auth::edit::{self, NewEntry};
 use crate::aws_auth::{AuthMap, Document, Entry, Key, PrincipalKey};
-use crate::rules::{Grant, Protection, changes};
+use crate::rules::{Grant, Protection};
 use crate::text::shown;
 
 /// What one principal is to have, and under which key. `None` is no entry at all.
@@ -72,15 +73,18 @@ pub fn repaired(
         let text = edit::with_accounts(map.text(Key::Accounts).unwrap_or_default(), &accounts);
         map.data.insert(Key::Accounts.name().to_owned(), text);
     }
-    prove(live, &AuthMap::of(Some(&map)), &wanted, &accounts)?;
+    prove(live, &live.facts.with_map(Some(map.clone())), &wanted, &accounts)?;
     Ok(map)
 }
 
 /// As it was, unless that would take away protected access that it has been given since.
 fn with_later_gains(had: &Entry, live: Protection) -> NewEntry {
     let mut entry = NewEntry::from(had);
-    if let Some(now) =
-        live.facts.mapped().get(&had.principal).filter(|now| live.losses(now, Some(had), live).next().is_some())
+    if let Some(now) = live
+        .facts
+        .mapped()
+        .get(&had.principal)
+        .filter(|now| !live.policy.protected_losses(&live.supposing(now), &live.supposing(had)).is_empty())
     {
         entry.groups.extend(now.groups_missing_from(had).into_iter().map(str::to_owned));
     }
@@ -116,16 +120,17 @@ fn reuse_text(map: &mut Document, live: &AuthMap, last_good: &Document, wanted: 
     }
 }
 
-fn prove(live: Protection, result: &AuthMap, wanted: &Wanted, accounts: &BTreeSet<String>) -> Result<(), String> {
-    let before = live.facts.mapped();
-    let is_a_bystander = |arn: &String| !wanted.contains_key(&PrincipalKey::of(arn)) && !arn.starts_with("account ");
-    let bystander = changes(before, result).map(|change| change.arn).find(is_a_bystander);
-    let bystander = bystander.or_else(|| {
-        let has_new_twin = |key| !wanted.contains_key(key) && result.twins(key).len() != before.twins(key).len();
-        result.principals().find(|(key, _)| has_new_twin(*key)).map(|(_, entry)| entry.arn.clone())
-    });
-    if let Some(arn) = bystander {
-        return Err(format!("the edited text would also change the access of {}", shown(&arn)));
+fn prove(live: Protection, after: &Facts, wanted: &Wanted, accounts: &BTreeSet<String>) -> Result<(), String> {
+    let (before, result) = (live.facts.mapped(), after.mapped());
+    let is_a_bystander = |Shift { before: old, after: new }: &Shift| {
+        let is_changed = !old.has_the_same_as(new) || result.twins(&old.key).len() != before.twins(&old.key).len();
+        is_changed && old.mapped.or(new.mapped).is_some() && !wanted.contains_key(&old.key)
+    };
+    if let Some(Shift { before: old, after: new }) =
+        live.difference(*live.policy.on(after)).into_iter().find(is_a_bystander)
+    {
+        let arn = if old.mapped.is_some() { old.arn() } else { new.arn() };
+        return Err(format!("the edited text would also change the access of {}", shown(arn)));
     }
     for (key, want) in wanted {
         let (got, want) = (result.get(key), want.as_ref().map(|(_, want)| want));

@@ -57,7 +57,7 @@ pub fn rebound(
         rbac: now.facts.rbac.changed([], repairs.values().map(|repair| Arc::clone(&repair.object))),
         ..now.facts.clone()
     };
-    match admins.iter().find(|admin| !now.policy.on(&after).makes_admin(&admin.username, &admin.groups)) {
+    match admins.iter().find(|admin| !now.policy.on(&after).supposing(&admin.as_entry()).admin.is_granted()) {
         Some(admin) => Err(format!("putting its binding back would not make {} an admin", shown(&admin.arn))),
         None => Ok(repairs.into_values().collect()),
     }

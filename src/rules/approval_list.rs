@@ -2,18 +2,17 @@
 
 use std::collections::HashSet;
 
-use super::pattern::Pattern;
-use super::write::Write;
 use crate::access::IamArn;
 use crate::aws_auth::{PrincipalKey, arn};
+use crate::pattern::Pattern;
 
 #[derive(Clone, Default)]
 pub struct ApprovalList {
     named: HashSet<PrincipalKey>,
     /// Only from a command line. In Git, one would switch the guard off for good.
     patterns: Vec<Pattern>,
-    /// Whether destroying a role, or the cluster, approves what goes with it.
-    follows_plan: bool,
+    /// Whether a move to an access entry, or destroying a role or the cluster, needs no line.
+    pub(super) follows_plan: bool,
 }
 
 impl ApprovalList {
@@ -53,20 +52,5 @@ impl ApprovalList {
 
     pub fn names(&self, key: &PrincipalKey) -> bool {
         self.named.contains(key) || self.patterns.iter().any(|pattern| pattern.matches(key.as_str()))
-    }
-}
-
-impl Write<'_> {
-    /// Why `--approvals` approves this principal's loss, if it does.
-    pub fn approval_of(&self, key: &PrincipalKey) -> Option<&'static str> {
-        let list = self.approvals?;
-        if list.names(key) {
-            Some("approved by name")
-        } else if list.follows_plan && self.destroys_cluster() {
-            Some("approved, since the plan destroys the cluster")
-        } else {
-            let is_gone = list.follows_plan && self.after.iam.seen()?.is_gone(key);
-            is_gone.then_some("approved, since the plan destroys its role or user")
-        }
     }
 }

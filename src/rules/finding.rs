@@ -1,80 +1,110 @@
-//! One thing to say about a change to a whole cluster.
+//! One thing that a rule has to say.
 
+use std::fmt;
+
+use serde::Deserialize;
 use serde::Serialize;
 
-use super::violation::Violation;
+use super::list::{Rule, Severity};
+use crate::access::IamArn;
+use crate::aws_auth::PrincipalKey;
+use crate::text::shown;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Blocked,
-    Warning,
-    Note,
-}
-
-/// Part of the JSON output, and what `--fail-on` and `--ignore` take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-#[value(rename_all = "snake_case")]
-pub enum Kind {
-    WriteDenied,
-    WriteAllowed,
-    LossApproved,
-    TwoOwners,
-    KnownAfterApply,
-    DriftOverwritten,
-    LiveMapNotKnown,
-    AnnotationsNotKnown,
-    AdminBindingLost,
-    ClusterReplaced,
-    ClusterDestroyed,
-    ClusterWithoutAdmin,
-    ModeChangeRefused,
-    AccessEntryRefused,
-    AccessEntryMadeByEks,
-    AccessEntryMissing,
-    AccessEntryNotShown,
-    AccessEntryDemotes,
-    AccessEntryHides,
-    NodeAccessEntryLost,
-    AdminAccessEntryLost,
-    CoveredByAccessEntry,
-    AccountsDropped,
-    PrincipalDestroyed,
-    PrincipalRecreated,
-    PrincipalMissing,
-    SharedNodeRole,
-    DefaultTagsRepeated,
-    PartialPlan,
-}
-
-impl std::fmt::Display for Kind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// Part of the JSON output. Nothing of a plan goes in here beyond what the finding needs.
-#[derive(Debug, Serialize)]
+/// It serializes as a loss does in stored records and in JSON. `ops/views.rs` has its other shapes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Finding {
-    pub severity: Severity,
-    pub kind: Kind,
-    /// The origins of the facts that it rests on.
-    pub resources: Vec<String>,
+    #[serde(rename = "reason")]
+    pub rule: Rule,
+    /// Absent for the rules about the whole map, which `allow-removal` cannot lift.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arn: Option<String>,
+    /// Of a write, what is lost. Otherwise what is wrong, then what to do.
+    #[serde(rename = "loss")]
     pub message: String,
-    /// What the webhook would find.
-    pub losses: Vec<Violation>,
+    /// Of a write only.
+    pub cause: String,
+    /// Where the loss comes from RBAC and not from the map: the ClusterRoleBinding that made the admin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binding: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lifted_by: Option<Lift>,
+    #[serde(skip)]
+    pub severity: Severity,
+    /// The origins of the facts that it rests on.
+    #[serde(skip)]
+    pub resources: Vec<String>,
+    /// What the webhook would find, where this is about a write that is yet to be made.
+    #[serde(skip)]
+    pub losses: Vec<Finding>,
+    #[serde(skip)]
     pub command: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lift {
+    NodeManager,
+    AllowRemoval,
+    BreakGlass,
+    /// `--approvals`, which the webhook never sees.
+    Approvals,
+}
+
 impl Finding {
-    pub fn new(
-        severity: Severity,
-        kind: Kind,
-        resources: impl IntoIterator<Item = impl AsRef<str>>,
-        message: impl Into<String>,
-    ) -> Self {
-        let resources = resources.into_iter().map(|address| address.as_ref().to_owned()).collect();
-        Self { severity, kind, resources, message: message.into(), losses: Vec::new(), command: None }
+    pub fn new(rule: Rule, message: impl Into<String>) -> Self {
+        Self {
+            rule,
+            arn: None,
+            message: message.into(),
+            cause: String::new(),
+            binding: None,
+            lifted_by: None,
+            severity: rule.severity(),
+            resources: Vec::new(),
+            losses: Vec::new(),
+            command: None,
+        }
+    }
+
+    pub fn about(self, arn: &str) -> Self {
+        Self { arn: Some(arn.to_owned()), ..self }
+    }
+
+    pub fn at(mut self, origin: &str) -> Self {
+        self.resources.extend((!origin.is_empty()).then(|| origin.to_owned()));
+        self
+    }
+
+    pub fn because(self, cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), ..self }
+    }
+
+    pub fn rated(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
+    pub fn stands(&self) -> bool {
+        self.lifted_by.is_none()
+    }
+
+    pub fn principal_key(&self) -> Option<PrincipalKey> {
+        self.arn.as_deref().map(PrincipalKey::of)
+    }
+
+    /// With or without its path.
+    pub fn is_about(&self, key: &PrincipalKey) -> bool {
+        self.arn.as_ref().is_some_and(|arn| IamArn::new(arn).key() == *key)
+            || self.losses.iter().any(|loss| loss.is_about(key))
+    }
+}
+
+/// As a line of a denial.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(arn) = &self.arn {
+            write!(f, "{} ", shown(arn))?;
+        }
+        write!(f, "{}: {}", self.message, self.cause)
     }
 }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::pattern::Pattern;
 use super::write::Write;
 use crate::aws_auth::{Annotations, AuthMap, Document, PrincipalKey, arn};
+use crate::pattern::Pattern;
 use crate::text::{listed, shown};
 
 const MAX_WILDCARD_LIFE: SignedDuration = SignedDuration::from_hours(24);

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::tests::{ROLE, judge, map, now, states};
 use super::*;
 use crate::aws_auth::Document;
+use crate::pattern::Pattern;
 
 #[derive(Clone, Debug)]
 struct Mapping {
@@ -64,7 +65,7 @@ proptest! {
     #[test]
     fn respelling_never_changes_a_verdict(old in vec(mapping(), 0..6), new in vec(mapping(), 0..6), a in 0..SPELLINGS, b in 0..SPELLINGS) {
         let outcome = |decision: Decision| {
-            let violations: Vec<_> = decision.violations.iter().map(|f| (f.reason, f.principal_key())).collect();
+            let violations: Vec<_> = decision.violations.iter().map(|f| (f.rule, f.principal_key())).collect();
             (decision.verdict, violations, decision.warnings.len())
         };
         let plain = outcome(judge(&policy(), &spelt(&old, 0), &spelt(&new, 0)));
@@ -94,7 +95,7 @@ proptest! {
         annotate(attempt(&old).denial.unwrap().message().lines().last().unwrap(), &mut old);
         prop_assert_eq!(attempt(&old).verdict, Verdict::Overridden);
         // And it approves nothing else.
-        let lost: Vec<_> = attempt(&old).violations.iter().filter_map(Violation::principal_key).collect();
+        let lost: Vec<_> = attempt(&old).violations.iter().filter_map(Finding::principal_key).collect();
         let wipe = policy().judge(&Write::between(&states(Some(&old), None), now()));
         for violation in wipe.violations {
             prop_assert_eq!(violation.stands(), !lost.contains(&violation.principal_key().unwrap()));

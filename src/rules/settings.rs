@@ -1,30 +1,31 @@
 //! What the operator has decided, apart from any fact about a cluster.
 
-use super::pattern::Pattern;
-use crate::access::IamArn;
-use crate::aws_auth::{PrincipalKey, arn};
+use crate::access::{Declared, IamArn};
+use crate::aws_auth::arn;
+use crate::pattern::Pattern;
 
 const DEFAULT_NODE_MANAGERS: [&str; 2] = ["eks:node-manager", "eks:fargate-manager"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub mode: Mode,
+    /// It is the installed guard's, and not the caller's own wish.
+    pub is_mode_inherited: bool,
     pub bindings_mode: BindingsMode,
-    pub admin_groups: Vec<String>,
+    pub declared: Declared,
     pub protect: Vec<Pattern>,
-    pub creators: Vec<IamArn>,
     pub node_managers: Vec<String>,
     pub max_removals: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
     #[default]
     Enforce,
     Warn,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum BindingsMode {
     Off,
     #[default]
@@ -32,18 +33,30 @@ pub enum BindingsMode {
     Enforce,
 }
 
+impl Mode {
+    pub const ALL: [Self; 2] = [Self::Enforce, Self::Warn];
+
+    pub fn name(self) -> &'static str {
+        if self == Self::Warn { "warn" } else { "enforce" }
+    }
+}
+
+impl BindingsMode {
+    pub const ALL: [Self; 3] = [Self::Off, Self::Warn, Self::Enforce];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Warn => "warn",
+            Self::Enforce => "enforce",
+        }
+    }
+}
+
 impl Policy {
     /// For judgements whose messages must be the same in either mode.
     pub fn enforcing(&self) -> Self {
         Self { mode: Mode::Enforce, ..self.clone() }
-    }
-
-    pub fn pinned_by(&self, key: &PrincipalKey) -> Option<&Pattern> {
-        self.protect.iter().find(|pattern| pattern.matches(key.as_str()))
-    }
-
-    pub fn is_creator(&self, key: &PrincipalKey) -> bool {
-        self.creators.iter().any(|creator| creator.key() == *key)
     }
 }
 
@@ -51,6 +64,7 @@ impl Policy {
 #[derive(Clone, Default)]
 pub struct Settings {
     pub mode: Option<Mode>,
+    pub is_mode_inherited: bool,
     pub bindings_mode: Option<BindingsMode>,
     pub admin_groups: Vec<String>,
     pub protect: Vec<Pattern>,
@@ -68,8 +82,18 @@ impl Settings {
             let next = arguments.peek().map_or("", |next| next.as_str());
             let (flag, value) = argument.split_once('=').unwrap_or((argument, next));
             match flag {
-                "--mode" => settings.mode = Some(clap::ValueEnum::from_str(value, false)?),
-                "--bindings-mode" => settings.bindings_mode = Some(clap::ValueEnum::from_str(value, false)?),
+                "--mode" => {
+                    settings.mode =
+                        Some(Mode::ALL.into_iter().find(|mode| mode.name() == value).ok_or("--mode is no mode")?)
+                }
+                "--bindings-mode" => {
+                    settings.bindings_mode = Some(
+                        BindingsMode::ALL
+                            .into_iter()
+                            .find(|mode| mode.name() == value)
+                            .ok_or("--bindings-mode is no mode")?,
+                    )
+                }
                 "--admin-group" => settings.admin_groups.push(value.to_owned()),
                 "--protect" => settings.protect.push(Self::protected_pattern(value)?),
                 "--creator-arn" => settings.creators.push(Self::principal(value)?),
@@ -85,7 +109,9 @@ impl Settings {
 
     /// A pattern that can match no ARN would protect nothing, in silence.
     pub fn protected_pattern(text: &str) -> Result<Pattern, &'static str> {
-        let pattern = Pattern::new(text.trim());
+        // The map lists a role without its path. With a wildcard for the name, only the path narrows it.
+        let arn = IamArn::new(text.trim());
+        let pattern = Pattern::new(if arn.name().contains('*') { arn.clone() } else { arn.as_mapped() }.as_str());
         let start = pattern.as_str().split('*').next().unwrap_or_default();
         let can_match = ["arn:", arn::SSO_PREFIX]
             .iter()
@@ -99,6 +125,7 @@ impl Settings {
     }
 
     pub fn on_top_of(mut self, base: Self) -> Self {
+        self.is_mode_inherited = self.mode.is_none();
         self.mode = self.mode.or(base.mode);
         self.bindings_mode = self.bindings_mode.or(base.bindings_mode);
         self.max_removals = self.max_removals.or(base.max_removals);
@@ -118,9 +145,9 @@ impl Settings {
         Policy {
             mode: self.mode.unwrap_or_default(),
             bindings_mode: self.bindings_mode.unwrap_or_default(),
-            admin_groups: self.admin_groups,
+            is_mode_inherited: self.is_mode_inherited,
+            declared: Declared { admin_groups: self.admin_groups, creators: self.creators },
             protect: self.protect,
-            creators: self.creators,
             node_managers: self.node_managers,
             max_removals: self.max_removals,
         }
@@ -137,6 +164,6 @@ mod tests {
         let policy =
             Settings::among(&arguments.split(' ').map(str::to_owned).collect::<Vec<_>>()).unwrap().into_policy();
         assert_eq!((policy.mode, policy.protect[0].as_str()), (Mode::Warn, "*/ci"));
-        assert_eq!((policy.admin_groups, policy.node_managers), (vec!["a=b".to_owned()], vec![]));
+        assert_eq!((policy.declared.admin_groups, policy.node_managers), (vec!["a=b".to_owned()], vec![]));
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::*;
-use crate::access::{Fact, Facts, binding};
+use crate::access::{Declared, Fact, Facts, IamArn, binding};
 use crate::aws_auth::{Annotations, Document, Key, Takeover};
 
 pub const ROLE: &str = "arn:aws:iam::111122223333:role/";
@@ -143,7 +143,10 @@ fn bound_groups_and_usernames_are_admins_and_the_denial_names_the_binding() {
 
 #[test]
 fn mending_broken_text_is_no_demotion_of_the_creator() {
-    let policy = Policy { creators: vec![crate::access::IamArn::new(format!("{ROLE}creator"))], ..Policy::default() };
+    let policy = Policy {
+        declared: Declared { creators: vec![IamArn::new(format!("{ROLE}creator"))], ..Declared::default() },
+        ..Policy::default()
+    };
     let sound = node("nodes") + &entry("creator", "c", "view");
     assert_eq!(judge(&policy, &map(&format!("{sound} - [")), &map(&sound)).verdict, Verdict::Allowed);
     assert_eq!(judge(&policy, &map(" - ["), &map(&sound)).verdict, Verdict::Denied);

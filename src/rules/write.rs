@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::approval_list::ApprovalList;
-use crate::access::{Facts, RbacObject};
+use crate::access::{Caller, Facts, RbacObject};
 use crate::aws_auth::{Annotations, Document, Takeover};
 
 #[derive(Clone, Copy)]
@@ -35,14 +35,6 @@ impl RbacWrite {
         let after = before.changed([&*self.old], self.new.clone());
         [before, after].map(|rbac| Facts { rbac, ..facts.clone() })
     }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Caller {
-    pub username: String,
-    pub groups: Vec<String>,
-    /// `userInfo.extra.canonicalArn`
-    pub arn: Option<String>,
 }
 
 impl<'a> Write<'a> {

@@ -4,7 +4,7 @@
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result, TextEncoder};
 
-use crate::rules::{Reason, Verdict};
+use crate::rules::{Rule, Verdict};
 
 const PREFIX: &str = "aws_auth_guard";
 
@@ -98,7 +98,7 @@ impl Metrics {
             blocked_changes: counters(
                 &registry,
                 Opts::new("blocked_changes_total", "Denied writes, once for each reason. Never dry runs."),
-                ("reason", &Reason::ALL.map(Reason::name)),
+                ("reason", &Vec::from_iter(Rule::of_webhook().map(Rule::name))),
             )?,
             refused_requests: counters(
                 &registry,

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "aws")]
 pub mod aws;
+mod foreign;
 pub mod kube;
 pub mod manifest;
 pub mod terraform;

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::occurrence::{Occurrence, short_name};
 use super::record::{Activity, RecordVerdict};
-use crate::aws_auth::Entry;
+use crate::access::{Level, Principal};
 use crate::digest::digest;
 use crate::rules::{Approval, Decision, Policy, Verdict, Write};
 use crate::text::listed;
@@ -39,23 +39,19 @@ impl Occurrence {
             return None;
         }
         let (before, after) = (write.before.mapped(), write.after.mapped());
-        let (was, will_be) = (policy.on(write.before), policy.on(write.after));
-        let arns = |entries: &mut dyn Iterator<Item = &Entry>| {
-            entries.map(|entry| short_name(&entry.arn).to_owned()).collect::<Vec<_>>()
-        };
-        let entries = || after.principals().map(|(key, new)| (before.get(key), new));
-        let admins = arns(
-            &mut entries()
-                .filter(|(old, new)| will_be.is_admin(new) && !old.is_some_and(|old| was.is_admin(old)))
-                .map(|(_, new)| new),
-        );
-        let nodes = arns(
-            &mut entries()
-                .filter(|(old, new)| new.is_node() && !old.is_some_and(|old| old.is_node()))
-                .map(|(_, new)| new),
-        );
-        let mut removed =
-            arns(&mut before.principals().filter(|(key, _)| after.get(key).is_none()).map(|(_, old)| old));
+        let [admins, nodes, mut removed] = policy.compare_in_cluster(write, |comparison| {
+            let name = |own: &Principal| short_name(own.arn()).to_owned();
+            let given = |level: fn(&Principal) -> Level| {
+                let has = |own: &Principal| own.mapped.is_some() && level(own).is_granted();
+                comparison
+                    .shifts
+                    .iter()
+                    .filter(|shift| has(&shift.after) && !has(&shift.before))
+                    .map(|shift| name(&shift.after))
+                    .collect()
+            };
+            [given(|own| own.admin), given(|own| own.node), comparison.removed().map(name).collect::<Vec<_>>()]
+        });
         removed.extend(before.accounts.difference(&after.accounts).map(|account| format!("account {account}")));
         let [old_approval, new_approval] = Approval::around(write);
         let armed_before: HashSet<&str> = old_approval.items().collect();

@@ -8,7 +8,7 @@ use super::record::{Record, RecordVerdict};
 use crate::aws_auth::{Annotations, revision};
 use crate::digest::digest;
 use crate::repair::history::{FORMAT, Outcome, Version};
-use crate::rules::{ClusterState, Decision, Grant, Write, changes};
+use crate::rules::{ClusterState, Decision, Grant, Write, map_changes};
 use crate::text::{clipped, listed};
 
 /// For the findings, and again for the changes.
@@ -56,7 +56,7 @@ impl Occurrence {
         let short = |text: &str| clipped(text, MAX_FIELD_BYTES);
         let (findings, omitted_findings, finding_bytes) = within_budget(decision.violations.iter().cloned());
         let (changes, omitted_changes, change_bytes) =
-            within_budget(changes(write.before.mapped(), write.after.mapped()));
+            within_budget(map_changes(write.before.mapped(), write.after.mapped()));
         let judged_against = revision(write.old_map().and_then(|old| old.resource_version.as_deref()));
         let manifest = write.object.map(|object| object.old.manifest_without_overrides());
         let manifest_bytes = manifest.as_ref().map_or(0, |manifest| manifest.to_string().len());
@@ -98,8 +98,9 @@ fn name(record: &Record, write: &Write, distinction: &str) -> String {
     let optional = [user, iam_arn, field_manager, &overrides.allow_removal, &overrides.break_glass];
     let who =
         optional.into_iter().map(|text| text.as_deref().unwrap_or_default()).chain([&record.operation, distinction]);
-    let grant = |grant: Option<Grant>| grant.map(|Grant { username, groups }| (username, BTreeSet::from_iter(groups)));
-    let changes = changes(write.before.mapped(), write.after.mapped())
+    let grant =
+        |grant: Option<Grant>| grant.map(|Grant { username, groups, .. }| (username, BTreeSet::from_iter(groups)));
+    let changes = map_changes(write.before.mapped(), write.after.mapped())
         .map(|change| format!("{:?}", (change.arn.to_lowercase(), grant(change.before), grant(change.after))));
     // A write to RBAC changes nothing in the map.
     let lost =
@@ -117,8 +118,10 @@ pub fn short_name(arn: &str) -> &str {
 }
 
 fn summary(decision: &Decision) -> String {
-    let mut subjects: Vec<&str> =
-        decision.decisive().map(|finding| finding.arn.as_deref().map_or(finding.loss.as_str(), short_name)).collect();
+    let mut subjects: Vec<&str> = decision
+        .decisive()
+        .map(|finding| finding.arn.as_deref().map_or(finding.message.as_str(), short_name))
+        .collect();
     subjects.dedup();
     listed(subjects, 3)
 }

@@ -123,7 +123,7 @@ fn a_merge_that_would_change_anyone_else_is_refused() {
 #[test]
 fn a_create_matches_its_record_and_a_loss_with_no_version_before_it_is_not_called_repaired() {
     let mut cluster = Simulation::new(roles("u"));
-    let creator = crate::rules::Caller {
+    let creator = crate::access::Caller {
         arn: Some(format!("{ROLE}u")),
         username: "u".into(),
         groups: vec!["system:masters".into()],

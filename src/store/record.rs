@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::collection::Spec;
 use crate::aws_auth::Annotations;
-use crate::rules::{Change, Reason, Violation};
+use crate::rules::{Change, Finding, Rule};
 
 const REMEMBERED_BATCHES: usize = 32;
 const REMEMBERED_REVISIONS: usize = 64;
@@ -57,10 +57,10 @@ pub struct Record {
     pub iam_arn: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field_manager: Option<String>,
-    pub reasons: BTreeSet<Reason>,
+    pub reasons: BTreeSet<Rule>,
     /// One line, for `kubectl get`.
     pub summary: String,
-    pub findings: Vec<Violation>,
+    pub findings: Vec<Finding>,
     pub omitted_findings: usize,
     pub changes: Vec<Change>,
     pub omitted_changes: usize,

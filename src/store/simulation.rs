@@ -5,12 +5,13 @@ use kube::api::ObjectMeta;
 
 use super::occurrence::Occurrence;
 use super::retention::{Needed, Retention};
+use crate::access::Caller;
 use crate::aws_auth::{Annotations, AuthMap, Document, PrincipalKey, Snapshot};
 use crate::repair::history::open_losses::{Assessment, Assessor, Versions};
 use crate::repair::history::{Damage, LetThrough, Version, recovery};
 use crate::repair::repaired;
 use crate::rules::tests::{ROLE, admin, entry, map, node, now};
-use crate::rules::{Caller, ClusterState, Mode, Policy, Verdict, Write};
+use crate::rules::{ClusterState, Mode, Policy, Verdict, Write};
 
 /// A letter a principal: `a` to `f` are admins, `m` to `r` nodes and `u` to `z` viewers. In upper
 /// case, each is a viewer with other groups.

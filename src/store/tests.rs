@@ -2,8 +2,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::*;
+use crate::access::Caller;
 use crate::aws_auth::{Document, Snapshot};
-use crate::rules::{Caller, Policy, Write};
+use crate::rules::{Policy, Write};
 use crate::server::reconcilers::event;
 
 fn admins(names: impl IntoIterator<Item = impl std::fmt::Display>) -> Document {

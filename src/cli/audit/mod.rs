@@ -14,7 +14,7 @@ use super::membership::member_context;
 use super::output::{ListOutputFlag, remark, table_of};
 use crate::duration;
 use crate::ops::audit::{self, Filter, Named, Report};
-use crate::rules::Pattern;
+use crate::pattern::Pattern;
 use crate::store::RecordVerdict;
 use crate::text::shown;
 

@@ -23,6 +23,8 @@ const MAX_REMARK_BYTES: u64 = 4096;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     pub passed: bool,
+    /// It saw too little to pass or fail.
+    pub is_inconclusive: bool,
     pub json: Value,
     pub text: String,
     /// Its row in the fleet's table.
@@ -41,8 +43,13 @@ impl Summary {
         if member_context().is_some() {
             return answer(Ok(self));
         }
+        let status = self.status();
         output.report(report, || self.text)?;
-        Ok(Exit::passed_if(self.passed))
+        Ok(Exit::Status(status))
+    }
+
+    pub fn status(&self) -> u8 {
+        if self.is_inconclusive { 2 } else { u8::from(!self.passed) }
     }
 }
 

@@ -15,7 +15,7 @@ use super::Exit;
 use super::cluster_flags::ClusterFlags;
 use super::membership::member_context;
 use super::output::{OutputFlag, progress, remark, section, table_of};
-use crate::rules::Pattern;
+use crate::pattern::Pattern;
 use crate::signals::StopSignals;
 use crate::text::{listed, shown};
 use crate::{duration, kube_api};
@@ -113,7 +113,7 @@ impl Fleet {
     }
 
     pub fn worst_exit(&self) -> Exit {
-        let status = |member: &Member| member.outcome.as_ref().map_or(2, |summary| u8::from(!summary.passed));
+        let status = |member: &Member| member.outcome.as_ref().map_or(2, Summary::status);
         Exit::Status(self.0.iter().map(status).max().unwrap_or_default())
     }
 

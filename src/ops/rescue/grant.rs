@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::Rescue;
-use super::probe::{self, Access};
+use super::probe::{self, Standing};
 use super::waiting::Waiting;
-use crate::access::AuthMode;
+use crate::access::{ADMIN_POLICY, AccessEntry, AuthMode};
 use crate::repair::rescue::{RescueStep, username};
 use crate::sources::aws::{Cause, UpdateState};
 
@@ -26,7 +26,7 @@ impl Rescue<'_> {
             self.turn_on_entries().await?;
             self.finish(RescueStep::TurnOnEntries);
         }
-        let mut is_own_entry = self.facts.access_entry(&self.principal.key()).is_some_and(|entry| entry.is_rescues());
+        let mut is_own_entry = self.as_found().entry().is_some_and(AccessEntry::is_rescues);
         if is_planned(self, RescueStep::CreateEntry) {
             self.begin(RescueStep::CreateEntry);
             is_own_entry = self.create_entry().await?;
@@ -67,7 +67,7 @@ impl Rescue<'_> {
     /// An update that is under way, as after a run that was cut off, is waited for like its own.
     async fn turn_on_entries(&self) -> Result<()> {
         let aws = &self.site.aws;
-        let is_on = async || aws.cluster_now().await.is_ok_and(|cluster| cluster.mode > Some(AuthMode::ConfigMap));
+        let is_on = async || aws.cluster_now().await.is_ok_and(|cluster| cluster.mode() > Some(AuthMode::ConfigMap));
         let (mut waiting, mut update) = (self.waiting("EKS to turn access entries on", Duration::MAX), None::<String>);
         loop {
             match &update {
@@ -96,13 +96,14 @@ impl Rescue<'_> {
         let mut waiting = self.waiting("EKS to accept the entry", CREATE_PATIENCE);
         loop {
             let Err(failure) = aws.create_entry(&self.principal, &username(&self.principal)).await else {
+                self.is_fresh = true;
                 return Ok(true);
             };
             let cluster = aws.cluster_now().await?;
             if failure.cause == Cause::Conflict {
-                self.facts.eks = aws.eks_facts_of(cluster, Some(&self.principal)).await;
-                if let Some(entry) = self.facts.access_entry(&key) {
-                    self.facts.rescue_steps(&self.principal).map_err(|why| anyhow!(why))?;
+                self.facts.eks = aws.eks_facts_of(cluster, Some(&self.principal)).await?;
+                if let Some(entry) = self.as_found().entry() {
+                    self.policy.on(&self.facts).rescue(&self.principal).map_err(|why| anyhow!(why))?;
                     return Ok(entry.is_rescues());
                 }
             }
@@ -124,7 +125,7 @@ impl Rescue<'_> {
             if aws
                 .policies(&self.principal)
                 .await
-                .is_ok_and(|policies| policies.iter().any(|policy| policy.makes_admin()))
+                .is_ok_and(|policies| policies.iter().flatten().any(|policy| policy.gives(ADMIN_POLICY) == Some(true)))
             {
                 return Ok(());
             }
@@ -138,11 +139,10 @@ impl Rescue<'_> {
     /// An empty entry grants nothing, and hides whatever the map would grant.
     async fn take_back_entry(&mut self, error: anyhow::Error) -> anyhow::Error {
         let aws = &self.site.aws;
-        let has_groups = self
-            .facts
-            .access_entry(&self.principal.key())
-            .is_some_and(|entry| entry.groups.iter().flatten().next().is_some());
-        if has_groups || aws.policies(&self.principal).await.is_ok_and(|policies| !policies.is_empty()) {
+        let has_groups = self.as_found().entry().is_some_and(|entry| entry.groups.iter().flatten().next().is_some());
+        if has_groups
+            || aws.policies(&self.principal).await.is_ok_and(|policies| policies.is_some_and(|all| !all.is_empty()))
+        {
             return error;
         }
         match aws.delete_entry(&self.principal).await {
@@ -159,12 +159,12 @@ impl Rescue<'_> {
     pub async fn prove(&self) -> Result<()> {
         let mut waiting = self.waiting("the cluster to let you in", LOGIN_PATIENCE);
         loop {
-            let why = match probe::access(self.site, &self.caller).await {
-                Ok(Access::Writes) => return Ok(()),
-                Ok(Access::Unauthorized) => {
+            let why = match probe::access(self.site, &self.caller, self.facts.mode()).await {
+                Ok(Standing::Suffices) => return Ok(()),
+                Ok(Standing::Unauthorized) => {
                     "does not know you. If the role was recreated, delete its access entry".to_owned()
                 }
-                Ok(Access::Forbidden { .. }) => "does not let you write aws-auth".to_owned(),
+                Ok(Standing::Forbidden { .. }) => "does not give you an admin's rights".to_owned(),
                 Err(error) => format!("cannot be reached: {}", crate::kube_api::causes(&error)),
             };
             ensure!(waiting.paused().await, "the access entry is in place, but the cluster still {why}. {RUN_AGAIN}");

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Rescue;
-use crate::access::Facts;
+use crate::access::{AUTO_NODE_POLICY, Facts, NodeKind, Principal};
 use crate::kube_api::causes;
 use crate::ops::connection::Connection;
 use crate::ops::restore::{self, Plan, Request};
@@ -44,35 +44,39 @@ impl Rescue<'_> {
 
     async fn plan_node_roles(&mut self, connection: &Connection, settings: Settings) -> Result<Option<Plan>> {
         let aws = &self.site.aws;
-        let eks = aws.eks_facts_of(aws.cluster_now().await?, None).await;
+        let eks = aws.eks_facts_of(aws.cluster_now().await?, None).await?;
         let facts = Facts { map: connection.map().await?, eks, ..Facts::default() };
-        let mut needs = facts.managed_needs();
-        needs.retain(|key, need| match facts.access_entry(key).and_then(|entry| entry.entry_type.as_ref()) {
-            Some(entry_type) if entry_type.serves_nodes_of(&need.entry_type) => false,
-            Some(entry_type) => {
-                self.report.notes.push(format!(
-                    "the node role {} has an access entry of type {entry_type}; see aws-auth-guard doctor",
-                    need.role
-                ));
-                false
-            }
-            None => !(facts.map_may_count() && facts.map_serves(key, &need.entry_type)),
-        });
-        let entries = needs.values().map(|need| need.standing().entry(need.role.as_mapped().as_str()));
-        let plan = match entries.collect::<Vec<_>>() {
-            entries if entries.is_empty() || !facts.map_may_count() => None,
+        let unmet = self
+            .policy
+            .on(&facts)
+            .everyone()
+            .filter(|role| role.is_used && role.nodes.iter().any(|(_, gets_in)| *gets_in == Some(false)));
+        let (with_entry, without): (Vec<_>, Vec<_>) = unmet.partition(|role| role.entry().is_some());
+        let note = |role: &Principal| {
+            format!(
+                "the node role {} has an access entry, and needs one of type {}; see aws-auth-guard doctor",
+                role.iam_arn(),
+                role.node_kind()
+            )
+        };
+        self.report.notes.extend(with_entry.iter().map(note));
+
+        let in_map = |role: &Principal| {
+            Some(
+                role.node_kind().preset().filter(|_| facts.map_may_count())?.entry(role.iam_arn().as_mapped().as_str()),
+            )
+        };
+        let plan = match without.iter().filter_map(in_map).collect::<Vec<_>>() {
+            entries if entries.is_empty() => None,
             entries => Some(restore::plan(connection, settings, &Request::Add(entries)).await?),
         };
-        if plan.as_ref().is_none_or(|plan| plan.write.is_none()) {
-            self.report.notes.extend(needs.values().map(|need| {
-                let fields = EntryFields { entry_type: Some(need.entry_type.name()), ..EntryFields::default() };
-                format!(
-                    "the node role {} has no way in. To give it one: {}",
-                    need.role,
-                    aws.place.create_entry(&need.role, &fields)
-                )
-            }));
-        }
+        let is_written = plan.as_ref().is_some_and(|plan| plan.write.is_some());
+        self.report.notes.extend(without.iter().filter(|role| !is_written || in_map(role).is_none()).map(|role| {
+let (arn, kind, entry_type) = (role.iam_arn(), role.node_kind(), role.node_kind().entry_type());
+let create = aws.place.create_entry(&arn, &EntryFields { entry_type: Some(entry_type.name()), ..EntryFields::default() });
+let attach = (kind == NodeKind::AutoMode).then(|| format!(" && {}", aws.place.attach_policy(&arn, AUTO_NODE_POLICY, &[])));
+format!("the node role {arn} has no way in, and making its entry takes iam:PassRole. To give it one: {create}{}", attach.unwrap_or_default())
+}));
         Ok(plan)
     }
 }

@@ -57,7 +57,7 @@ fn read<'a>(manifests: impl IntoIterator<Item = &'a Value>) -> Vec<Arc<RbacObjec
 }
 
 fn is_admin_now(admin: &Admin, now: Protection) -> bool {
-    now.facts.mapped().get(&admin.entry.key()).is_some_and(|entry| now.is_admin(entry))
+    now.by_map_alone(&admin.entry.key()).admin.is_granted()
 }
 
 impl BindingLoss {
@@ -104,7 +104,7 @@ impl AdminLedger {
         let old_objects = std::mem::take(&mut self.objects);
         let mut lost = std::mem::take(&mut self.admins);
         // An entry that goes while its binding stays is a matter for the map's history.
-        lost.retain(|admin| !now.makes_admin(&admin.entry.username, &admin.entry.groups) && !is_admin_now(admin, now));
+        lost.retain(|admin| !now.supposing(&admin.entry.as_entry()).admin.is_granted() && !is_admin_now(admin, now));
         lost.retain(|admin| {
             let objects = read(admin.objects.iter().filter_map(|name| old_objects.get(name)));
             let changed = objects
@@ -126,9 +126,11 @@ impl AdminLedger {
         self.retain_losses(|admin| !is_admin_now(admin, now));
 
         let no_rbac = Facts::default();
-        let is_bound = |entry: &Entry| now.is_admin(entry) && !state.policy.on(&no_rbac).is_admin(entry);
+        let is_bound = |entry: &Entry| {
+            now.supposing(entry).admin.is_granted() && !state.policy.on(&no_rbac).supposing(entry).admin.is_granted()
+        };
         for (key, entry) in facts.mapped().principals().filter(|(_, entry)| is_bound(entry)) {
-            let objects = now.binding_of(entry).map(|binding| rbac.chain_of(binding)).unwrap_or_default();
+            let objects = now.supposing(entry).binding().map(|binding| rbac.chain_of(binding)).unwrap_or_default();
             let names = objects.iter().map(|object| object.to_string()).collect();
             self.admins.push(Admin {
                 entry: entry.into(),
@@ -174,9 +176,10 @@ impl AdminLedger {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::access::Caller;
     use crate::access::binding;
     use crate::rules::tests::{ROLE, approving, entry, map, now};
-    use crate::rules::{Caller, Policy, Write};
+    use crate::rules::{Policy, Write};
     use crate::store::Occurrence;
 
     fn state(map: Document, groups: &[&str]) -> ClusterState {

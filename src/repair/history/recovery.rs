@@ -8,7 +8,7 @@ use super::open_losses::{LossyVersion, Versions};
 use super::version::Outcome;
 use crate::aws_auth::{AuthMap, PrincipalKey};
 use crate::repair::harm::EarlierGrant;
-use crate::rules::{ClusterState, Protection, Violation};
+use crate::rules::{ClusterState, Finding, Protection};
 
 /// Oldest loss first, since that is what a principal had before any of the damage.
 #[derive(Default)]
@@ -38,7 +38,7 @@ pub fn forced_out(versions: &Versions, state: &ClusterState, live: Protection) -
     version.break_glass_after(previous).filter(|_| version.outcome == Outcome::Approved)?;
     let missing = version.rejudge(previous, state, |write, decision| {
         let standing = decision.violations.iter().filter(|loss| loss.stands());
-        let forced: HashSet<PrincipalKey> = standing.filter_map(Violation::principal_key).collect();
+        let forced: HashSet<PrincipalKey> = standing.filter_map(Finding::principal_key).collect();
         let harmed = state.policy.harmed(write, &decision).into_iter().map(|(had, _)| had);
         harmed.filter(|had| forced.contains(&had.key()) && !had.is_mended(false, live)).collect()
     });

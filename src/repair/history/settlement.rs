@@ -9,7 +9,7 @@ use super::let_through::{Grounds, LetThrough};
 use super::version::{Damage, Outcome, Version};
 use crate::aws_auth::PrincipalKey;
 use crate::repair::harm::EarlierGrant;
-use crate::rules::{ClusterState, Reason, Violation};
+use crate::rules::{ClusterState, Finding, Rule};
 
 const MAX_NAMED_RECORDS: usize = 7;
 
@@ -31,7 +31,7 @@ pub fn settle(
     let records: Vec<&LetThrough> = records.iter().filter(|record| record.lies_between(previous, version)).collect();
     let reason = version.break_glass_after(previous);
     version.rejudge(previous, state, |write, decision| {
-        let grounds = |violation: &Violation| match violation.principal_key() {
+        let grounds = |violation: &Finding| match violation.principal_key() {
             Some(key) => records.iter().filter_map(|record| record.grounds_for(&key)).max(),
             None => records.iter().map(|record| record.overall).max(),
         };
@@ -40,20 +40,20 @@ pub fn settle(
             Some(Grounds::BreakGlass) => reason.is_some_and(|reason| !version.has_seen(reason)),
             Some(Grounds::WarnMode) | None => false,
         };
-        let losses = || decision.violations.iter().filter(|violation| violation.reason != Reason::Immutable);
+        let losses = || decision.violations.iter().filter(|violation| violation.rule != Rule::Immutable);
         let was_seen = losses().all(|loss| !loss.stands() || grounds(loss).is_some())
             && (losses().next().is_none() || losses().any(|loss| grounds(loss).is_some()));
         if !was_seen && !is_overdue {
             return None;
         }
-        let (open, closed): (Vec<&Violation>, Vec<&Violation>) =
+        let (open, closed): (Vec<&Finding>, Vec<&Finding>) =
             losses().partition(|loss| loss.stands() && !approves(grounds(loss)));
-        let keys = |losses: &[&Violation]| {
+        let keys = |losses: &[&Finding]| {
             losses.iter().filter_map(|loss| loss.principal_key()).collect::<HashSet<PrincipalKey>>()
         };
         let (open_keys, closed_keys) = (keys(&open), keys(&closed));
         // One bad character costs every entry in the key, protected or not.
-        let is_broken = open.iter().any(|loss| loss.reason == Reason::Unreadable);
+        let is_broken = open.iter().any(|loss| loss.rule == Rule::Unreadable);
         let mut damage = Damage { checked_through: version.number, ..Damage::default() };
         for (had, is_approved) in state.policy.harmed(write, &decision) {
             let key = had.key();

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::FORMAT;
 use crate::aws_auth::{Annotations, Document, Key, PrincipalKey, Snapshot};
 use crate::digest::digest;
-use crate::rules::{ClusterState, Decision, Reason, Write};
+use crate::rules::{ClusterState, Decision, Rule, Write};
 
 /// JSON escapes can make text six times as long, and etcd takes 1.5 MiB.
 const MAX_PLAIN_BYTES: usize = 128 << 10;
@@ -172,7 +172,7 @@ impl Version {
                 decision
                     .violations
                     .iter()
-                    .any(|violation| violation.arn.is_some() || (violation.reason == Reason::Unreadable && had_entries))
+                    .any(|violation| violation.arn.is_some() || (violation.rule == Rule::Unreadable && had_entries))
             };
             if version.rejudge(previous, state, is_loss)? {
                 version.outcome = Outcome::Pending;

@@ -1,11 +1,12 @@
 use super::Status::*;
 use super::*;
+use crate::access::EntryType;
 use crate::rules::Policy;
-use crate::rules::diagnosis::tests::World;
 use crate::rules::tests::{ROLE, admin, entry, node};
+use crate::rules::world::World;
 
 fn migration(world: World) -> Migration {
-    Policy::default().on(&world.facts()).migration()
+    Policy::default().on(&world.facts()).migration(&Wishes::default())
 }
 
 fn only_row(world: World) -> Row {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::timeout;
 
+use crate::access::Principal;
 use crate::rules::Approval;
 use crate::server::metrics::ClusterMetrics;
 use crate::server::watched::WatchedState;
@@ -16,9 +17,11 @@ pub async fn run(mut current: WatchedState, metrics: ClusterMetrics) {
     loop {
         let state = current.latest().await;
         let (map, protection) = (state.facts.mapped(), state.protection());
-        let entries = || map.principals().map(|(_, entry)| entry);
-        metrics.node_roles.set(entries().filter(|entry| entry.is_node()).count() as i64);
-        metrics.admins.set(entries().filter(|entry| protection.is_admin(entry)).count() as i64);
+        let count = |is: fn(&Principal) -> bool| {
+            protection.everyone().filter(|own| own.mapped.is_some() && is(own)).count() as i64
+        };
+        metrics.node_roles.set(count(|own| own.node.is_granted()));
+        metrics.admins.set(count(|own| own.is_admin()));
         metrics.defects.set(map.defects.len() as i64);
         let approval = state.facts.document().map(|live| Approval::on_map(&live.annotations, map, Timestamp::now()));
         metrics.override_armed.set(approval.is_some_and(|approval| approval.is_armed()).into());

@@ -46,6 +46,13 @@ struct Memory {
     waiting_since: HashMap<u64, Instant>,
     /// The list that the last round found nothing more to do about.
     done_with: Vec<ObjectMeta>,
+    open_losses: usize,
+}
+
+impl Memory {
+    fn pause(&self) -> Duration {
+        if self.open_losses > 0 { WHILE_OPEN } else { WHILE_QUIET }
+    }
 }
 
 impl LossReconciler {
@@ -70,7 +77,7 @@ impl LossReconciler {
             listed => listed?,
         };
         if listed == memory.done_with && !listed.is_empty() {
-            return Ok(self.pause());
+            return Ok(memory.pause());
         }
         let numbers: BTreeSet<u64> = listed.iter().filter_map(Version::number_in).collect();
         let mut versions = Versions::new();
@@ -131,7 +138,7 @@ impl LossReconciler {
         }
         let is_waiting = versions.values().any(|version| version.outcome == Outcome::Pending);
         if is_stored {
-            self.publish(&assessment, &versions, latest);
+            memory.open_losses = self.publish(&assessment, &versions, latest);
         }
         Ok(if is_waiting {
             WHILE_PENDING
@@ -139,12 +146,8 @@ impl LossReconciler {
             Duration::ZERO
         } else {
             memory.done_with = listed;
-            self.pause()
+            memory.pause()
         })
-    }
-
-    fn pause(&self) -> Duration {
-        if self.metrics.open_losses.get() > 0 { WHILE_OPEN } else { WHILE_QUIET }
     }
 
     async fn load(&self, versions: &mut Versions, numbers: impl Iterator<Item = u64>) -> kube::Result<()> {
@@ -154,11 +157,13 @@ impl LossReconciler {
         Ok(())
     }
 
-    fn publish(&self, assessment: &Assessment, versions: &Versions, latest: u64) {
+    /// Gives the number of open losses.
+    fn publish(&self, assessment: &Assessment, versions: &Versions, latest: u64) -> usize {
         let open: HashSet<_> =
             assessment.lossy.iter().flat_map(|lossy_version| lossy_version.open()).map(|loss| loss.had.key()).collect();
         self.metrics.open_losses.set(open.len() as i64);
         self.needed.send_replace(Some(Needed::of(versions, assessment, latest)));
+        open.len()
     }
 
     /// False if another replica got there first. Only the one whose update is stored counts the change.

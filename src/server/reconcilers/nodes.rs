@@ -12,11 +12,11 @@ use kube::{Api, Client};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::access::Facts;
 use crate::aws_auth::PrincipalKey;
 use crate::kube_api::is_permanent;
 use crate::kube_api::watch::{events, events_until_forbidden};
 use crate::retry::Retry;
+use crate::rules::Protection;
 use crate::server::metrics::ClusterMetrics;
 use crate::server::watched::WatchedState;
 use crate::sources::kube::nodes::objects::{LeanNode, LeanRequest};
@@ -48,11 +48,13 @@ struct Mapped(HashMap<PrincipalKey, Option<Instant>>);
 
 impl Mapped {
     /// Gives the number of Ready nodes whose role the map has lost.
-    fn update(&mut self, facts: &Facts, now: Instant) -> usize {
-        let Some(map) = facts.map.seen() else { return 0 };
+    fn update(&mut self, access: Protection, now: Instant) -> usize {
+        let facts = access.facts;
+        if facts.map.seen().is_none() {
+            return 0;
+        }
         self.0.values_mut().for_each(|lost_at| *lost_at = lost_at.or(Some(now)));
-        self.0
-            .extend(map.grants.principals().filter(|(_, entry)| entry.is_node()).map(|(role, _)| (role.clone(), None)));
+        self.0.extend(access.everyone().filter(|own| own.node.is_granted()).map(|role| (role.key, None)));
         self.0.retain(|_, lost_at| lost_at.is_none_or(|time| now - time < LONGEST_TIME_AT_RISK));
         let lost = self.0.iter().filter(|(_, lost_at)| lost_at.is_some());
         lost.filter_map(|(role, _)| Some(facts.nodes.seen()?.ready(role))).sum()
@@ -126,7 +128,7 @@ impl NodeReconciler {
         let (mut retry, mut state) = (Retry::new("cannot store the nodes' roles"), self.state.clone());
         let mut written = BTreeMap::new();
         loop {
-            let at_risk = mapped.update(&state.latest().await.facts, Instant::now());
+            let at_risk = mapped.update(state.latest().await.protection(), Instant::now());
             self.metrics.nodes_without_access.set(at_risk as i64);
             let result = self.write(&mapped, &mut written).await;
             retry.note(&result);
@@ -165,7 +167,7 @@ impl NodeReconciler {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::access::{Fact, Node};
+    use crate::access::{Fact, Facts, Node};
     use crate::rules::tests::{ROLE, map, node};
 
     #[test]
@@ -176,10 +178,14 @@ mod tests {
             role: Some(role),
             is_ready: true,
             is_managed: false,
+            kind: None,
         }));
         let (facts, start, mut mapped) = (Facts { nodes, ..Facts::default() }, Instant::now(), Mapped::default());
         let mut at_risk = |roles: &str, minute: u64| {
-            mapped.update(&facts.with_map(Some(map(roles))), start + Duration::from_secs(minute * 60))
+            mapped.update(
+                crate::rules::Policy::default().on(&facts.with_map(Some(map(roles)))),
+                start + Duration::from_secs(minute * 60),
+            )
         };
         let had = node("mapped");
         assert_eq!(

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -33,6 +34,8 @@ pub struct Recorder {
     /// So that this replica can explain a loss even if its record is late or is never stored.
     let_through: Arc<Mutex<VecDeque<LetThrough>>>,
     arrived: Arc<Notify>,
+    /// The attempts that are queued, or on their way.
+    unstored: Arc<AtomicI64>,
     store: Store,
     metrics: ClusterMetrics,
     /// Tells retention that there is more.
@@ -45,6 +48,7 @@ impl Recorder {
             queue: Arc::default(),
             let_through: Arc::default(),
             arrived: Arc::default(),
+            unstored: Arc::default(),
             store,
             metrics,
             stored,
@@ -59,13 +63,18 @@ impl Recorder {
             recent.push_front(let_through);
             recent.truncate(REMEMBERED_LET_THROUGH);
         }
-        self.metrics.audit_queued.inc();
+        self.count_unstored(1);
         let dropped = enqueue(&mut locked(&self.queue), occurrence);
         self.arrived.notify_one();
         for Occurrence { record, .. } in dropped {
-            self.metrics.audit_queued.sub(record.count as i64);
+            self.count_unstored(-(record.count as i64));
             count_dropped(&self.metrics, dropped_kind(record.verdict), record.count, "the queue is full");
         }
+    }
+
+    fn count_unstored(&self, more: i64) {
+        self.unstored.fetch_add(more, Ordering::Relaxed);
+        self.metrics.audit_queued.add(more);
     }
 
     pub fn recently_let_through(&self) -> Vec<LetThrough> {
@@ -75,12 +84,17 @@ impl Recorder {
     /// Waits for the queue to empty, and counts what is left when time runs out.
     pub async fn flush(&self, limit: Duration) {
         let emptied = async {
-            while self.metrics.audit_queued.get() > 0 {
+            while self.unstored.load(Ordering::Relaxed) > 0 {
                 sleep(Duration::from_millis(20)).await;
             }
         };
         if timeout(limit, emptied).await.is_err() {
-            count_dropped(&self.metrics, "record", self.metrics.audit_queued.get().unsigned_abs(), "shutting down");
+            count_dropped(
+                &self.metrics,
+                "record",
+                self.unstored.load(Ordering::Relaxed).unsigned_abs(),
+                "shutting down",
+            );
         }
     }
 
@@ -113,7 +127,7 @@ impl Recorder {
                     count_dropped(&self.metrics, kind, count, &error.to_string());
                 }
             }
-            self.metrics.audit_queued.sub(count as i64);
+            self.count_unstored(-(count as i64));
         }
     }
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::access::{Facts, RbacObject};
+use crate::access::{Caller, Facts, RbacObject};
 use crate::aws_auth::{Annotations, Document, Key, Manager, NAME, NAMESPACE, RecentReadings, Takeover};
-use crate::rules::{Caller, RbacWrite, Write};
+use crate::rules::{RbacWrite, Write};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
 /// The real keys, and a few misspellings of them to warn about.

@@ -14,7 +14,7 @@ use super::staleness::{Staleness, rebased};
 use crate::access::Facts;
 use crate::aws_auth::{Document, RecentReadings};
 use crate::log;
-use crate::rules::{BindingsMode, ClusterState, Decision, Mode, Policy, Verdict, Violation, Write};
+use crate::rules::{BindingsMode, ClusterState, Decision, Finding, Mode, Policy, Verdict, Write};
 use crate::server::metrics::{Metrics, Refusal};
 use crate::server::reconcilers::Recorder;
 use crate::server::watched::WatchedState;
@@ -187,7 +187,7 @@ fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
         user: String,
         iam_arn: Option<String>,
         field_manager: Option<String>,
-        losses: Vec<Violation>,
+        losses: Vec<Finding>,
         omitted_losses: usize,
         break_glass: Option<String>,
         uid: String,
@@ -202,7 +202,7 @@ fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
         user: short(&write.caller.username),
         iam_arn: write.caller.arn.as_deref().map(short),
         field_manager: write.field_manager.map(short),
-        losses: losses.map(|loss| Violation { arn: loss.arn.as_deref().map(short), ..loss }).collect(),
+        losses: losses.map(|loss| Finding { arn: loss.arn.as_deref().map(short), ..loss }).collect(),
         omitted_losses: decision.violations.len().saturating_sub(MAX_LOGGED_LOSSES),
         break_glass: decision.break_glass.as_deref().map(short),
         uid: short(uid),

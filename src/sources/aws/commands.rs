@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Place;
-use crate::access::{AuthMode, IamArn, admin_policy_arn};
+use crate::access::{ADMIN_POLICY, AuthMode, IamArn, policy_arn};
 use crate::text::{inert_json, shell_quoted, shown};
 
 /// An access entry's fields. Those that are empty are left to EKS.
@@ -53,17 +53,17 @@ impl Place {
     }
 
     /// With no namespaces, at cluster scope.
-    pub fn attach_admin_policy(&self, principal: &IamArn, namespaces: &[String]) -> String {
+    pub fn attach_policy(&self, principal: &IamArn, name: &str, namespaces: &[String]) -> String {
         let scope = match namespaces {
             [] => "type=cluster".to_owned(),
             _ => shell_quoted(&inert_json(&json!({"type": "namespace", "namespaces": namespaces}).to_string())),
         };
-        let policy = shell_quoted(&admin_policy_arn(self.partition()));
+        let policy = shell_quoted(&policy_arn(self.partition(), name));
         self.about("associate-access-policy", principal, &format!("--policy-arn {policy} --access-scope {scope}"))
     }
 
     pub fn detach_admin_policy(&self, principal: &IamArn) -> String {
-        let policy = shell_quoted(&admin_policy_arn(self.partition()));
+        let policy = shell_quoted(&policy_arn(self.partition(), ADMIN_POLICY));
         self.about("disassociate-access-policy", principal, &format!("--policy-arn {policy}"))
     }
 }

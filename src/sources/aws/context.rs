@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use kube::config::Kubeconfig;
 
-use super::{Choice, Place};
+use super::Place;
+use super::settings::Choice;
 use crate::text::shown;
 
 #[derive(Debug, Default, PartialEq)]

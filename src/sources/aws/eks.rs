@@ -3,23 +3,25 @@
 use aws_sdk_eks::Client;
 use aws_sdk_eks::types::{AccessScopeType, AssociatedAccessPolicy};
 
-use super::failure::{Failure, if_found};
+use super::failure::{Failure, if_found, unless_forbidden};
 use super::{Aws, Place, timestamp};
 use crate::access::{
-    AccessEntry, Association, AuthMode, Cluster, Compute, ComputeKind, Eks, EntryType, Fact, Freshness, IamArn,
+    AccessEntry, Association, AuthMode, AutoMode, Cluster, Compute, Eks, EntryType, Fact, Freshness, IN_EKS, IamArn,
+    NodeKind,
 };
 
 const PAGE: i32 = 100;
-const ORIGIN: &str = "the access entry in EKS";
 
-/// One principal's entry. What could not be read of it is unknown.
+/// One principal's entry. What may not be read of it is unknown.
+#[derive(Default)]
 struct Reading {
     entry: Option<AccessEntry>,
     associations: Vec<Association>,
-    failure: Option<Failure>,
+    missing_right: Option<Failure>,
 }
 
-pub async fn describe(client: &Client, name: &str) -> Result<(Cluster, Place), Failure> {
+/// The cluster, and Auto Mode's own node pools.
+pub async fn describe(client: &Client, name: &str) -> Result<(Eks, Place), Failure> {
     const ACTION: &str = "eks:DescribeCluster";
     let answer = client.describe_cluster().name(name).send().await.map_err(Failure::of(ACTION))?;
     let described = answer.cluster.ok_or_else(|| Failure::incomplete(ACTION))?;
@@ -27,10 +29,13 @@ pub async fn describe(client: &Client, name: &str) -> Result<(Cluster, Place), F
     let place = Place {
         arn: described.arn.ok_or_else(|| Failure::incomplete(ACTION))?,
         endpoint: described.endpoint,
+        local_id: described.outpost_config.and(described.id),
         certificate_authority: described.certificate_authority.and_then(|authority| authority.data),
         ..Place::default()
     };
-    let cluster = Cluster {
+    let auto = described.compute_config.filter(|compute| compute.enabled == Some(true));
+    let mut eks = Eks::default();
+    eks.cluster = Some(Cluster {
         origin: format!("cluster {name}"),
         // A cluster from before access entries has no such setting.
         mode: access
@@ -38,77 +43,92 @@ pub async fn describe(client: &Client, name: &str) -> Result<(Cluster, Place), F
             .map_or(Some(AuthMode::ConfigMap), |mode| AuthMode::parse(mode.as_str())),
         account: Some(place.account().to_owned()),
         creator_is_admin: access.and_then(|access| access.bootstrap_cluster_creator_admin_permissions),
-        is_new: false,
-    };
-    Ok((cluster, place))
+        auto_mode: auto.as_ref().map_or(AutoMode::Off, |auto| {
+            if auto.node_pools().is_empty() { AutoMode::WithoutPools } else { AutoMode::WithPools }
+        }),
+        ..Cluster::default()
+    });
+    let role = auto.and_then(|auto| auto.node_role_arn).filter(|arn| !arn.is_empty()).map(IamArn::new);
+    eks.compute.extend(role.map(|role| Compute {
+        origin: "Auto Mode".to_owned(),
+        kind: NodeKind::AutoMode,
+        role: Some(role),
+    }));
+    Ok((eks, place))
 }
 
 impl Aws {
-    pub async fn cluster_now(&self) -> Result<Cluster, Failure> {
-        Ok(describe(&self.eks, &self.place.name).await?.0)
+    /// With no entries, node groups or Fargate profiles.
+    pub async fn cluster_now(&self) -> Result<Eks, Failure> {
+        Ok(self.patiently(async || describe(&self.eks, &self.place.name).await).await?.0)
     }
 
-    pub(super) async fn eks_facts(&self, cluster: Cluster) -> Fact<Eks> {
-        let listed = self.principals_with_entries(&cluster).await;
-        let listed = listed.inspect_err(|failure| self.not_checked("access entries are", failure));
-        let mut eks = self.with_compute(cluster).await;
-        eks.has_every_entry = listed.is_ok();
-        let is_read = self.add_entries(&mut eks, &listed.unwrap_or_default()).await;
-        let is_whole = is_read && eks.has_every_entry;
-        Fact::new(eks, is_whole)
+    pub(super) async fn eks_facts(&self, mut eks: Eks) -> Result<Fact<Eks>, Failure> {
+        let listed = self.if_permitted("access entries are", self.principals_with_entries(&eks).await)?;
+        self.add_compute(&mut eks).await?;
+        eks.has_every_entry = listed.is_some();
+        let is_whole = self.add_entries(&mut eks, &listed.unwrap_or_default()).await? && eks.has_every_entry;
+        Ok(Fact::new(eks, is_whole))
     }
 
-    /// Managed compute, and the entries of only these principals. A rescue cannot wait for thousands.
-    pub async fn eks_facts_of(&self, cluster: Cluster, principal: Option<&IamArn>) -> Fact<Eks> {
-        let has_entries = cluster.mode != Some(AuthMode::ConfigMap);
-        let mut eks = self.with_compute(cluster).await;
+    /// Managed compute, and the entries of only its roles or of this principal. A rescue cannot wait for thousands.
+    pub async fn eks_facts_of(&self, mut eks: Eks, principal: Option<&IamArn>) -> Result<Fact<Eks>, Failure> {
+        self.add_compute(&mut eks).await?;
         let mut principals: Vec<IamArn> = match principal {
+            _ if eks.mode() == Some(AuthMode::ConfigMap) => Vec::new(),
             Some(principal) => vec![principal.clone()],
             None => eks.compute.iter().filter_map(|compute| compute.role.clone()).collect(),
         };
         principals.sort_by_key(IamArn::key);
         principals.dedup();
-        principals.retain(|_| has_entries);
-        self.add_entries(&mut eks, &principals).await;
-        Fact::partial(eks)
+        self.add_entries(&mut eks, &principals).await?;
+        Ok(Fact::partial(eks))
     }
 
-    pub async fn principals_with_entries(&self, cluster: &Cluster) -> Result<Vec<IamArn>, Failure> {
-        if cluster.mode == Some(AuthMode::ConfigMap) {
+    pub async fn principals_with_entries(&self, eks: &Eks) -> Result<Vec<IamArn>, Failure> {
+        if eks.mode() == Some(AuthMode::ConfigMap) {
             return Ok(Vec::new());
         }
-        let pages = self.eks.list_access_entries().cluster_name(&self.place.name).max_results(PAGE).into_paginator();
-        let arns: Result<Vec<String>, _> = pages.items().send().collect().await;
-        Ok(arns.map_err(Failure::of("eks:ListAccessEntries"))?.into_iter().map(IamArn::new).collect())
+        let arns = self.patiently(async || {
+            let pages =
+                self.eks.list_access_entries().cluster_name(&self.place.name).max_results(PAGE).into_paginator();
+            pages.items().send().try_collect().await.map_err(Failure::of("eks:ListAccessEntries"))
+        });
+        Ok(arns.await?.into_iter().map(IamArn::new).collect())
     }
 
     /// Whether all of each was read.
-    async fn add_entries(&self, eks: &mut Eks, principals: &[IamArn]) -> bool {
-        let mut first_failure = None;
-        for reading in self.each("access entries", principals, |principal| self.read_entry(principal)).await {
+    async fn add_entries(&self, eks: &mut Eks, principals: &[IamArn]) -> Result<bool, Failure> {
+        let mut missing_right = None;
+        for reading in self.each("access entries", principals, |principal| self.read_entry(principal)).await? {
             reading.entry.into_iter().for_each(|entry| eks.add_entry(entry));
             reading.associations.into_iter().for_each(|association| eks.add_association(association));
-            first_failure = first_failure.or(reading.failure);
+            missing_right = missing_right.or(reading.missing_right);
         }
-        first_failure.inspect(|failure| self.not_checked("what some access entries grant is", failure)).is_none()
+        Ok(missing_right.inspect(|failure| self.not_checked("what some access entries grant is", failure)).is_none())
     }
 
-    async fn read_entry(&self, principal: &IamArn) -> Reading {
-        let described = self
-            .eks
-            .describe_access_entry()
-            .cluster_name(&self.place.name)
-            .principal_arn(principal.as_str())
-            .send()
-            .await;
-        let (described, failure) = match if_found(described.map_err(Failure::of("eks:DescribeAccessEntry"))) {
-            Ok(None) => return Reading { entry: None, associations: Vec::new(), failure: None },
-            Ok(Some(answer)) => (answer.access_entry, None),
+    async fn read_entry(&self, principal: &IamArn) -> Result<Reading, Failure> {
+        let described = self.patiently(async || {
+            let request =
+                self.eks.describe_access_entry().cluster_name(&self.place.name).principal_arn(principal.as_str());
+            if_found(request.send().await.map_err(Failure::of("eks:DescribeAccessEntry")))
+        });
+        let (described, missing_right) = match unless_forbidden(described.await)? {
+            Ok(None) => return Ok(Reading::default()),
+            Ok(Some(answer)) => {
+                (Some(answer.access_entry.ok_or_else(|| Failure::incomplete("eks:DescribeAccessEntry"))?), None)
+            }
             Err(failure) => (None, Some(failure)),
+        };
+        let (associations, missing_right) = match unless_forbidden(self.policies(principal).await)? {
+            Ok(None) => return Ok(Reading::default()),
+            Ok(Some(associations)) => (associations, missing_right),
+            Err(other) => (vec![association(principal, None)], missing_right.or(Some(other))),
         };
         let described = described.as_ref();
         let entry = AccessEntry {
-            origin: ORIGIN.to_owned(),
+            origin: IN_EKS.to_owned(),
             principal: Some(principal.clone()),
             entry_type: described.map(|entry| entry.r#type().map_or(EntryType::Standard, EntryType::parse)),
             groups: described.map(|entry| entry.kubernetes_groups().to_vec()),
@@ -116,60 +136,58 @@ impl Aws {
             freshness: Freshness::Stored,
             created: described.and_then(|entry| timestamp(entry.created_at()?)),
         };
-        let (associations, failure) = match self.policies(principal).await {
-            Ok(associations) => (associations, failure),
-            Err(other) => (vec![association(principal, None)], failure.or(Some(other))),
-        };
-        Reading { entry: Some(entry), associations, failure }
+        Ok(Reading { entry: Some(entry), associations, missing_right })
     }
 
-    pub async fn policies(&self, principal: &IamArn) -> Result<Vec<Association>, Failure> {
-        let request =
-            self.eks.list_associated_access_policies().cluster_name(&self.place.name).principal_arn(principal.as_str());
-        let policies: Result<Vec<_>, _> = request.max_results(PAGE).into_paginator().items().send().collect().await;
-        let policies = if_found(policies.map_err(Failure::of("eks:ListAssociatedAccessPolicies")))?;
-        Ok(policies.iter().flatten().map(|policy| association(principal, Some(policy))).collect())
+    /// `None` if it has no entry.
+    pub async fn policies(&self, principal: &IamArn) -> Result<Option<Vec<Association>>, Failure> {
+        let policies = self.patiently(async || {
+            let request = self
+                .eks
+                .list_associated_access_policies()
+                .cluster_name(&self.place.name)
+                .principal_arn(principal.as_str());
+            let policies = request.max_results(PAGE).into_paginator().items().send().try_collect().await;
+            if_found(policies.map_err(Failure::of("eks:ListAssociatedAccessPolicies")))
+        });
+        Ok(policies.await?.map(|all| all.iter().map(|policy| association(principal, Some(policy))).collect()))
     }
 
-    async fn with_compute(&self, cluster: Cluster) -> Eks {
-        let mut eks = Eks::default();
-        eks.cluster = Some(cluster);
-        for (what, read) in
-            [("node groups are", self.node_groups().await), ("Fargate profiles are", self.fargate_profiles().await)]
-        {
-            eks.lacks_compute |= read.is_err();
-            eks.compute
-                .extend(read.inspect_err(|failure| self.not_checked(what, failure)).into_iter().flatten().flatten());
+    async fn add_compute(&self, eks: &mut Eks) -> Result<(), Failure> {
+        let groups = self.if_permitted("node groups are", self.node_groups().await)?;
+        for read in [groups, self.if_permitted("Fargate profiles are", self.fargate_profiles().await)?] {
+            eks.lacks_compute |= read.is_none();
+            eks.compute.extend(read.into_iter().flatten().flatten());
         }
-        eks
+        Ok(())
     }
 
     async fn node_groups(&self) -> Result<Vec<Option<Compute>>, Failure> {
-        let pages = self.eks.list_nodegroups().cluster_name(&self.place.name).max_results(PAGE).into_paginator();
-        let names: Result<Vec<String>, _> = pages.items().send().collect().await;
-        let names = names.map_err(Failure::of("eks:ListNodegroups"))?;
-        let groups = self.each("node groups", &names, async |name| {
+        let names = self.patiently(async || {
+            let pages = self.eks.list_nodegroups().cluster_name(&self.place.name).max_results(PAGE).into_paginator();
+            pages.items().send().try_collect().await.map_err(Failure::of("eks:ListNodegroups"))
+        });
+        let describe = async |name: &String| {
             let described =
                 self.eks.describe_nodegroup().cluster_name(&self.place.name).nodegroup_name(name).send().await;
             let group =
                 if_found(described.map_err(Failure::of("eks:DescribeNodegroup")))?.and_then(|answer| answer.nodegroup);
             Ok(group.filter(|group| group.status().is_none_or(|status| status.as_str() != "DELETING")).map(|group| {
-                Compute {
-                    origin: format!("node group {name}"),
-                    kind: ComputeKind::NodeGroup,
-                    is_windows: group.ami_type().is_some_and(|ami| ami.as_str().starts_with("WINDOWS")),
-                    role: group.node_role.map(IamArn::new),
-                }
+                let is_windows = group.ami_type().is_some_and(|ami| ami.as_str().starts_with("WINDOWS"));
+                let kind = if is_windows { NodeKind::Windows } else { NodeKind::Linux };
+                Compute { origin: format!("node group {name}"), kind, role: group.node_role.map(IamArn::new) }
             }))
-        });
-        groups.await.into_iter().collect()
+        };
+        self.each("node groups", &names.await?, async |name| self.patiently(async || describe(name).await).await).await
     }
 
     async fn fargate_profiles(&self) -> Result<Vec<Option<Compute>>, Failure> {
-        let pages = self.eks.list_fargate_profiles().cluster_name(&self.place.name).max_results(PAGE).into_paginator();
-        let names: Result<Vec<String>, _> = pages.items().send().collect().await;
-        let names = names.map_err(Failure::of("eks:ListFargateProfiles"))?;
-        let profiles = self.each("Fargate profiles", &names, async |name| {
+        let names = self.patiently(async || {
+            let pages =
+                self.eks.list_fargate_profiles().cluster_name(&self.place.name).max_results(PAGE).into_paginator();
+            pages.items().send().try_collect().await.map_err(Failure::of("eks:ListFargateProfiles"))
+        });
+        let describe = async |name: &String| {
             let described = self
                 .eks
                 .describe_fargate_profile()
@@ -182,13 +200,13 @@ impl Aws {
             Ok(profile.filter(|profile| profile.status().is_none_or(|status| status.as_str() != "DELETING")).map(
                 |profile| Compute {
                     origin: format!("Fargate profile {name}"),
-                    kind: ComputeKind::FargateProfile,
-                    is_windows: false,
+                    kind: NodeKind::Fargate,
                     role: profile.pod_execution_role_arn.map(IamArn::new),
                 },
             ))
-        });
-        profiles.await.into_iter().collect()
+        };
+        self.each("Fargate profiles", &names.await?, async |name| self.patiently(async || describe(name).await).await)
+            .await
     }
 }
 
@@ -196,7 +214,7 @@ impl Aws {
 fn association(principal: &IamArn, policy: Option<&AssociatedAccessPolicy>) -> Association {
     let scope = policy.and_then(AssociatedAccessPolicy::access_scope);
     Association {
-        origin: ORIGIN.to_owned(),
+        origin: IN_EKS.to_owned(),
         principal: Some(principal.clone()),
         policy_arn: policy.and_then(|policy| policy.policy_arn.clone()),
         is_cluster_wide: scope.and_then(|scope| scope.r#type()).map(|kind| *kind == AccessScopeType::Cluster),

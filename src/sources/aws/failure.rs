@@ -17,6 +17,7 @@ pub enum Cause {
     Conflict,
     /// AWS understood the request and will not do it.
     Invalid,
+    Throttled,
     /// No answer, or one that says nothing about the request.
     Unavailable,
 }
@@ -50,15 +51,24 @@ pub(super) fn innermost(error: &(dyn Error + 'static)) -> String {
 }
 
 fn cause(code: &str, status: Option<u16>, said: &str) -> Cause {
-    let bad_credentials =
-        ["ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient", "InvalidSignature", "SignatureDoesNotMatch"];
+    let bad_credentials = [
+        "ExpiredToken",
+        "RequestExpired",
+        "IncompleteSignature",
+        "MissingAuthenticationToken",
+        "InvalidAccessKeyId",
+        "InvalidClientTokenId",
+        "UnrecognizedClient",
+        "InvalidSignature",
+        "SignatureDoesNotMatch",
+    ];
     match status {
         _ if bad_credentials.iter().any(|known| code.starts_with(known))
             || said.contains("security token included") =>
         {
             Cause::Credentials
         }
-        _ if code.contains("Throttl") || code.starts_with("TooManyRequests") => Cause::Unavailable,
+        _ if code.contains("Throttl") || code.starts_with("TooManyRequests") || status == Some(429) => Cause::Throttled,
         _ if code.starts_with("AccessDenied") => Cause::NotPermitted,
         _ if code == "ResourceNotFoundException" || code == "NoSuchEntity" => Cause::NotFound,
         Some(401 | 403) => Cause::NotPermitted,
@@ -79,6 +89,7 @@ impl fmt::Display for Failure {
                 )
             }
             Cause::NotPermitted => write!(f, "these AWS credentials lack the right {action} ({said})"),
+            Cause::Throttled => write!(f, "AWS kept throttling {action}; try again later ({said})"),
             Cause::Unavailable => write!(f, "AWS did not answer {action}: {said}"),
             Cause::NotFound | Cause::Conflict | Cause::Invalid => write!(f, "AWS refused {action}: {said}"),
         }
@@ -92,5 +103,13 @@ pub(super) fn if_found<T>(result: Result<T, Failure>) -> Result<Option<T>, Failu
     match result {
         Err(failure) if failure.cause == Cause::NotFound => Ok(None),
         result => result.map(Some),
+    }
+}
+
+/// The inner failure is a missing right, which a read can go on without.
+pub(super) fn unless_forbidden<T>(result: Result<T, Failure>) -> Result<Result<T, Failure>, Failure> {
+    match result {
+        Err(failure) if failure.cause != Cause::NotPermitted => Err(failure),
+        result => Ok(result),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use aws_sdk_iam::primitives::DateTime;
 
-use super::failure::{Failure, if_found};
+use super::failure::{Failure, if_found, unless_forbidden};
 use super::{Aws, timestamp};
 use crate::access::{Fact, Iam, IamArn, Identity, Life};
 use crate::aws_auth::PrincipalKey;
@@ -20,7 +20,7 @@ enum IdentityKind {
 
 impl Aws {
     /// Whole if it can say of each of these whether it exists.
-    pub async fn iam_facts(&self, named: impl IntoIterator<Item = IamArn>) -> Fact<Iam> {
+    pub async fn iam_facts(&self, named: impl IntoIterator<Item = IamArn>) -> Result<Fact<Iam>, Failure> {
         let named = named.into_iter().map(|arn| (arn.key(), arn));
         let named: BTreeMap<PrincipalKey, IamArn> =
             named.filter(|(key, _)| key.flaw().is_none() || key.as_str().starts_with(SSO_PREFIX)).collect();
@@ -32,25 +32,25 @@ impl Aws {
             // A list takes few calls and shows near misses, but a policy may allow only single reads.
             let read = match own.len() {
                 0 => Ok(()),
-                1 if self.add_each(&mut iam, kind, &own).await.is_ok()
+                1 if self.add_each(&mut iam, kind, &own).await?.is_ok()
                     && iam.absent.is_empty()
                     && !own.iter().any(|arn| is_matcher(arn)) =>
                 {
                     Ok(())
                 }
-                _ => match self.list(kind).await {
+                _ => match unless_forbidden(self.patiently(async || self.list(kind).await).await)? {
                     Ok(all) => {
                         iam.identities.extend(all.into_iter().map(|identity| (identity.arn.key(), identity)));
                         iam.listed.push(prefix);
                         Ok(())
                     }
-                    Err(_) => self.add_each(&mut iam, kind, &own).await,
+                    Err(_) => self.add_each(&mut iam, kind, &own).await?,
                 },
             };
             let _ = read.inspect_err(|failure| self.not_checked(&format!("some {word}s in IAM are"), failure));
         }
         let seen = Fact::partial(iam.clone());
-        Fact::new(iam, named.keys().all(|key| seen.has(key).is_some()))
+        Ok(Fact::new(iam, named.keys().all(|key| seen.has(key).is_some())))
     }
 
     async fn list(&self, kind: IdentityKind) -> Result<Vec<Identity>, Failure> {
@@ -76,11 +76,21 @@ impl Aws {
         })
     }
 
-    /// Goes on past a failure, and gives the first.
-    async fn add_each(&self, iam: &mut Iam, kind: IdentityKind, arns: &[&IamArn]) -> Result<(), Failure> {
+    /// Goes on past a missing right, and gives the first as the inner failure.
+    async fn add_each(
+        &self,
+        iam: &mut Iam,
+        kind: IdentityKind,
+        arns: &[&IamArn],
+    ) -> Result<Result<(), Failure>, Failure> {
         let arns: Vec<&IamArn> = arns.iter().copied().filter(|arn| !is_matcher(arn)).collect();
         let mut outcome = Ok(());
-        for (arn, read) in arns.iter().zip(self.each("IAM", &arns, |arn| self.get(kind, arn)).await) {
+        for (arn, read) in arns.iter().zip(
+            self.each("IAM", &arns, async |arn| {
+                unless_forbidden(self.patiently(async || self.get(kind, arn).await).await)
+            })
+            .await?,
+        ) {
             match read {
                 Ok(found) => {
                     // A user of that name may have another path, which is part of its key.
@@ -92,7 +102,7 @@ impl Aws {
                 Err(failure) => outcome = outcome.and(Err(failure)),
             }
         }
-        outcome
+        Ok(outcome)
     }
 
     async fn get(&self, kind: IdentityKind, arn: &IamArn) -> Result<Option<Identity>, Failure> {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use anyhow::ensure;
 use anyhow::{Context, Result, anyhow};
 use aws_config::SdkConfig;
 use aws_credential_types::Credentials;
@@ -11,14 +12,16 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde_json::json;
 
 use super::Aws;
 use super::failure::{Failure, innermost};
+use super::settings::needs_mfa;
 use crate::access::IamArn;
-use crate::text::shown;
+use crate::text::{shell_quoted, shown};
 
-pub struct Caller {
+pub struct AwsCaller {
     /// A role's has no path, since STS leaves that out.
     pub arn: IamArn,
     /// As the SDK resolved it, so that a token follows the same settings as every other call.
@@ -34,7 +37,14 @@ pub(super) async fn credentials(config: &SdkConfig, profile: Option<&str>) -> Re
             anyhow!("no AWS credentials were found; pass --profile, set AWS_PROFILE, or log in, as with aws sso login")
         }
     };
-    config.credentials_provider().ok_or_else(none)?.provide_credentials().await.map_err(|error| match error {
+    let provided = config.credentials_provider().ok_or_else(none)?.provide_credentials().await;
+    ensure!(
+        provided.is_ok() || !needs_mfa(profile).await,
+        "the AWS profile has mfa_serial, which this cannot prompt for; run this without the profile, after: \
+         eval \"$(aws configure export-credentials --format env{})\"",
+        profile.map(|name| format!(" --profile {}", shell_quoted(&shown(name)))).unwrap_or_default()
+    );
+    provided.map_err(|error| match error {
         CredentialsError::CredentialsNotLoaded(_) => none(),
         _ => anyhow!(
             "cannot get AWS credentials; check the profile, and log in again if they have expired ({})",
@@ -44,7 +54,7 @@ pub(super) async fn credentials(config: &SdkConfig, profile: Option<&str>) -> Re
 }
 
 impl Aws {
-    pub async fn caller(&self) -> Result<Caller> {
+    pub async fn caller(&self) -> Result<AwsCaller> {
         const ACTION: &str = "sts:GetCallerIdentity";
         let endpoint = Arc::new(OnceLock::new());
         let seen = Arc::clone(&endpoint);
@@ -52,25 +62,29 @@ impl Aws {
         let answer = call.mutate_request(move |request| drop(seen.set(request.uri().to_owned()))).send().await;
         let arn = answer.map_err(Failure::of(ACTION))?.arn;
         let (arn, sts_endpoint) = arn.zip(endpoint.get().cloned()).ok_or_else(|| Failure::incomplete(ACTION))?;
-        Ok(Caller { arn: IamArn::new(arn).behind_session(), sts_endpoint })
+        Ok(AwsCaller { arn: IamArn::new(arn).behind_session(), sts_endpoint })
     }
 
     /// It works for 15 minutes.
-    pub async fn login(&self, caller: &Caller) -> Result<kube::Config> {
+    pub async fn login(&self, caller: &AwsCaller) -> Result<kube::Config> {
         let no_endpoint = "EKS gives no endpoint for the cluster; it may still be being created";
         let (endpoint, authority) =
             self.place.endpoint.as_ref().zip(self.place.certificate_authority.as_ref()).context(no_endpoint)?;
-        let mut config = kube::Config::new(endpoint.parse().context(no_endpoint)?);
-        let certificates = pem::parse_many(STANDARD.decode(authority)?).context("cannot read the cluster's CA")?;
-        config.root_cert = Some(certificates.into_iter().map(pem::Pem::into_contents).collect());
-        config.proxy_url =
-            ["HTTPS_PROXY", "https_proxy"].iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
-        config.auth_info.token = Some(self.token(caller).await?.into());
-        Ok(config)
+        // As a kubeconfig, so that kube takes the proxy's settings from the environment as it does for one.
+        let cluster = json!({"server": endpoint, "certificate-authority-data": authority});
+        let kubeconfig = json!({
+        "current-context": "eks",
+        "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
+        "clusters": [{"name": "eks", "cluster": cluster}],
+        "users": [{"name": "eks", "user": {"token": self.token(caller).await?}}],
+        });
+        let config =
+            kube::Config::from_custom_kubeconfig(serde_json::from_value(kubeconfig)?, &Default::default()).await;
+        config.context("cannot use the endpoint and the CA that EKS gives")
     }
 
     /// What `aws eks get-token` makes: a presigned call to STS, tied to the cluster's name.
-    async fn token(&self, caller: &Caller) -> Result<String> {
+    async fn token(&self, caller: &AwsCaller) -> Result<String> {
         let url = format!("{}/?Action=GetCallerIdentity&Version=2011-06-15", caller.sts_endpoint.trim_end_matches('/'));
         let identity = credentials(&self.config, self.place.profile.as_deref()).await?.into();
         let mut settings = SigningSettings::default();
@@ -78,7 +92,7 @@ impl Aws {
             (SignatureLocation::QueryParams, Some(Duration::from_secs(60)));
         let params = SigningParams::builder().identity(&identity).region(&self.place.region).name("sts");
         let params = params.time(SystemTime::now()).settings(settings).build()?.into();
-        let headers = [("x-k8s-aws-id", self.place.name.as_str())];
+        let headers = [("x-k8s-aws-id", self.place.local_id.as_deref().unwrap_or(&self.place.name))];
         let signable = SignableRequest::new("GET", &url, headers.into_iter(), SignableBody::empty())?;
         let mut request = axum::http::Request::get(&url).body(())?;
         sign(signable, &params)?.into_parts().0.apply_to_request_http1x(&mut request);

@@ -6,38 +6,31 @@ mod eks;
 mod failure;
 mod iam;
 mod identity;
+mod settings;
 mod writes;
 
-use std::time::Duration;
+use std::cell::Cell;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use aws_config::profile::ProfileFileCredentialsProvider;
-use aws_config::provider_config::ProviderConfig;
-use aws_config::retry::RetryConfig;
-use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, Region, SdkConfig};
-use futures_util::{StreamExt, stream};
+use aws_config::SdkConfig;
+use aws_sdk_eks::config::retry::{RetryPartition, TokenBucket};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 pub use failure::{Cause, Failure};
-pub use identity::Caller;
+pub use identity::AwsCaller;
+pub use settings::Choice;
 pub use writes::UpdateState;
 
-use crate::access::{Cluster, Facts, IamArn};
+use crate::access::{Eks, Facts, IamArn};
 use crate::text::shown;
+use failure::unless_forbidden;
+use settings::sdk_config;
 
 /// Enough to read 1,000 entries in seconds, and few enough to be throttled only briefly.
 const CALLS_AT_ONCE: usize = 16;
-const ATTEMPTS: u32 = 8;
-
-/// Which cluster, and with whose credentials. `None` leaves it to the SDK's usual settings.
-#[derive(Clone, Default)]
-pub struct Choice {
-    pub cluster: Option<String>,
-    pub region: Option<String>,
-    pub profile: Option<String>,
-    /// As with the AWS CLI, `--profile` beats keys in the environment, and `AWS_PROFILE` does not.
-    pub is_profile_forced: bool,
-}
+/// With no call getting through.
+const LONGEST_THROTTLING: Duration = Duration::from_secs(60);
 
 /// How a long read speaks to the user.
 #[derive(Clone, Copy)]
@@ -55,7 +48,8 @@ pub struct Aws {
     iam: aws_sdk_iam::Client,
     config: SdkConfig,
     /// As it was when this was opened.
-    cluster: Cluster,
+    described: Eks,
+    last_answer: Cell<Instant>,
 }
 
 #[derive(Clone, Default)]
@@ -65,6 +59,8 @@ pub struct Place {
     pub profile: Option<String>,
     pub arn: String,
     pub endpoint: Option<String>,
+    /// A token for a local cluster on Outposts names this in place of the name.
+    pub local_id: Option<String>,
     /// PEM, in base64.
     pub certificate_authority: Option<String>,
 }
@@ -83,10 +79,17 @@ impl Aws {
     pub async fn open(choice: Choice, voice: Voice) -> Result<Self> {
         let name =
             choice.cluster.clone().context("the kubeconfig context names no EKS cluster; pass --cluster NAME")?;
-        let config = sdk_config(&choice).await;
+        let config = sdk_config(&choice).await?;
         let region = config.region().context("no AWS region is set; pass --region, or set AWS_REGION")?.to_string();
         identity::credentials(&config, choice.profile.as_deref()).await?;
-        let eks = aws_sdk_eks::Client::new(&config);
+        // The SDK's own quota of retries runs out under steady throttling, and later calls then fail at once.
+        let retries = || RetryPartition::custom("unlimited").token_bucket(TokenBucket::unlimited()).build();
+        let eks = aws_sdk_eks::Client::from_conf(
+            aws_sdk_eks::config::Builder::from(&config).retry_partition(retries()).build(),
+        );
+        let iam = aws_sdk_iam::Client::from_conf(
+            aws_sdk_iam::config::Builder::from(&config).retry_partition(retries()).build(),
+        );
         let described = eks::describe(&eks, &name).await.map_err(|failure| match failure.cause {
             Cause::NotFound => anyhow!(
                 "there is no EKS cluster {} in {} for these credentials; check --cluster, --region and --profile",
@@ -95,71 +98,68 @@ impl Aws {
             ),
             _ => failure.into(),
         });
-        let (cluster, place) = described?;
+        let (described, place) = described?;
         let place = Place { name, region, profile: choice.profile, ..place };
-        Ok(Self { place, voice, eks, iam: aws_sdk_iam::Client::new(&config), config, cluster })
+        Ok(Self { place, voice, eks, iam, config, described, last_answer: Cell::new(Instant::now()) })
     }
 
-    /// Adds EKS and IAM. What may not be read stays unknown, with a remark.
-    pub async fn inform(&self, facts: Facts, also_named: Vec<IamArn>) -> Facts {
-        let facts = Facts { eks: self.eks_facts(self.cluster.clone()).await, ..facts };
-        let iam = self.iam_facts(facts.named_principals().chain(also_named)).await;
-        Facts { iam, ..facts }
+    /// Adds EKS and IAM. What these credentials may not read stays unknown, with a remark.
+    pub async fn inform(&self, facts: Facts, also_named: Vec<IamArn>) -> Result<Facts, Failure> {
+        let facts = Facts { eks: self.eks_facts(self.described.clone()).await?, ..facts };
+        let iam = self.iam_facts(facts.named_principals().chain(also_named)).await?;
+        Ok(Facts { iam, ..facts })
     }
 
-    /// In order, a bounded number at a time.
-    async fn each<'a, T, R, Call: Future<Output = R>>(
+    /// Waits out throttling for as long as some call gets through now and then.
+    async fn patiently<T>(&self, call: impl AsyncFn() -> Result<T, Failure>) -> Result<T, Failure> {
+        let started = Instant::now();
+        loop {
+            match call().await {
+                Err(failure) if failure.cause == Cause::Throttled => {
+                    if self.last_answer.get().max(started).elapsed() > LONGEST_THROTTLING {
+                        return Err(failure);
+                    }
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+                answer => {
+                    self.last_answer.set(Instant::now());
+                    return answer;
+                }
+            }
+        }
+    }
+
+    /// In order, a bounded number at a time. The first failure ends them all.
+    async fn each<'a, T, R, Call: Future<Output = Result<R, Failure>>>(
         &self,
         what: &str,
         items: &'a [T],
         call: impl Fn(&'a T) -> Call,
-    ) -> Vec<R> {
+    ) -> Result<Vec<R>, Failure> {
         let calls = items.iter().enumerate().map(|(index, item)| {
             let called = call(item);
-            async move { (index, called.await) }
+            async move { Ok((index, called.await?)) }
         });
         let mut done = 0;
         let results = stream::iter(calls).buffer_unordered(CALLS_AT_ONCE).inspect(|_| {
             done += 1;
             (self.voice.progress)(&format!("Reading {what}: {done} of {}", items.len()));
         });
-        let mut results: Vec<_> = results.collect().await;
+        let results: Result<Vec<_>, Failure> = results.try_collect().await;
         (self.voice.progress)("");
+        let mut results = results?;
         results.sort_by_key(|(index, _)| *index);
-        results.into_iter().map(|(_, result)| result).collect()
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// `None`, with a remark, where the right is missing. Any other failure says nothing of what is there.
+    fn if_permitted<T>(&self, what: &str, read: Result<T, Failure>) -> Result<Option<T>, Failure> {
+        Ok(unless_forbidden(read)?.inspect_err(|failure| self.not_checked(what, failure)).ok())
     }
 
     fn not_checked(&self, what: &str, failure: &Failure) {
         (self.voice.remark)(&format!("note: {what} not checked: {failure}"));
     }
-}
-
-async fn sdk_config(choice: &Choice) -> SdkConfig {
-    let timeouts = TimeoutConfig::builder()
-        .connect_timeout(Duration::from_secs(5))
-        .operation_attempt_timeout(Duration::from_secs(20));
-    let mut loader = aws_config::defaults(BehaviorVersion::latest())
-        .timeout_config(timeouts.operation_timeout(Duration::from_secs(60)).build());
-    // The SDK's three attempts do not outlast the throttling of a long read.
-    if std::env::var_os("AWS_MAX_ATTEMPTS").is_none() {
-        let retries =
-            RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(Duration::from_millis(200));
-        loader = loader.retry_config(retries.with_max_backoff(Duration::from_secs(4)));
-    }
-    if let Some(region) = &choice.region {
-        loader = loader.region(Region::new(region.clone()));
-    }
-    let Some(profile) = &choice.profile else { return loader.load().await };
-    let config = loader.profile_name(profile).load().await;
-    if !choice.is_profile_forced {
-        return config;
-    }
-    let in_region = ProviderConfig::default().with_region(config.region().cloned());
-    let provider = ProfileFileCredentialsProvider::builder().configure(&in_region).profile_name(profile).build();
-    config
-        .into_builder()
-        .credentials_provider(aws_credential_types::provider::SharedCredentialsProvider::new(provider))
-        .build()
 }
 
 fn timestamp(time: &aws_sdk_eks::primitives::DateTime) -> Option<jiff::Timestamp> {

@@ -4,7 +4,7 @@ use aws_sdk_eks::types::{AccessScope, AccessScopeType, AuthenticationMode, Updat
 
 use super::Aws;
 use super::failure::Failure;
-use crate::access::{IamArn, admin_policy_arn};
+use crate::access::{ADMIN_POLICY, IamArn, policy_arn};
 use crate::text::listed;
 
 pub enum UpdateState {
@@ -57,7 +57,8 @@ impl Aws {
         let request =
             self.eks.associate_access_policy().cluster_name(&self.place.name).principal_arn(principal.as_str());
         let scope = AccessScope::builder().r#type(AccessScopeType::Cluster).build();
-        let answer = request.policy_arn(admin_policy_arn(self.place.partition())).access_scope(scope).send().await;
+        let answer =
+            request.policy_arn(policy_arn(self.place.partition(), ADMIN_POLICY)).access_scope(scope).send().await;
         answer.map(drop).map_err(Failure::of("eks:AssociateAccessPolicy"))
     }
 

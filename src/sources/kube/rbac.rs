@@ -1,12 +1,13 @@
 //! Fills in a cluster's RBAC, once or from a watch.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::future::Either;
 use futures_util::{StreamExt, stream};
-use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, RoleBinding};
 use kube::api::ListParams;
 use kube::runtime::watcher::Config;
 use kube::{Api, Client};
@@ -71,4 +72,21 @@ pub async fn keep_current(client: Client, mut publish: impl FnMut(Fact<Rbac>)) {
 /// There is a line for each change, so whole lists would grow the log with the square of the bindings.
 fn first(subjects: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     subjects.iter().take(MAX_LOGGED_SUBJECTS).map(|(name, binding)| (clipped(name, 200), binding.clone())).collect()
+}
+
+/// Every user that a RoleBinding names.
+pub async fn namespaced_users(client: &Client) -> kube::Result<BTreeSet<String>> {
+    let bindings = &Api::<RoleBinding>::all(client.clone());
+    let subjects = list_all(
+        ListParams::default().limit(500),
+        |page| async move { bindings.list(&page).await },
+        |binding| binding.subjects,
+    );
+    Ok(subjects
+        .await?
+        .into_iter()
+        .flatten()
+        .filter(|subject| subject.kind == "User")
+        .map(|subject| subject.name)
+        .collect())
 }

@@ -18,7 +18,7 @@ struct Mapping {
     no_duplicates: Option<bool>,
 }
 
-pub fn applied(old: &Document, config: &Value) -> Result<Document> {
+pub fn applied(old: &Document, config: &Value, respell: impl Fn(&str) -> Option<String>) -> Result<Document> {
     let mappings = Option::<Vec<Mapping>>::deserialize(config.get("iamIdentityMappings").unwrap_or(&Value::Null));
     let mappings = mappings.context("iamIdentityMappings is not as eksctl expects it")?.unwrap_or_default();
     let (mut new, present) = (old.clone(), AuthMap::of(Some(old)));
@@ -26,7 +26,7 @@ pub fn applied(old: &Document, config: &Value) -> Result<Document> {
     for Mapping { arn, account, username, groups, no_duplicates } in mappings {
         accounts.extend(account.map(|account| account.as_str().map_or_else(|| account.to_string(), str::to_owned)));
         let is_refused = |arn: &String| no_duplicates == Some(true) && present.get(&PrincipalKey::of(arn)).is_some();
-        if let Some(arn) = arn.filter(|arn| !is_refused(arn)) {
+        if let Some(arn) = arn.map(|arn| respell(&arn).unwrap_or(arn)).filter(|arn| !is_refused(arn)) {
             let list = if IamArn::new(&arn).is_role() || !arn.starts_with("arn:") { &mut roles } else { &mut users };
             list.push(NewEntry { arn, username: username.unwrap_or_default(), groups: groups.unwrap_or_default() });
         }
@@ -43,4 +43,13 @@ pub fn applied(old: &Document, config: &Value) -> Result<Document> {
         );
     }
     Ok(new)
+}
+
+pub fn arns(config: &Value) -> impl Iterator<Item = &str> {
+    config
+        .get("iamIdentityMappings")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(|mapping| mapping.get("arn")?.as_str())
 }

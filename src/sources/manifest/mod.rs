@@ -3,6 +3,7 @@
 
 mod config_map;
 mod eksctl;
+mod entries;
 mod objects;
 mod placeholders;
 mod template;
@@ -16,15 +17,22 @@ pub use config_map::{document, is_namesake};
 pub use objects::{kind, metadata, objects};
 pub use placeholders::Placeholders;
 
-use crate::access::{Fact, Facts, Map, Rbac, RbacObject};
+use super::foreign;
+use crate::access::{Fact, Facts, IamArn, Map, Proposal, Rbac, RbacObject};
 use crate::aws_auth::{AuthMap, Document, Key, NAME, NAMESPACE, Unreadable};
 use crate::text::listed;
+use entries::Stated;
+use objects::api_version;
+use placeholders::filled_from;
 
 pub const MAX_BYTES: u64 = 32 << 20;
 
 pub struct Manifest {
     content: Content,
     rbac: Vec<Arc<RbacObject>>,
+    stated: Stated,
+    /// Objects that bear on access, and are not read.
+    pub unread: Vec<String>,
     /// What it holds, for a message that says what it lacks.
     described: Vec<String>,
 }
@@ -45,16 +53,56 @@ enum Content {
 pub struct Base {
     pub facts: Facts,
     pub placeholders: Placeholders,
-    /// Whether RBAC objects that the new manifest leaves out are deleted.
-    pub is_from_file: bool,
+    /// Whether the RBAC objects and access entries that the new manifest leaves out are deleted.
+    is_from_file: bool,
+    stated: Stated,
+}
+
+impl Base {
+    pub fn live(facts: Facts) -> Self {
+        Self { facts, ..Self::default() }
+    }
+
+    pub fn states_entries(&self) -> bool {
+        !self.stated.is_empty()
+    }
+
+    pub fn named_principals(&self) -> Vec<IamArn> {
+        self.facts.named_principals().chain(self.stated.principals()).collect()
+    }
+
+    /// With what its file states on top of what was read from EKS.
+    pub fn as_stated(&self) -> Facts {
+        let [_, eks] = self.stated.around(&self.stated, &self.facts.eks, false);
+        Facts { eks, ..self.facts.clone() }
+    }
+}
+
+/// A manifest, applied to a base.
+pub struct Applied {
+    pub proposal: Proposal,
+    pub placeholders: Placeholders,
+    /// Their access entries leave the file, and stay in EKS.
+    pub left_in_eks: Vec<IamArn>,
 }
 
 impl Manifest {
     pub fn read(text: &str) -> Result<Self> {
         if let Some(key) = bare_key(text) {
-            return Ok(Self { content: Content::Bare(key, text.to_owned()), rbac: Vec::new(), described: Vec::new() });
+            return Ok(Self {
+                content: Content::Bare(key, text.to_owned()),
+                rbac: Vec::new(),
+                stated: Stated::default(),
+                unread: Vec::new(),
+                described: Vec::new(),
+            });
         }
-        let mut objects = objects(text)?;
+        let mut objects = objects(text).or_else(|error| foreign::refuse(text).and(Err(error)))?;
+        let is_crossplanes = |object: &&Value| {
+            kind(object).is_some_and(|kind| kind.starts_with("Access"))
+                && api_version(object).is_some_and(|version| foreign::refuse(version).is_err())
+        };
+        let unread = objects.iter().filter(is_crossplanes).map(described).collect();
         let rbac = objects.iter().filter_map(rbac_object).collect::<Result<_>>()?;
         let described = objects.iter().map(described).collect();
         // A manifest may leave its namespace to `kubectl -n` or Kustomize.
@@ -65,7 +113,7 @@ impl Manifest {
             Ok(found.pop())
         };
         let is_eksctl = |object: &Value| {
-            let version = object.get("apiVersion").and_then(Value::as_str);
+            let version = api_version(object);
             kind(object) == Some("ClusterConfig") && version.is_none_or(|version| version.starts_with("eksctl.io/"))
         };
         let is_fragment =
@@ -82,7 +130,16 @@ impl Manifest {
             } else {
                 Content::Nothing
             };
-        Ok(Self { content, rbac, described })
+        let stated = Stated::read(&objects, if let Content::Eksctl(config) = &content { Some(config) } else { None })?;
+        let has_nothing_to_judge = match &content {
+            Content::Fragment(fragment) => fragment.get("data").or(fragment.get("metadata")).is_none(),
+            Content::OtherObjects | Content::Nothing => stated.is_empty(),
+            Content::Map(_) | Content::Bare(..) | Content::Eksctl(_) => false,
+        };
+        if has_nothing_to_judge {
+            foreign::refuse(text)?;
+        }
+        Ok(Self { content, rbac, stated, unread, described })
     }
 
     /// The map as a cluster stores it, with nothing left to render.
@@ -92,18 +149,38 @@ impl Manifest {
     }
 
     pub fn into_base(self) -> Result<Base> {
-        let (document, is_whole) = self.own_map()?;
-        if document.resource_version.is_some() {
-            return Ok(Base { facts: self.as_stored()?, placeholders: Placeholders::default(), is_from_file: true });
+        let mut base = Base { is_from_file: true, stated: self.stated.clone(), ..Base::default() };
+        match &self.content {
+            Content::OtherObjects if !self.stated.is_empty() => {}
+            Content::Eksctl(config) => {
+                let document = eksctl::applied(&Document::default(), config, |_| None)?;
+                (base.placeholders, base.facts.map) = Placeholders::learn_from(document, false);
+            }
+            _ => match self.own_map()? {
+                (document, _) if document.resource_version.is_some() => base.facts = self.as_stored()?,
+                (document, is_whole) => {
+                    (base.placeholders, base.facts.map) = Placeholders::learn_from(document, is_whole);
+                    refuse_templates(&base.facts, None)?;
+                }
+            },
         }
-        let (placeholders, map) = Placeholders::learn_from(document, is_whole);
-        let facts = Facts { map, rbac: self.own_rbac(), ..Facts::default() };
-        refuse_templates(&facts, None)?;
-        Ok(Base { facts, placeholders, is_from_file: true })
+        base.facts.rbac = self.own_rbac();
+        let known: Vec<IamArn> = base.facts.named_principals().collect();
+        base.stated.respell(|arn| filled_from(&known, arn));
+        base.placeholders.learn_all(Vec::from_iter(base.stated.principals()).iter().map(IamArn::as_str));
+        Ok(base)
     }
 
-    /// The state after this manifest replaces the base, or patches it.
-    pub fn applied_to(&self, Base { facts: old, placeholders, is_from_file }: &Base, is_patch: bool) -> Result<Facts> {
+    /// This manifest replaces the base, or patches it.
+    pub fn applied_to(&self, base: &Base, is_patch: bool) -> Result<Applied> {
+        let (old, known, mut placeholders, mut stated) =
+            (&base.facts, base.named_principals(), base.placeholders.clone(), self.stated.clone());
+        if !(stated.is_empty() || base.stated.is_empty()) {
+            stated.is_of(base.stated.cluster.as_deref())?;
+        }
+        stated.respell(|arn| filled_from(&known, arn));
+        placeholders.learn_all(Vec::from_iter(stated.principals()).iter().map(IamArn::as_str));
+        let has_entries = !stated.is_empty() || base.states_entries();
         let existing =
             || old.document().with_context(|| format!("{NAMESPACE}/{NAME} does not exist, so it cannot be patched"));
         let (map, is_replacement) = match &self.content {
@@ -112,23 +189,43 @@ impl Manifest {
             }
             Content::Map(object) => (Some(document(object)?), true),
             Content::Eksctl(config) => {
-                (Some(eksctl::applied(&old.document().cloned().unwrap_or_default(), config)?), false)
+                placeholders.learn_all(eksctl::arns(config));
+                let map = eksctl::applied(&old.document().cloned().unwrap_or_default(), config, |arn| {
+                    filled_from(&known, arn)
+                })?;
+                (Some(map).filter(|map| old.document().is_some() || !map.data.is_empty()), false)
             }
             Content::Bare(key, text) => (Some(with_key(old, *key, text)?), false),
-            Content::OtherObjects if is_patch && !self.rbac.is_empty() => (old.document().cloned(), false),
+            Content::OtherObjects if is_patch && !(self.rbac.is_empty() && stated.is_empty()) => {
+                (old.document().cloned(), false)
+            }
+            Content::OtherObjects if !base.is_from_file && !stated.is_empty() => (old.document().cloned(), false),
+            Content::OtherObjects if !is_patch && has_entries && old.document().is_none() => (None, true),
             Content::OtherObjects if !is_patch && old.document().is_some() => (None, true),
             Content::Fragment(_) => bail!("it has no kind. If it is a merge patch, pass --patch"),
             Content::OtherObjects | Content::Nothing => return Err(self.lacks_the_map()),
         };
-        let rbac = match is_replacement && *is_from_file {
+        let prunes = is_replacement && base.is_from_file;
+        let rbac = match prunes {
             true => self.own_rbac(),
             false if self.rbac.is_empty() => old.rbac.clone(),
             false => old.rbac.changed([], self.rbac.iter().cloned()),
         };
-        let new =
-            Facts { map: Fact::new(placeholders.map(map), is_replacement || old.map.is_whole()), rbac, ..old.clone() };
-        refuse_templates(&new, old.document())?;
-        Ok(new)
+        let map = match map {
+            None if old.document().is_none() => old.map.clone(),
+            map => Fact::new(placeholders.map(map), is_replacement || old.map.is_whole()),
+        };
+        let [eks_before, eks] = base.stated.around(&stated, &old.eks, prunes);
+        let states = [Facts { eks: eks_before, ..old.clone() }, Facts { map, rbac, eks, ..old.clone() }];
+        refuse_templates(&states[1], old.document())?;
+        let is_whole_file = prunes || (!is_patch && matches!(self.content, Content::Eksctl(_)));
+        let left_in_eks = base.stated.left_by(&stated).filter(|_| is_whole_file).collect();
+        Ok(Applied { proposal: Proposal { states, ..Proposal::default() }, placeholders, left_in_eks })
+    }
+
+    /// Fails if it states access entries for another cluster.
+    pub fn is_of(&mut self, cluster: Option<&str>) -> Result<()> {
+        if self.stated.is_empty() { Ok(()) } else { self.stated.is_of(cluster) }
     }
 
     /// What it holds, if that is objects and none of them is the map.

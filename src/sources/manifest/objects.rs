@@ -60,6 +60,10 @@ pub fn kind(object: &Value) -> Option<&str> {
     object.get("kind")?.as_str()
 }
 
+pub fn api_version(object: &Value) -> Option<&str> {
+    object.get("apiVersion")?.as_str()
+}
+
 pub fn metadata<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
     object.get("metadata")?.get(field)?.as_str().filter(|value| !value.is_empty())
 }

@@ -3,13 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use crate::access::{Fact, Map};
+use crate::access::{Fact, IamArn, Map};
 use crate::aws_auth::{AuthMap, Document, PrincipalKey};
+use crate::pattern::Pattern;
 
 const ROLE_STEM: &str = "arn:aws:iam::111122223333:role";
 
 /// Those that spoil an ARN of the old file. Each stands for one valid value.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Placeholders(BTreeSet<String>);
 
 impl Placeholders {
@@ -36,9 +37,34 @@ impl Placeholders {
             .map(|(spelling, _)| spelling)
     }
 
+    /// eksctl's and ACK's files are written to be rendered, so each of their placeholders counts.
+    pub fn learn_all<'a>(&mut self, arns: impl Iterator<Item = &'a str>) {
+        self.0.extend(
+            arns.filter_map(|arn| read(IamArn::new(arn).as_mapped().as_str()))
+                .flat_map(|(_, placeholders)| placeholders),
+        );
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.0.iter()
     }
+}
+
+/// One spelling for an ARN with placeholders. Where only its partition or its account is one, and one
+/// known principal has that name, it is taken for that principal's.
+pub fn filled_from(known: &[IamArn], arn: &str) -> Option<String> {
+    let arn = IamArn::new(arn.trim());
+    let (spelling, placeholders) = read(arn.as_mapped().as_str())?;
+    let pattern = Pattern::new(&placeholders.iter().fold(spelling.clone(), |text, own| text.replace(own, "*")));
+    let matching =
+        known.iter().filter(|own| own.name().eq_ignore_ascii_case(arn.name()) && pattern.matches(own.key().as_str()));
+    let heads: BTreeSet<&str> = matching.filter_map(|own| own.as_str().split('/').next()).collect();
+    let head = heads.first().filter(|_| heads.len() == 1).copied().or(spelling.split('/').next())?;
+    Some(if spelling.contains('/') {
+        format!("{head}{}{}", arn.path(), spelling.rsplit('/').next()?)
+    } else {
+        spelling
+    })
 }
 
 /// The ARN with `$NAME` spelt `${NAME}`, and its placeholders. `None` unless they are its only flaw.

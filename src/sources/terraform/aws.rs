@@ -5,10 +5,9 @@ use serde_json::Value;
 use super::identities::Identities;
 use super::resource::{Resource, ResourceKind, Side, text};
 use crate::access::{
-    AccessEntry, Association, AuthMode, Cluster, Compute, ComputeKind, Eks, EntryType, Fact, Freshness, IamArn,
+    AccessEntry, Association, AuthMode, AutoMode, BOOTSTRAP_FLAG, Cluster, Compute, Eks, EntryType, Fact, Freshness,
+    IamArn, NodeKind,
 };
-
-pub const BOOTSTRAP_FLAG: &str = "bootstrap_cluster_creator_admin_permissions";
 
 pub fn cluster_name(resource: &Resource) -> Option<&str> {
     let pointer = if resource.kind == ResourceKind::Cluster { "/name" } else { "/cluster_name" };
@@ -18,6 +17,10 @@ pub fn cluster_name(resource: &Resource) -> Option<&str> {
 /// The `aws` provider spells a nested object as a list of one, and `awscc` does not.
 pub fn block<'a>(values: &'a Value, name: &str) -> Option<&'a Value> {
     values.get(name).map(|block| block.get(0).unwrap_or(block)).filter(|block| block.is_object())
+}
+
+fn strings(list: Option<&Value>) -> Vec<String> {
+    list.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
 /// Never whole: entries may be made outside this state.
@@ -30,7 +33,15 @@ pub fn eks(resources: &[&Resource], identities: &Identities, side: Side) -> Fact
         let instance = Instance { resource, values, side, identities };
         match resource.kind {
             _ if values.is_null() => {}
-            ResourceKind::Cluster if !(resource.is_data_source && is_managed) => eks.cluster = Some(instance.cluster()),
+            ResourceKind::Cluster if !(resource.is_data_source && is_managed) => {
+                let cluster = eks.cluster.insert(instance.cluster());
+                let role = block(values, "compute_config")
+                    .and_then(|compute| text(compute, "/node_role_arn"))
+                    .map(IamArn::new);
+                let pools =
+                    Compute { origin: format!("Auto Mode in {}", resource.address), kind: NodeKind::AutoMode, role };
+                eks.compute.extend((cluster.auto_mode == AutoMode::WithPools).then_some(pools));
+            }
             _ if resource.is_data_source => {}
             ResourceKind::AccessEntry => {
                 let policies = values.get("access_policies").and_then(Value::as_array).into_iter().flatten();
@@ -39,10 +50,14 @@ pub fn eks(resources: &[&Resource], identities: &Identities, side: Side) -> Fact
             }
             ResourceKind::PolicyAssociation => eks.add_association(instance.association(values)),
             ResourceKind::NodeGroup => {
-                eks.compute.push(instance.compute(ComputeKind::NodeGroup, &["/node_role_arn", "/node_role"]))
+                let is_windows = text(values, "/ami_type").is_some_and(|ami| ami.starts_with("WINDOWS"));
+                eks.compute.push(instance.compute(
+                    if is_windows { NodeKind::Windows } else { NodeKind::Linux },
+                    &["/node_role_arn", "/node_role"],
+                ))
             }
             ResourceKind::FargateProfile => {
-                eks.compute.push(instance.compute(ComputeKind::FargateProfile, &["/pod_execution_role_arn"]))
+                eks.compute.push(instance.compute(NodeKind::Fargate, &["/pod_execution_role_arn"]))
             }
             _ => {}
         }
@@ -103,20 +118,45 @@ impl Instance<'_> {
             account: role.and_then(|role| role.key().account().map(str::to_owned)),
             creator_is_admin: flag.or(is_left_out.then_some(!is_in_aws_block)),
             is_new,
+            auto_mode: self.auto_mode(),
+            public_ranges: self.public_ranges(),
+        }
+    }
+
+    fn is_unknown_in(&self, block: &str, field: &str) -> bool {
+        self.is_unknown(&format!("/{block}/0/{field}")) || self.is_unknown(&format!("/{block}/{field}"))
+    }
+
+    fn auto_mode(&self) -> AutoMode {
+        match block(self.values, "compute_config").filter(|compute| compute.get("enabled") == Some(&Value::Bool(true)))
+        {
+            None => AutoMode::Off,
+            Some(_) if self.is_unknown_in("compute_config", "node_pools") => AutoMode::WithPools,
+            Some(compute) if strings(compute.get("node_pools")).is_empty() => AutoMode::WithoutPools,
+            Some(_) => AutoMode::WithPools,
+        }
+    }
+
+    fn public_ranges(&self) -> Option<Vec<String>> {
+        let name = if self.resource.is_awscc { "resources_vpc_config" } else { "vpc_config" };
+        let network = block(self.values, name)?;
+        match (network.get("endpoint_public_access")?.as_bool()?, strings(network.get("public_access_cidrs"))) {
+            (false, _) => Some(Vec::new()),
+            _ if self.is_unknown_in(name, "public_access_cidrs") => None,
+            (true, ranges) => Some(if ranges.is_empty() { vec!["0.0.0.0/0".to_owned()] } else { ranges }),
         }
     }
 
     fn entry(&self) -> AccessEntry {
         let configured = self.resource.configured;
-        let strings =
-            |list: &Value| list.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect();
+
         let username_field = if self.resource.is_awscc { "username" } else { "user_name" };
         let entry_type = self.computed("type", configured.entry_type || !self.resource.is_awscc);
         AccessEntry {
             origin: self.resource.address.clone(),
             principal: self.arn("/principal_arn"),
             entry_type: entry_type.map(|name| name.as_str().map_or(EntryType::Standard, EntryType::parse)),
-            groups: self.computed("kubernetes_groups", configured.groups).map(strings),
+            groups: self.computed("kubernetes_groups", configured.groups).map(|groups| strings(Some(groups))),
             username: self
                 .computed(username_field, configured.username)
                 .map(|name| name.as_str().unwrap_or_default().to_owned()),
@@ -133,14 +173,13 @@ impl Instance<'_> {
             is_cluster_wide: block(policy, "access_scope")
                 .and_then(|scope| text(scope, "/type"))
                 .map(|scope| scope == "cluster"),
-            namespaces: Vec::new(),
+            namespaces: strings(block(policy, "access_scope").and_then(|scope| scope.get("namespaces"))),
             freshness: self.freshness(),
         }
     }
 
-    fn compute(&self, kind: ComputeKind, role_pointers: &[&str]) -> Compute {
+    fn compute(&self, kind: NodeKind, role_pointers: &[&str]) -> Compute {
         let role = role_pointers.iter().find_map(|pointer| self.arn(pointer));
-        let is_windows = text(self.values, "/ami_type").is_some_and(|ami| ami.starts_with("WINDOWS"));
-        Compute { origin: self.resource.address.clone(), kind, role, is_windows }
+        Compute { origin: self.resource.address.clone(), kind, role }
     }
 }

@@ -104,7 +104,7 @@ impl Identities {
             });
         }
         let role_uses = resources.iter().flat_map(role_uses).collect();
-        let coming = created.into_keys().map(|(_, name)| name).collect();
+        let coming = created.into_keys().collect();
         Self { iam: Fact::partial(Iam { identities, role_uses, coming, ..Iam::default() }), successors }
     }
 

@@ -1,14 +1,11 @@
-//! Plays a plan's writes to one cluster's aws-auth in turn, and judges each as the webhook would.
+//! Plays a plan's writes to one cluster's aws-auth in turn.
 
-use super::Options;
+use jiff::Timestamp;
+
 use super::resource::ResourceKind;
 use super::writer::Writer;
-use crate::access::{Fact, Facts, Map};
+use crate::access::{Fact, Facts, Map, MapWrite, WriteAction};
 use crate::aws_auth::{Annotations, Document, Key};
-use crate::rules::{BindingsMode, Decision, Finding, Kind, Lift, Policy, Severity, Write};
-use crate::text::fitted;
-
-const MAX_WARNING_BYTES: usize = 8000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum WriteStep {
@@ -36,124 +33,76 @@ pub fn map_before(supplied: &Fact<Map>, sources: &[Writer], writers: &[Writer]) 
     if parts.is_none() && !is_created { Fact::Unknown } else { Fact::new(Map::of(parts), is_created) }
 }
 
-pub struct Playback<'a> {
-    /// Before the plan, and after the steps so far.
-    pub states: [Facts; 2],
-    pub policy: &'a Policy,
-    pub options: &'a Options<'a>,
-    pub findings: &'a mut Vec<Finding>,
+/// Leaves the map in `after` as the last write does.
+pub fn play(writers: &[Writer], before: &Facts, after: &mut Facts, now: Timestamp) -> Vec<MapWrite> {
+    let (mut writes, mut has_unknown_overrides, is_whole) = (Vec::new(), false, before.map.is_whole());
+    for (writer, step) in steps(writers) {
+        has_unknown_overrides |= step == WriteStep::Apply && writer.has_unknown_overrides;
+        let new = written(after.document(), writer, step, writers, now);
+        if new.as_ref() == after.document() {
+            continue;
+        }
+        let old = match after.document() {
+            // A fragment goes onto a map that exists, even where the plan shows none of it.
+            None if !writer.owns_object() => Fact::new(Map::of(Some(Document::default())), is_whole),
+            _ => after.map.clone(),
+        };
+        after.map = Fact::new(Map::of(new), is_whole);
+        let change = &writer.resource.change;
+        let action = match step {
+            WriteStep::Remove if change.writes() => WriteAction::Replace,
+            WriteStep::Remove => {
+                WriteAction::Destroy { held_data: writer.before.as_ref().is_some_and(|own| !own.data.is_empty()) }
+            }
+            WriteStep::Apply if change.does("create") => WriteAction::Create,
+            WriteStep::Apply => WriteAction::Update,
+        };
+        let states = [Facts { map: old, ..before.clone() }, after.clone()];
+        writes.push(MapWrite { origin: writer.resource.address.clone(), action, states, has_unknown_overrides });
+    }
+    writes
 }
 
-impl Playback<'_> {
-    pub fn play(&mut self, writers: &[Writer]) {
-        // What a change to RBAC costs is judged once, for the whole plan.
-        let policy = Policy { bindings_mode: BindingsMode::Off, ..self.policy.clone() };
-        let (mut overrides_are_unknown, mut is_refused) = (false, false);
-        let is_whole = self.states[0].map.is_whole();
-        for (writer, step) in steps(writers) {
-            overrides_are_unknown |= step == WriteStep::Apply && writer.has_unknown_overrides;
-            let [before, current] = &self.states;
-            let new = self.written(writer, step, writers);
-            if new.as_ref() == current.document() {
-                continue;
-            }
-            let old = match current.document() {
-                // A fragment goes onto a map that exists, even where the plan shows none of it.
-                None if !writer.owns_object() => Fact::new(Map::of(Some(Document::default())), is_whole),
-                _ => current.map.clone(),
-            };
-            let states = [
-                Facts { map: old, ..before.clone() },
-                Facts { map: Fact::new(Map::of(new), is_whole), ..current.clone() },
-            ];
-            let decision =
-                policy.judge(&Write { approvals: self.options.approvals, ..Write::between(&states, self.options.now) });
-            is_refused |= decision.standing().any(|violation| violation.arn.is_some());
-            self.report(writer, step, decision, overrides_are_unknown);
-            [_, self.states[1]] = states;
-        }
-        if !is_whole && is_refused {
-            let advice = "This plan does not show the map's own annotations. Once you have approved a loss there, pass --live, or the live map with --aws-auth FILE.";
-            self.findings.push(Finding::new(Severity::Note, Kind::AnnotationsNotKnown, [""; 0], advice));
-        }
+fn written(
+    current: Option<&Document>,
+    writer: &Writer,
+    step: WriteStep,
+    all: &[Writer],
+    now: Timestamp,
+) -> Option<Document> {
+    if step == WriteStep::Remove && writer.owns_object() {
+        return None;
     }
-
-    fn written(&self, writer: &Writer, step: WriteStep, all: &[Writer]) -> Option<Document> {
-        if step == WriteStep::Remove && writer.owns_object() {
-            return None;
-        }
-        let mut map = match (self.states[1].document(), step) {
-            (None, WriteStep::Remove) => return None,
-            (map, _) => map.cloned().unwrap_or_default(),
+    let mut map = match (current, step) {
+        (None, WriteStep::Remove) => return None,
+        (map, _) => map.cloned().unwrap_or_default(),
+    };
+    if let Some(manager) = writer.field_manager() {
+        // A server-side apply drops whatever its field manager applied before and now leaves out.
+        let is_held_alone = |key: &Key| {
+            map.owners(*key).next().is_some() && map.owners(*key).all(|owner| owner.applies() && owner.name == manager)
         };
-        if let Some(manager) = writer.field_manager() {
-            // A server-side apply drops whatever its field manager applied before and now leaves out.
-            let is_held_alone = |key: &Key| {
-                map.owners(*key).next().is_some()
-                    && map.owners(*key).all(|owner| owner.applies() && owner.name == manager)
-            };
-            let held: Vec<Key> = Key::ALL.into_iter().filter(is_held_alone).collect();
-            let others =
-                all.iter().filter(|other| !std::ptr::eq(*other, writer) && other.field_manager() == Some(manager));
-            let theirs =
-                others.flat_map(|other| other.before.iter().chain(&other.after)).flat_map(|part| part.data.keys());
-            for key in theirs.map(String::as_str).chain(held.into_iter().map(|key| key.name())) {
-                if !writer.unknown_keys.contains(key) {
-                    map.data.remove(key);
-                }
+        let held: Vec<Key> = Key::ALL.into_iter().filter(is_held_alone).collect();
+        let others = all.iter().filter(|other| !std::ptr::eq(*other, writer) && other.field_manager() == Some(manager));
+        let theirs = others.flat_map(|other| other.before.iter().chain(&other.after)).flat_map(|part| part.data.keys());
+        for key in theirs.map(String::as_str).chain(held.into_iter().map(|key| key.name())) {
+            if !writer.unknown_keys.contains(key) {
+                map.data.remove(key);
             }
         }
-        let mut declared = writer.after.clone().filter(|_| step == WriteStep::Apply).unwrap_or_default();
-        // What is unknown is neither a loss nor a gain, so it stands as it was.
-        for key in writer.unknown_keys.iter().filter(|_| step == WriteStep::Apply) {
-            declared.data.extend(map.data.get(key).map(|text| (key.clone(), text.clone())));
-        }
-        let is_later_approval = declared.annotations.allow_removal.is_some()
-            && declared.annotations.allow_removal != map.annotations.allow_removal;
-        if is_later_approval && map.annotations.end().is_some_and(|end| end <= self.options.now) {
-            map.annotations.allow_until = None;
-        }
-        overlay(&mut map, writer.before.as_ref(), &declared);
-        Some(map)
     }
-
-    fn report(&mut self, writer: &Writer, step: WriteStep, decision: Decision, overrides_are_unknown: bool) {
-        let address = [&writer.resource.address];
-        let is_approvable = decision.is_approvable();
-        let (approved, losses) =
-            decision.violations.into_iter().partition(|loss| loss.lifted_by == Some(Lift::Approvals));
-        let lines = |lines: &[String]| fitted(lines.iter(), MAX_WARNING_BYTES).join("\n");
-        if !decision.notes.is_empty() {
-            let note = Finding::new(Severity::Note, Kind::LossApproved, address, lines(&decision.notes));
-            self.findings.push(Finding { losses: approved, ..note });
-        }
-        let Some(denial) = decision.denial else {
-            let warning = Finding::new(Severity::Warning, Kind::WriteAllowed, address, lines(&decision.warnings));
-            return self.findings.extend((!decision.warnings.is_empty()).then_some(Finding { losses, ..warning }));
-        };
-        let change = &writer.resource.change;
-        let forget = "To stop managing the map and leave it as it is, use a removed block with destroy = false.\n";
-        let (lead, action) = match step {
-            WriteStep::Remove if change.writes() => ("", "the destroy that is part of this replacement"),
-            WriteStep::Remove if writer.before.as_ref().is_some_and(|own| !own.data.is_empty()) => {
-                (forget, "this destroy")
-            }
-            WriteStep::Remove => ("", "this destroy"),
-            WriteStep::Apply if change.does("create") => ("", "this create"),
-            WriteStep::Apply => ("", "this update"),
-        };
-        let (severity, verdict) = if overrides_are_unknown && denial.command.is_some() {
-            (Severity::Warning, "Unless an override that is unknown until apply approves it, the webhook will refuse")
-        } else {
-            (Severity::Blocked, "The webhook would refuse")
-        };
-        let in_git = "To approve it in Git, name each ARN in a file, pass that as --approvals, and apply with aws-auth-guard \
-                      allow --plan. With --approvals, a role or a cluster that the plan destroys needs no line.";
-        let advice = Vec::from_iter(is_approvable.then(|| in_git.to_owned()));
-        let message = format!("{lead}{verdict} {action}, because {}", denial.message_with(&advice));
-        let finding = Finding::new(severity, Kind::WriteDenied, address, message);
-        self.findings.push(Finding { command: denial.command, losses, ..finding });
+    let mut declared = writer.after.clone().filter(|_| step == WriteStep::Apply).unwrap_or_default();
+    // What is unknown is neither a loss nor a gain, so it stands as it was.
+    for key in writer.unknown_keys.iter().filter(|_| step == WriteStep::Apply) {
+        declared.data.extend(map.data.get(key).map(|text| (key.clone(), text.clone())));
     }
+    let is_later_approval = declared.annotations.allow_removal.is_some()
+        && declared.annotations.allow_removal != map.annotations.allow_removal;
+    if is_later_approval && map.annotations.end().is_some_and(|end| end <= now) {
+        map.annotations.allow_until = None;
+    }
+    overlay(&mut map, writer.before.as_ref(), &declared);
+    Some(map)
 }
 
 /// A plan does not give Terraform's order. This one puts an approval before the writes that need it.

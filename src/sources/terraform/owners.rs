@@ -2,21 +2,25 @@
 
 use super::resource::ResourceKind;
 use super::writer::Writer;
+use crate::access::{Circumstance, SharedContent};
 use crate::aws_auth::Key;
-use crate::rules::{self, Finding, Severity};
-use crate::text::{listed, shown};
 
 /// Every pair is compared, and more than this many owners is one problem anyway.
 const MAX_COMPARED: usize = 20;
 
-pub fn conflicts(writers: &[Writer]) -> Vec<Finding> {
+pub fn rivalries(writers: &[Writer]) -> Vec<(String, Circumstance)> {
     let owners: Vec<&Writer> = writers.iter().filter(|writer| writer.after.is_some()).take(MAX_COMPARED).collect();
     let pairs = owners
         .iter()
         .enumerate()
         .flat_map(|(index, first)| owners.iter().skip(index + 1).map(move |second| (*first, *second)));
     pairs
-        .filter_map(|(first, second)| shared_keys(first, second).or_else(|| shared_field_manager(first, second)))
+        .filter_map(|(first, second)| {
+            Some((
+                first.resource.address.clone(),
+                shared_keys(first, second).or_else(|| shared_field_manager(first, second))?,
+            ))
+        })
         .collect()
 }
 
@@ -24,7 +28,7 @@ fn declared<'a>(writer: &'a Writer, key: Key) -> Option<&'a str> {
     writer.after.as_ref()?.text(key)
 }
 
-fn shared_keys(first: &Writer, second: &Writer) -> Option<Finding> {
+fn shared_keys(first: &Writer, second: &Writer) -> Option<Circumstance> {
     // kubernetes_config_map also removes every key that it does not declare.
     let owns = |writer: &Writer, key: Key| {
         writer.resource.kind == ResourceKind::ConfigMap || writer.keys().any(|own| own == key.name())
@@ -44,26 +48,15 @@ fn shared_keys(first: &Writer, second: &Writer) -> Option<Finding> {
         writer.resource.kind == ResourceKind::ConfigMap && !disputed.iter().any(|&key| changes(writer, key))
     };
     let passive = [first, second].into_iter().find(|writer| is_passive(writer));
-    let (severity, outlook) = match passive {
+    let content = match passive {
         _ if keys.is_empty() => return None,
         Some(_) if disputed.is_empty() || is_module_pair(first, second) => return None,
-        Some(writer) => (
-            Severity::Warning,
-            format!("will revert each other, unless {} has ignore_changes = [data]", shown(&writer.resource.address)),
-        ),
-        None if first.has_guessed_keys || second.has_guessed_keys => (
-            Severity::Warning,
-            "will revert each other, if the content that is unknown until apply has such a key".to_owned(),
-        ),
-        None if disputed.is_empty() => (Severity::Warning, "will revert each other as soon as they differ".to_owned()),
-        None => (Severity::Blocked, "will revert each other on every apply".to_owned()),
+        Some(writer) => SharedContent::LeftAloneBy(writer.resource.address.clone()),
+        None if first.has_guessed_keys || second.has_guessed_keys => SharedContent::Unknown,
+        None if disputed.is_empty() => SharedContent::Same,
+        None => SharedContent::Differs,
     };
-    let keys = listed(keys.iter().map(|key| key.name()), 3);
-    let message = format!(
-        "Both own {keys} of aws-auth and {outlook}. Merge them: give one resource every entry, with \
-         yamlencode(concat(local.first, local.second)), and drop the other with a removed block that has destroy = false."
-    );
-    Some(Finding::new(severity, rules::Kind::TwoOwners, [&first.resource.address, &second.resource.address], message))
+    Some(Circumstance::SharedKeys { rival: second.resource.address.clone(), keys, content })
 }
 
 /// terraform-aws-eks creates the map with one `aws_auth` resource that ignores its data, and fills it with another.
@@ -75,17 +68,8 @@ fn is_module_pair(first: &Writer, second: &Writer) -> bool {
     module(first).is_some() && module(first) == module(second)
 }
 
-fn shared_field_manager(first: &Writer, second: &Writer) -> Option<Finding> {
+fn shared_field_manager(first: &Writer, second: &Writer) -> Option<Circumstance> {
     let manager = first.field_manager().filter(|&manager| second.field_manager() == Some(manager))?;
     first.keys().chain(second.keys()).next()?;
-    let message = format!(
-        "Both apply to aws-auth as field manager \"{}\", so each wipes what the other wrote. Give one of them another field_manager.",
-        shown(manager)
-    );
-    Some(Finding::new(
-        Severity::Blocked,
-        rules::Kind::TwoOwners,
-        [&first.resource.address, &second.resource.address],
-        message,
-    ))
+    Some(Circumstance::SharedFieldManager { rival: second.resource.address.clone(), manager: manager.to_owned() })
 }

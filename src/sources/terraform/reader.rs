@@ -1,16 +1,17 @@
 //! Reads `terraform show -json`, and says what to run where it is something else.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::identities::PlannedIdentity;
-use super::resource::{ConfiguredFields, Resource, ResourceKind};
+use super::resource::{ConfiguredFields, Resource, ResourceKind, text};
 use super::stream::Relevant;
 use crate::access::IamArn;
+use crate::sources::foreign;
 use crate::text::{clipped, shown};
 
 const RIGHT_COMMAND: &str =
@@ -61,6 +62,17 @@ struct StateModule {
 #[derive(Deserialize)]
 struct Configuration {
     root_module: Option<ConfiguredModule>,
+    provider_config: Option<HashMap<String, Provider>>,
+}
+
+#[derive(Deserialize)]
+struct Provider {
+    expressions: Option<ProviderSettings>,
+}
+
+#[derive(Deserialize)]
+struct ProviderSettings {
+    region: Option<serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -81,13 +93,21 @@ struct Configured {
     expressions: Option<ConfiguredFields>,
 }
 
-pub fn read(input: impl Read) -> Result<Plan> {
-    let mut input = BufReader::with_capacity(1 << 16, input);
-    let start = input.fill_buf()?;
+pub fn read(mut input: impl Read) -> Result<Plan> {
+    let mut start = Vec::new();
+    input.by_ref().take(1 << 16).read_to_end(&mut start)?;
     ensure!(!start.is_empty(), "it is empty; did the command before it fail? {RIGHT_COMMAND}");
     ensure!(!start.starts_with(b"PK"), "it is a binary plan. {RIGHT_COMMAND}");
-    let mut json = serde_json::Deserializer::from_reader(input);
-    let file = File::deserialize(&mut json).map_err(not_a_plan)?;
+    let head = String::from_utf8_lossy(&start);
+    let mut json =
+        serde_json::Deserializer::from_reader(BufReader::with_capacity(1 << 16, start.as_slice().chain(input)));
+    let file = File::deserialize(&mut json);
+    if !file.as_ref().is_ok_and(|file| file.format_version.is_some() || file.lineage.is_some())
+        && !head.contains("\"format_version\"")
+    {
+        foreign::refuse(&head)?;
+    }
+    let file = file.map_err(not_a_plan)?;
     ensure!(
         file.event_level.is_none(),
         "it is the event stream of `terraform plan -json`, which holds no values. {RIGHT_COMMAND}"
@@ -120,10 +140,16 @@ pub fn read(input: impl Read) -> Result<Plan> {
         }
         modules.extend(module.child_modules.unwrap_or_default());
     }
-    let configured = by_address(file.configuration.and_then(|configuration| configuration.root_module));
+    let (root, providers) =
+        file.configuration.map(|all| (all.root_module, all.provider_config.unwrap_or_default())).unwrap_or_default();
+    let region_of = |key: &String| {
+        text(providers.get(key)?.expressions.as_ref()?.region.as_ref()?, "/constant_value").map(str::to_owned)
+    };
+    let configured = by_address(root);
     for resource in &mut resources {
         if let Some(configured) = configured.get(&resource.configured_address()) {
             resource.provider = configured.provider_config_key.clone();
+            resource.provider_region = resource.provider.as_ref().and_then(region_of);
             resource.configured = configured.expressions.unwrap_or_default();
         }
     }

@@ -113,6 +113,8 @@ pub struct Resource {
     pub change: PlannedChange,
     /// Absent once the resource has left the configuration.
     pub provider: Option<String>,
+    /// Where the provider's configuration states one.
+    pub provider_region: Option<String>,
     pub configured: ConfiguredFields,
     /// The objects in `yaml_body`, before and after.
     pub bodies: [OnceCell<Vec<Value>>; 2],

@@ -1,10 +1,11 @@
 //! Sorts a plan's resources by the cluster that they belong to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use super::aws::cluster_name;
+use super::aws::block;
+use super::places::{ClusterPlace, places};
 use super::rbac::manages_rbac;
 use super::resource::{Resource, ResourceKind, text};
 use super::writer::Writer;
@@ -18,11 +19,16 @@ pub struct Scope<'a> {
     pub rbac: Vec<&'a Resource>,
     /// Whether it is the cluster that `--live` or `--aws-auth` describes.
     pub is_supplied: bool,
+    pub name: Option<String>,
     provider: Option<String>,
 }
 
 /// At least one.
-pub fn scopes<'a>(resources: &'a [Resource], has_live_facts: bool, live_name: Option<&str>) -> Result<Vec<Scope<'a>>> {
+pub fn scopes<'a>(
+    resources: &'a [Resource],
+    has_live_facts: bool,
+    live: Option<ClusterPlace>,
+) -> Result<Vec<Scope<'a>>> {
     let mut scopes = writers_by_provider(resources);
     ensure!(
         !has_live_facts || scopes.len() <= 1,
@@ -37,7 +43,7 @@ pub fn scopes<'a>(resources: &'a [Resource], has_live_facts: bool, live_name: Op
         }
         scopes.iter_mut().take(1).for_each(|scope| scope.is_supplied = true);
     }
-    add_clusters(&mut scopes, resources, live_name)?;
+    add_clusters(&mut scopes, resources, live)?;
     if scopes.is_empty() {
         scopes.push(Scope::default());
     }
@@ -84,23 +90,22 @@ fn add_rbac<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource]) {
     }
 }
 
-fn add_clusters<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource], live_name: Option<&str>) -> Result<()> {
+fn add_clusters<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource], live: Option<ClusterPlace>) -> Result<()> {
     let in_eks: Vec<&Resource> = resources.iter().filter(|resource| resource.kind.is_eks()).collect();
     let managed = || in_eks.iter().filter(|resource| !resource.is_data_source);
-    let mut names: BTreeSet<Option<&str>> = managed().filter_map(|resource| cluster_name(resource)).map(Some).collect();
-    if names.is_empty() && managed().next().is_some() {
-        names.insert(None);
+    let (each, clusters) = places(&in_eks);
+    if let Some(live) = live.filter(|_| !clusters.is_empty()) {
+        let (all, read) = (
+            listed(clusters.iter().filter_map(ClusterPlace::described), 5),
+            shown(&live.described().unwrap_or_default()),
+        );
+        let matching = clusters.iter().filter(|place| place.may_be(&live)).count();
+        ensure!(matching > 0, "it is for the cluster {all}, and --aws read {read}; pass --cluster and --region");
+        ensure!(matching == 1, "it does not show which of {all} is {read}, which --aws read; plan each with -target");
     }
-    ensure!(
-        live_name.is_none() || names.iter().all(Option::is_none) || names.contains(&live_name),
-        "it is for the cluster {}, and --aws read {}; pass --cluster",
-        listed(names.iter().flatten(), 5),
-        shown(live_name.unwrap_or_default())
-    );
     let is_switch = |resource: &&Resource| {
         let is_api = |values| {
-            super::aws::block(values, "access_config").and_then(|access| text(access, "/authentication_mode"))
-                == Some("API")
+            block(values, "access_config").and_then(|access| text(access, "/authentication_mode")) == Some("API")
         };
         resource.kind == ResourceKind::Cluster
             && resource.change.does("update")
@@ -109,27 +114,29 @@ fn add_clusters<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource], live
     };
     let switches = managed().filter(|resource| is_switch(resource)).count();
     let in_kubernetes = scopes.len();
-    for &name in &names {
-        let is_own =
-            |resource: &&Resource| cluster_name(resource).map_or(!resource.is_data_source, |own| Some(own) == name);
-        let in_aws: Vec<&Resource> = in_eks.iter().copied().filter(is_own).collect();
+    for place in &clusters {
+        let is_own = |(resource, own): &(&&Resource, &ClusterPlace)| {
+            own.may_be(place) && (own.name.is_some() || !resource.is_data_source)
+        };
+        let in_aws: Vec<&Resource> = in_eks.iter().zip(&each).filter(is_own).map(|(resource, _)| *resource).collect();
+        let (name, is_live) = (place.described(), live.is_some_and(|live| place.may_be(&live)));
         let cluster = in_aws.iter().find(|resource| resource.kind == ResourceKind::Cluster && !resource.is_data_source);
         let is_only_switch = switches == 1 && cluster.is_some_and(is_switch);
         let is_home = |scope: &&mut Scope| {
-            if live_name.is_some() && name.is_some() && (scope.is_supplied || name == live_name) {
-                return scope.is_supplied && name == live_name;
+            if live.is_some() && name.is_some() && (scope.is_supplied || is_live) {
+                return scope.is_supplied && is_live;
             }
             let first = scope.writers.first().map(|writer| writer.resource).or(scope.rbac.first().copied());
             let module = first.map(Resource::top_module).filter(|module| !module.is_empty());
-            let is_obvious = names.len() == 1 && (in_kubernetes == 1 || scope.is_supplied);
+            let is_obvious = clusters.len() == 1 && (in_kubernetes == 1 || scope.is_supplied);
             scope.in_aws.is_empty()
                 && (is_obvious
                     || (scope.is_supplied && is_only_switch)
                     || (module.is_some() && module == cluster.map(|cluster| cluster.top_module())))
         };
         match scopes.iter_mut().take(in_kubernetes).find(is_home) {
-            Some(scope) => scope.in_aws = in_aws,
-            None => scopes.push(Scope { in_aws, ..Scope::default() }),
+            Some(scope) => (scope.in_aws, scope.name) = (in_aws, name),
+            None => scopes.push(Scope { in_aws, name, ..Scope::default() }),
         }
     }
     Ok(())

@@ -117,6 +117,7 @@ impl Relevant {
                 action_reason: item.action_reason,
                 change,
                 provider: None,
+                provider_region: None,
                 configured: ConfiguredFields::default(),
                 bodies: Default::default(),
             };

@@ -10,6 +10,7 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 
+use crate::access::NodeKind;
 use crate::aws_auth::node::{NODE_PREFIX, NODES};
 use crate::aws_auth::{PrincipalKey, is_present};
 
@@ -18,6 +19,7 @@ use crate::aws_auth::{PrincipalKey, is_present};
 pub struct Metadata {
     object: Box<ObjectMeta>,
     is_managed: bool,
+    kind: Option<NodeKind>,
 }
 
 #[derive(Deserialize)]
@@ -38,11 +40,31 @@ struct Labels {
     has_node_group: bool,
     #[serde(rename = "eks.amazonaws.com/compute-type")]
     compute_type: String,
+    #[serde(rename = "sagemaker.amazonaws.com/compute-type")]
+    sagemaker_type: String,
+    #[serde(rename = "kubernetes.io/os")]
+    os: String,
+}
+
+impl Labels {
+    /// A private DNS name may start with the instance's ID too, and then has a domain.
+    fn kind_of(&self, name: &str) -> Option<NodeKind> {
+        match self.compute_type.as_str() {
+            "auto" => Some(NodeKind::AutoMode),
+            "hybrid" => Some(NodeKind::Hybrid),
+            "fargate" => Some(NodeKind::Fargate),
+            _ if self.sagemaker_type == "hyperpod" => Some(NodeKind::HyperPod),
+            _ if self.os == "windows" => Some(NodeKind::Windows),
+            _ if name.starts_with("i-") && !name.contains('.') => Some(NodeKind::InstanceId),
+            _ => (name.starts_with("ip-") || name.starts_with("i-")).then_some(NodeKind::Linux),
+        }
+    }
 }
 
 impl From<RawMetadata> for Metadata {
     fn from(RawMetadata { name, uid, resource_version, creation_timestamp, labels }: RawMetadata) -> Self {
         Self {
+            kind: labels.kind_of(name.as_deref().unwrap_or_default()),
             object: ObjectMeta { name, uid, resource_version, creation_timestamp, ..ObjectMeta::default() }.into(),
             is_managed: labels.has_node_group || labels.compute_type == "fargate",
         }
@@ -79,6 +101,10 @@ struct Condition {
 impl LeanNode {
     pub fn is_ready(&self) -> bool {
         self.status.conditions.iter().flatten().any(|condition| condition.kind == "Ready" && condition.status == "True")
+    }
+
+    pub fn node_kind(&self) -> Option<NodeKind> {
+        self.metadata.kind
     }
 
     pub fn is_managed(&self) -> bool {

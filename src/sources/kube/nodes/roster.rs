@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use kube::runtime::watcher::Event;
 
 use super::objects::{LeanNode, LeanRequest};
-use crate::access::{Fact, Node, Nodes};
+use crate::access::{Fact, Node, NodeKind, Nodes};
 use crate::aws_auth::PrincipalKey;
 use crate::kube_api::watch::Mirror;
 
@@ -22,6 +22,7 @@ struct Machine {
     instance: Option<String>,
     is_ready: bool,
     is_managed: bool,
+    kind: Option<NodeKind>,
 }
 
 struct Request {
@@ -78,6 +79,7 @@ impl Roster {
                 instance,
                 is_ready: node.is_ready(),
                 is_managed: node.is_managed(),
+                kind: node.node_kind(),
             })
         };
         if !self.machines.apply(event, keep) {
@@ -177,6 +179,7 @@ impl Roster {
             role: self.roles.get(&machine.uid),
             is_ready: machine.is_ready,
             is_managed: machine.is_managed,
+            kind: machine.kind,
         }))
     }
 }

@@ -1,0 +1,86 @@
+//! A principal as IAM and EKS name it.
+
+use std::fmt;
+
+use crate::aws_auth::PrincipalKey;
+use crate::text::shown;
+
+/// An ARN as IAM spells it, with its letter case and its path.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct IamArn(String);
+
+impl IamArn {
+    pub fn new(arn: impl Into<String>) -> Self {
+        Self(arn.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_role(&self) -> bool {
+        self.0.split_once('/').is_some_and(|(head, _)| head.to_ascii_lowercase().ends_with(":role"))
+    }
+
+    /// `/` where it has none.
+    pub fn path(&self) -> &str {
+        self.0.find('/').zip(self.0.rfind('/')).and_then(|(first, last)| self.0.get(first..=last)).unwrap_or("/")
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.rsplit(['/', ':']).next().unwrap_or_default()
+    }
+
+    pub fn has_placeholder(&self) -> bool {
+        self.0.contains("${") || self.0.contains("{{")
+    }
+
+    /// With the same path, which a key leaves out.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
+
+    /// The same kind of principal in the same account.
+    pub fn sibling(&self, path: &str, name: &str) -> Self {
+        Self(format!("{}{path}{name}", self.0.split('/').next().unwrap_or_default()))
+    }
+
+    /// The role of an assumed-role session, which shows no path. Any other ARN stays as it is.
+    pub fn behind_session(self) -> Self {
+        let Some((head, session)) = self.0.split_once(":assumed-role/") else { return self };
+        Self(format!("{}:role/{}", head.replacen(":sts:", ":iam:", 1), session.split('/').next().unwrap_or_default()))
+    }
+
+    /// As aws-auth must list it: a role loses its path.
+    pub fn as_mapped(&self) -> Self {
+        // A list of ARNs, or one with a remark after it, is no ARN with a path.
+        let is_one_arn = !self.0.contains(char::is_whitespace) && !self.path().contains("arn:");
+        if self.is_role() && is_one_arn {
+            self.sibling("/", self.0.rsplit('/').next().unwrap_or_default())
+        } else {
+            self.clone()
+        }
+    }
+
+    pub fn key(&self) -> PrincipalKey {
+        PrincipalKey::of(self.as_mapped().as_str())
+    }
+}
+
+impl fmt::Display for IamArn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&shown(&self.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_roles_lose_their_path() {
+        let role = IamArn::new("arn:aws:iam::1:role/a/b/C");
+        assert_eq!((role.key().as_str(), role.path()), ("arn:aws:iam::1:role/c", "/a/b/"));
+        assert_eq!(IamArn::new("arn:aws:iam::1:user/a/B").key().as_str(), "arn:aws:iam::1:user/a/b");
+    }
+}

@@ -1,0 +1,23 @@
+//! The flags' values whose types know nothing of the command line.
+
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
+
+use crate::aws_auth::Preset;
+use crate::rules::{BindingsMode, Mode, Rule};
+
+macro_rules! named_values {
+    ($($type:ty => $all:expr),*) => {$(
+        impl ValueEnum for $type {
+            fn value_variants<'a>() -> &'a [Self] {
+                $all
+            }
+
+            fn to_possible_value(&self) -> Option<PossibleValue> {
+                Some(PossibleValue::new(self.name()))
+            }
+        }
+    )*};
+}
+
+named_values!(Mode => &Mode::ALL, BindingsMode => &BindingsMode::ALL, Preset => &Preset::ALL, Rule => Rule::ALL);

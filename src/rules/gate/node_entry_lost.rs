@@ -1,0 +1,53 @@
+//! An access entry may be all that lets a role's nodes in, and nothing in the cluster guards it.
+
+use super::wording::SUPPLY_THE_MAP;
+use crate::access::{AccessEntry, Lost, NodeKind, Obstacle, Shift, Topic};
+use crate::rules::comparison::Comparison;
+use crate::rules::finding::Finding;
+use crate::rules::list::{Rule, Severity};
+use crate::text::shown;
+
+const KEEP: &str = "Keep the entry until those nodes are gone.";
+
+pub fn findings(comparison: &Comparison) -> Vec<Finding> {
+    comparison.shifts.iter().filter_map(|shift| finding(comparison, shift)).collect()
+}
+
+fn finding(comparison: &Comparison, shift: &Shift) -> Option<Finding> {
+    let (Shift { before, after }, facts) = (shift, comparison.write.after);
+    // A role that goes or is made again has a finding of its own.
+    let old =
+        before.entry().filter(|_| !matches!(after.obstacle, Some(Obstacle::NotInIam | Obstacle::EntryIsOlder)))?;
+    let by_unknown_mode = before.is_node() && after.map_entry().is_some() && facts.mode().is_none();
+    let doubt = |advice: &str| (false, "is destroyed".to_owned(), advice.to_owned());
+    let may_serve = |entry: &AccessEntry| entry.entry_type.is_none() || entry.entry_type == old.entry_type;
+    let (is_certain, fate, advice) = match (shift.loss_of(Lost::Node), after.entry()) {
+        (None, _) if by_unknown_mode => doubt(
+            "aws-auth lists the role, which helps unless the mode is API. Add an aws_eks_cluster data source to show the mode, or pass --aws.",
+        ),
+        (None, _) => return None,
+        (Some(loss), Some(_)) if !loss.is_certain => {
+            (false, "changes to one that is not known to serve them".to_owned(), KEEP.to_owned())
+        }
+        // The rule about hidden entries reports it.
+        (Some(_), Some(_)) if after.mapped.is_some_and(|mapped| comparison.will_be.supposing(mapped).is_node()) => {
+            return None;
+        }
+        (Some(loss), Some(_)) => (true, format!("changes, so that {}", loss.words), KEEP.to_owned()),
+        _ if facts.accepted_entries(None).any(may_serve) => {
+            doubt("A new entry, whose principal is unknown until apply, may be for the same role. Apply it first.")
+        }
+        _ if after.unseen.contains(&Topic::Map) && before.node_kind() != NodeKind::AutoMode => {
+            doubt(&format!("aws-auth may still let them in. {SUPPLY_THE_MAP}."))
+        }
+        _ => (true, "is destroyed".to_owned(), format!("Nothing else lets them in. {KEEP}")),
+    };
+    let message = format!(
+        "The {} access entry of {} {fate}, and the nodes that use the role get in by it.",
+        old.entry_type.as_ref()?,
+        shown(before.arn())
+    );
+    let finding =
+        Finding::new(Rule::NodeAccessEntryLost, message).at(&old.origin).rated(Severity::error_if(is_certain));
+    Some(comparison.weighed(before, finding, &advice))
+}

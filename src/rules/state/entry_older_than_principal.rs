@@ -1,0 +1,20 @@
+//! An access entry still looks sound after its role has been deleted and made again.
+
+use crate::access::{Obstacle, Principal};
+use crate::rules::finding::Finding;
+use crate::rules::list::{Rule, Severity};
+use crate::rules::protection::Protection;
+use crate::text::shown;
+
+pub fn finding(state: Protection, principal: &Principal) -> Option<Finding> {
+    (principal.obstacle == Some(Obstacle::EntryIsOlder)).then(|| {
+        let message = format!(
+            "The access entry of {} is older than that principal, which must have been recreated. An entry is tied to \
+             the old one's unique ID, so it lets nobody in. Delete the entry, and create it again with its policies.",
+            shown(principal.arn())
+        );
+        Finding::new(Rule::EntryOlderThanPrincipal, message)
+            .about(principal.arn())
+            .rated(Severity::error_if(state.matters(principal)))
+    })
+}

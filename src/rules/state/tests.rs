@@ -1,0 +1,130 @@
+use crate::access::*;
+use crate::rules::comparison::Comparison;
+use crate::rules::gate::seen_from_aws;
+use crate::rules::settings::Policy;
+use crate::rules::tests::{admin, entry, map, node, now};
+use crate::rules::world::World;
+use crate::rules::write::Write;
+
+fn sound(more: &str) -> World {
+    World::new(&(node("nodes") + &admin("ops") + &admin("sre") + more))
+}
+
+#[track_caller]
+fn finds(world: World, expected: &[(Severity, Rule, &str)]) {
+    let problems = Policy::default().on(&world.facts()).diagnosis();
+    let is_as_expected = problems.len() == expected.len()
+        && problems.iter().zip(expected).all(|(problem, (severity, kind, words))| {
+            (problem.severity, problem.rule) == (*severity, *kind) && problem.message.contains(words)
+        });
+    assert!(is_as_expected, "{problems:#?}");
+}
+
+use crate::rules::Rule::{self, *};
+use crate::rules::Severity::{self, *};
+
+#[test]
+fn a_sound_cluster_has_nothing_to_report() {
+    finds(sound("").node_group("nodes").running("nodes", NodeKind::Linux), &[]);
+    finds(
+        World::new("").mode(AuthMode::Api).admin("a").admin("b").entry("n", EntryType::Linux, &[]).node_group("n"),
+        &[],
+    );
+}
+
+#[test]
+fn a_principal_that_iam_lacks_is_named_with_its_near_miss() {
+    let sso = "AWSReservedSSO_Admin_0123456789abcdef";
+    let renewed = "aws-reserved/sso.amazonaws.com/AWSReservedSSO_Admin_fedcba9876543210";
+    let other_set = "AWSReservedSSO_Admin_Read_0123456789abcdef";
+    finds(sound(&admin(sso)).deleted(sso).role(other_set).role(renewed), &[(Error, PrincipalMissing, renewed)]);
+    finds(sound(&node("wokrers")).deleted("wokrers").role("workers"), &[(Error, PrincipalMissing, "role/workers")]);
+    let (old, new) = ("ng-20240101120000000000000001", "ng-2025060709100000000000000a");
+    finds(sound(&node(old)).deleted(old).role(new), &[(Error, PrincipalMissing, new)]);
+    finds(
+        sound(&entry("qa", "qa", "view")).deleted("qa").role("ci"),
+        &[(Warning, PrincipalMissing, "principal. Correct")],
+    );
+    finds(sound("").admin("gone").deleted("gone"), &[(Error, PrincipalMissing, "an access entry names")]);
+}
+
+#[test]
+fn what_cannot_be_seen_is_neither_missing_nor_fine() {
+    let foreign = |name| admin(name).replace("111122223333", "444455556666");
+    let unconfirmed = [
+        (Warning, AdminNotConfirmed, ""),
+        (Note, PrincipalNotChecked, "role/a"),
+        (Note, PrincipalNotChecked, "role/b"),
+    ];
+    finds(World::new(&(foreign("a") + &foreign("b"))), &unconfirmed);
+    finds(
+        World::new("").node_group("n").without_entries_in_sight(),
+        &[(Warning, NodeWithoutAccess, "not checked"), (Warning, AdminNotConfirmed, "")],
+    );
+    let mut world = World::new(&entry("a", "a", "sre"));
+    world.facts.rbac = Fact::Unknown;
+    finds(world, &[(Warning, AdminNotConfirmed, "")]);
+}
+
+#[test]
+fn an_access_entry_that_looks_sound_and_is_not() {
+    finds(sound("").admin("ci").recreated("ci"), &[(Error, EntryOlderThanPrincipal, "create it again")]);
+    finds(sound("").recreated("ops"), &[]);
+    finds(sound(&admin("ci")).entry("ci", EntryType::Standard, &[]), &[(Error, EntryHidesMap, "neither")]);
+    finds(
+        sound(&entry("qa", "", "a, b")).entry("qa", EntryType::Standard, &["a"]),
+        &[(Warning, EntryHidesMap, "groups b")],
+    );
+    finds(sound("").entry("nodes", EntryType::Standard, &[]), &[(Error, NodeRoleWithStandardEntry, "EC2_LINUX")]);
+    finds(sound("").entry("n", EntryType::Standard, &[]).node_group("n"), &[(Error, NodeRoleWithStandardEntry, "")]);
+    finds(sound("").named_entry("me", "guard-rescue:me", &[]), &[(Warning, RescueEntryLeft, "delete")]);
+}
+
+#[test]
+fn nodes_whose_role_has_no_way_in() {
+    finds(
+        sound("").node_group("eks/n"),
+        &[(Error, NodeWithoutAccess, "add arn:aws:iam::111122223333:role/n --as node")],
+    );
+    finds(sound("").compute("f", NodeKind::Fargate), &[(Error, NodeWithoutAccess, "--as fargate")]);
+    finds(sound("").compute("nodes", NodeKind::Windows), &[(Error, NodeWithoutAccess, "--as windows-node")]);
+    finds(sound("").running("karpenter", NodeKind::Linux), &[(Error, NodeWithoutAccess, "ip-1")]);
+    finds(
+        sound("").entry("auto", EntryType::Ec2, &[]).running("auto", NodeKind::AutoMode),
+        &[(Error, NodeWithoutAccess, "no policy")],
+    );
+    finds(sound("").node_group("n").deleted("n"), &[(Error, NodeWithoutAccess, "no such role")]);
+    let fargate = sound("").entry("f", EntryType::Fargate, &[]).compute("f", NodeKind::Fargate);
+    finds(fargate, &[(Note, FargateByEntryAlone, "Test a new pod")]);
+}
+
+#[test]
+fn admins_are_counted_by_what_works() {
+    finds(World::new(&node("n")), &[(Error, NoAdmin, "rescue")]);
+    finds(World::new(&node("n")).mode(AuthMode::ConfigMap), &[(Error, NoAdmin, "--creator-arn")]);
+    finds(sound("").deleted("sre"), &[(Error, PrincipalMissing, ""), (Warning, SingleAdmin, "role/ops")]);
+}
+
+#[test]
+fn a_map_that_is_broken_or_no_longer_counts() {
+    finds(sound(&admin("team/ci")), &[(Error, MapDefect, "path")]);
+    finds(sound(&admin("team/ops")), &[(Warning, MapDefect, "path")]);
+    let switched = sound("").mode(AuthMode::Api).admin("ops").admin("sre");
+    finds(switched, &[(Error, OnlyInMap, "role/nodes"), (Warning, MapNotCounted, "")]);
+}
+
+#[test]
+fn aws_adds_to_the_judgement_of_a_write() {
+    let before = sound("").entry("nodes", EntryType::Linux, &[]).role("workers").facts();
+    let states = [before.clone(), before.with_map(Some(map(&(node("wokrers") + &admin("ops")))))];
+    let (policy, write) = (Policy::default(), Write::between(&states, now()));
+    let warnings = seen_from_aws::warnings(&Comparison::new(&policy, &write), &[]);
+    assert!(
+        warnings.len() == 2 && warnings[0].contains("role/workers") && warnings[1].contains("only admin"),
+        "{warnings:?}"
+    );
+    let losses = seen_from_aws::losses(policy.on(&before), &policy.judge(&write));
+    assert!(
+        losses[0].contains("role/nodes takes no access away") && losses[1].ends_with("role/sre has no access entry.")
+    );
+}
