@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::eks::{ADMIN_POLICY, AUTO_NODE_POLICY, AccessEntry, Association};
-use super::principal::{Obstacle, Principal, Way};
+use super::principal::{Principal, Way};
 use super::refusals::{is_reserved, unusable_username};
 use super::resolve::Access;
 use crate::aws_auth::PrincipalKey;
@@ -106,8 +106,7 @@ impl Principal<'_> {
 
     /// Of what its way in says, whether that works or not. The gravest first.
     pub fn losses(&self, after: &Self) -> Vec<Loss> {
-        let is_out = matches!(after.way, Way::Nothing)
-            || matches!(after.obstacle, Some(Obstacle::NotInIam | Obstacle::EntryIsOlder));
+        let is_out = matches!(after.way, Way::Nothing) || after.is_void();
         let sure = |of, words| Loss { of, words, is_certain: true };
         let is_barred = is_out || (after.obstacle.is_some() && self.obstacle.is_none());
         let login =

@@ -1,7 +1,6 @@
 //! Which Ready nodes use which role.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::fact::Fact;
 use super::node_kind::NodeKind;

@@ -102,6 +102,11 @@ impl<'a> Principal<'a> {
         if let Way::Map(entry) = self.way { Some(entry) } else { None }
     }
 
+    /// Its way in belongs to no principal that exists, whatever that way says.
+    pub fn is_void(&self) -> bool {
+        matches!(self.obstacle, Some(Obstacle::NotInIam | Obstacle::EntryIsOlder))
+    }
+
     pub fn is_admin(&self) -> bool {
         self.admin == Level::Working
     }

@@ -1,7 +1,6 @@
 //! Admins without configuration: whoever a ClusterRoleBinding ties to an all-powerful role.
 
-use std::collections::BTreeSet;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::fact::Fact;

@@ -205,7 +205,7 @@ impl<'a> Access<'a> {
         let sees_nodes = facts.nodes.is_whole() && !facts.eks.seen().is_some_and(|eks| eks.lacks_compute);
         let needs_instances = principal.is_for_instances() && !has_instances;
         // A node role may have no node right now.
-        let may_get_instances = key.is_role() && !principal.is_used && principal.is_in(NODES);
+        let may_get_instances = key.is_role() && !principal.is_used && principal.is_named_a_node();
         let may_have_instances = needs_instances && key.is_role() && !sees_nodes;
         principal.obstacle = match principal.entry() {
             _ if exists == Some(false) => Some(Obstacle::NotInIam),
@@ -286,12 +286,17 @@ impl<'a> Access<'a> {
 }
 
 impl Principal<'_> {
-    pub(super) fn is_in(&self, group: &str) -> bool {
-        self.groups.into_iter().flatten().any(|own| own == group)
+    fn is_named_a_node(&self) -> bool {
+        let is_in_group = || self.groups.into_iter().flatten().any(|own| own == NODES);
+        self.entry().map_or_else(is_in_group, AccessEntry::has_node_type)
     }
 
     pub(super) fn is_for_instances(&self) -> bool {
-        matches!(self.way, Way::Map(entry) | Way::Matcher(entry) if entry.is_for_instances())
+        match self.way {
+            Way::Map(entry) | Way::Matcher(entry) => entry.is_for_instances(),
+            Way::Entry(entry) => matches!(entry.entry_type, Some(EntryType::Linux | EntryType::Windows)),
+            Way::Account | Way::Creator | Way::Nothing => false,
+        }
     }
 
     fn decide_node(&mut self, mut kinds: BTreeSet<NodeKind>) {
@@ -303,10 +308,10 @@ impl Principal<'_> {
             kinds.extend(self.mapped.and_then(kind_in_map).filter(|kind| !is_vague(kind)).or(by_entry));
         }
         self.nodes = kinds.into_iter().map(|kind| (kind, self.lets_in(kind))).collect();
-        let is_granted = self.entry().map_or_else(|| self.is_in(NODES), AccessEntry::has_node_type);
+
         self.node = match self.entry() {
             Some(entry) if entry.entry_type.is_none() => Level::Maybe,
-            _ if !is_granted => Level::No,
+            _ if !self.is_named_a_node() => Level::No,
             _ if self.nodes.iter().all(|(_, gets_in)| *gets_in == Some(true)) => Level::Working,
             _ => Level::Nominal,
         };
@@ -328,7 +333,7 @@ impl Principal<'_> {
     /// Whether nodes of this kind get in as it. `None` where that is not known.
     pub fn lets_in(&self, kind: NodeKind) -> Option<bool> {
         match self.way {
-            _ if self.obstacle.is_some() => Some(false),
+            _ if self.is_void() => Some(false),
             Way::Map(entry) => Some(
                 entry.is_in(NODES)
                     && entry.has_working_node_username()

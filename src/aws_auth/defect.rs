@@ -5,8 +5,8 @@ use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 use super::arn::PrincipalKey;
-use super::document::Key;
-use super::entry::Entry;
+use super::key::Key;
+
 use super::yaml::Unreadable;
 use crate::text::shown;
 
@@ -60,10 +60,6 @@ pub struct Defects(pub Vec<Defect>);
 impl Defects {
     pub fn is_full(&self) -> bool {
         self.0.len() >= MAX_DEFECTS
-    }
-
-    pub fn add_about(&mut self, entry: &Entry, kind: DefectKind) {
-        self.add(entry.key, Some(entry.line), Some(entry.arn.as_str().into()), kind);
     }
 
     pub fn add(&mut self, key: Key, line: Option<u32>, arn: Option<Arc<str>>, kind: DefectKind) {

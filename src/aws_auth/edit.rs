@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::arn::{self, PrincipalKey};
-use super::document::{Document, Key};
+use super::document::Document;
 use super::entry::{Entry, Mapping};
+use super::key::Key;
 use super::node::NODES;
 use super::reading::Reading;
 use crate::text::inert_json;

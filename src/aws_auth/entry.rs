@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::arn::{self, PrincipalKey};
 use super::defect::{DefectKind, Defects};
-use super::document::Key;
+use super::key::Key;
 use super::yaml::{Node, Pair, Type, Value};
 
 const ROLE_FIELDS: &[&str] = &["rolearn", "username", "groups", "userid", "sso"];
@@ -37,6 +37,12 @@ impl Deref for Entry {
 
     fn deref(&self) -> &Mapping {
         &self.mapping
+    }
+}
+
+impl Defects {
+    pub fn add_about(&mut self, entry: &Entry, kind: DefectKind) {
+        self.add(entry.key, Some(entry.line), Some(entry.arn.as_str().into()), kind);
     }
 }
 

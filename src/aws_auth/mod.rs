@@ -1,16 +1,19 @@
 //! From the text of aws-auth to the entries that count, read the way aws-iam-authenticator reads it.
 
+mod annotations;
 pub mod arn;
 mod defect;
 mod document;
 pub mod edit;
 mod entry;
+mod key;
 mod managers;
 pub mod node;
 mod preset;
 mod reading;
 mod recent;
 mod snapshot;
+mod takeover;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -18,17 +21,19 @@ mod yaml;
 use std::collections::hash_map::Entry as Slot;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+pub use annotations::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, BREAK_GLASS};
 pub use arn::PrincipalKey;
 pub use defect::{Defect, DefectKind};
-pub use document::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, BREAK_GLASS, Document, Key, NAME, NAMESPACE};
+pub use document::{Document, NAME, NAMESPACE};
 pub use entry::Entry;
-pub use managers::{Manager, Takeover, is_present};
+pub use key::Key;
+pub use managers::{Manager, is_present};
 pub use preset::Preset;
 #[cfg(any(fuzzing, test))]
 pub use reading::assert_an_edit_reads_the_same;
 pub use recent::RecentReadings;
-pub use snapshot::Snapshot;
-pub use snapshot::revision;
+pub use snapshot::{Snapshot, revision};
+pub use takeover::Takeover;
 pub use yaml::{Unreadable, nests_deeper_than};
 
 use defect::Defects;

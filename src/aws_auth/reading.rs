@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::arn;
 use super::defect::{DefectKind, Defects};
-use super::document::{Document, Key};
+use super::document::Document;
 use super::entry::{self, Entry};
+use super::key::Key;
 use super::yaml::{self, Ending, Layout, Node, Type, Unreadable, Value};
 
 const MAX_MISSPELT_KEYS: usize = 8;

@@ -1,5 +1,4 @@
-use anyhow::Result;
-use anyhow::bail;
+use anyhow::{Result, bail};
 
 use super::Exit;
 use super::aws_flags::AwsFlags;

@@ -1,6 +1,8 @@
 //! What the commands do. Each operation returns a typed report, and plans apart from writing.
 
 pub mod accept;
+#[cfg(test)]
+mod agreement;
 pub mod allow;
 pub mod audit;
 pub mod check;

@@ -4,10 +4,11 @@ mod harm;
 pub mod history;
 mod map;
 pub mod migration;
+#[cfg(test)]
+mod properties;
 mod rbac;
 pub mod rescue;
 
 pub use harm::EarlierGrant;
 pub use map::repaired;
-pub use rbac::RbacRepair;
-pub use rbac::rebound;
+pub use rbac::{RbacRepair, rebound};

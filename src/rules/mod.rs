@@ -21,26 +21,18 @@ pub mod tests;
 mod webhook;
 #[cfg(test)]
 pub mod world;
+#[cfg(test)]
+pub mod worlds;
 mod write;
 
 pub use approval_list::ApprovalList;
-pub use changes::Change;
-pub use changes::Grant;
-pub use changes::map_changes;
+pub use changes::{Change, Grant, map_changes};
 pub use cluster_state::ClusterState;
 pub use comparison::Comparison;
-pub use decision::Decision;
-pub use decision::Verdict;
-pub use decision::WARN_MODE_PREFIX;
-pub use finding::Finding;
-pub use finding::Lift;
-pub use list::Rule;
-pub use list::Severity;
+pub use decision::{Decision, Verdict, WARN_MODE_PREFIX};
+pub use finding::{Finding, Lift};
+pub use list::{Rule, Severity};
 pub use overrides::Approval;
 pub use protection::Protection;
-pub use settings::BindingsMode;
-pub use settings::Mode;
-pub use settings::Policy;
-pub use settings::Settings;
-pub use write::RbacWrite;
-pub use write::Write;
+pub use settings::{BindingsMode, Mode, Policy, Settings};
+pub use write::{RbacWrite, Write};

@@ -3,7 +3,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use proptest::test_runner::{Config, RngSeed};
+
 use serde_json::json;
 
 use super::tests::{ROLE, judge, map, now, states};
@@ -60,7 +60,7 @@ fn annotate(command: &str, map: &mut Document) {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(super::worlds::seeded())]
 
     #[test]
     fn respelling_never_changes_a_verdict(old in vec(mapping(), 0..6), new in vec(mapping(), 0..6), a in 0..SPELLINGS, b in 0..SPELLINGS) {

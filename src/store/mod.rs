@@ -18,16 +18,10 @@ mod stored_formats;
 pub mod tests;
 
 pub use activity::RESTORE_FIELD_MANAGER;
-pub use collection::Amended;
-pub use collection::Collection;
-pub use collection::Spec;
-pub use collection::Stored;
+pub use collection::{Amended, Collection, Spec, Stored};
 pub use occurrence::Occurrence;
-pub use record::Activity;
-pub use record::Record;
-pub use record::RecordVerdict;
-pub use retention::Needed;
-pub use retention::Retention;
+pub use record::{Activity, Record, RecordVerdict};
+pub use retention::{Needed, Retention};
 
 use kube::Client;
 

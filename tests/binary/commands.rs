@@ -1,4 +1,4 @@
-//! Every case in `cases/commands.jsonl`.
+//! Every case in `cases/commands.jsonl` and `cases/entries.jsonl`.
 
 use std::collections::BTreeMap;
 
@@ -18,9 +18,17 @@ struct Case {
 
 #[test]
 fn every_case_gets_its_status_and_says_what_it_must() {
-    let lines = include_str!("../cases/commands.jsonl").lines();
-    let cases: Vec<Case> = lines.map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(cases.len(), 53);
+    run_cases(include_str!("../cases/commands.jsonl"), 53);
+}
+
+#[test]
+fn so_does_every_case_about_access_entries() {
+    run_cases(include_str!("../cases/entries.jsonl"), 21);
+}
+
+fn run_cases(lines: &str, count: usize) {
+    let cases: Vec<Case> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(cases.len(), count);
     let failures = cases.iter().filter_map(|case| {
         let files: Vec<_> = case.files.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
         let ran = run_among(&files, &case.args.iter().map(String::as_str).collect::<Vec<_>>());

@@ -3,7 +3,10 @@
 
 mod commands;
 mod decisions;
+mod entry_files;
+mod entry_rules;
 mod files;
+mod layers;
 mod limits;
 mod manifests;
 mod map_rules;

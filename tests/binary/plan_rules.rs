@@ -50,7 +50,8 @@ fn a_node_keeps_a_way_in() {
 
 #[test]
 fn what_eks_refuses_is_blocked_and_what_it_has_stored_is_not() {
-    let (standard, linux) = (|| access_entry("dev", "STANDARD"), || access_entry("dev", "EC2_LINUX"));
+    let in_group = |role: &str| access_entry(role, "STANDARD").with("kubernetes_groups", json!(["dev"]));
+    let (standard, linux) = (|| in_group("dev"), || access_entry("dev", "EC2_LINUX"));
     let of = |arn: &str| standard().with("principal_arn", json!(arn));
     for (refused, said) in [
         (standard().with("kubernetes_groups", json!(["a", "system:basic-user"])), "system:basic-user"),
@@ -69,7 +70,7 @@ fn what_eks_refuses_is_blocked_and_what_it_has_stored_is_not() {
     for accepted in [
         standard().with("user_name", json!("dev:{{SessionName}}")),
         of("arn:aws:iam::444455556666:user/team/pat"),
-        access_entry("aws-reserved/sso.amazonaws.com/AWSReservedSSO_Dev_0a", "STANDARD"),
+        in_group("aws-reserved/sso.amazonaws.com/AWSReservedSSO_Dev_0a"),
         linux().with("kubernetes_groups", json!("?")).with("user_name", json!("?")),
     ] {
         expect(&[cluster("CONFIG_MAP").updated_to(&cluster(BOTH)), accepted.created()], None, &[], "");
@@ -105,9 +106,14 @@ fn the_switch_waits_for_entries_that_exist() {
         &[switch(), entry_of_ops.kept(), admin_policy("ops").destroyed()],
         Some(&ops),
         &[],
-        &format!("{missing} warning:admin_access_entry_lost"),
+        &format!("{missing} warning:admin_access_entry_lost warning:last_admin_lost"),
     );
-    expect(&[switch(), entry_of_ops.replaced_by(&entry_of_ops), admin_policy("ops").kept()], Some(&ops), &[], missing);
+    expect(
+        &[switch(), entry_of_ops.replaced_by(&entry_of_ops), admin_policy("ops").replaced_by(&admin_policy("ops"))],
+        Some(&ops),
+        &[],
+        missing,
+    );
     expect(&[switch()], Some(&node("nodes")), &["--approvals=nodes"], "note:loss_approved");
     let (dev, late) = (entry("dev", "", ""), access_entry("dev", "STANDARD").created());
     expect(&[switch(), late.clone()], Some(&dev), &[], "warning:access_entry_not_shown");
@@ -138,7 +144,7 @@ fn a_new_entry_hides_groups_and_a_username() {
         "blocked:access_entry_demotes",
     );
     expect(&[made(json!([]), "").kept()], Some(&dev), &["--protect=*"], "");
-    expect(&[cluster("API").kept(), made(json!([]), "").created()], Some(&dev), &["--protect=*"], "");
+    expect(&[cluster("API").kept(), made(json!([]), "other").created()], Some(&dev), &["--protect=*"], "");
     let admin_entry = [access_entry("ops", "STANDARD").created(), admin_policy("ops").created()];
     expect(&admin_entry, Some(&admin("ops")), &["--protect=*"], "");
     expect(&admin_entry, Some(&entry("ops", "a", "system:masters, audit")), &[], hides).ends(0, "groups audit");
@@ -185,7 +191,7 @@ fn a_cluster_of_either_provider_is_not_replaced_for_a_flag_and_needs_an_admin() 
         &[cluster("API").created(), access_entry("ops", "STANDARD").created()],
         None,
         &[],
-        "warning:cluster_without_admin",
+        "warning:cluster_without_admin warning:access_entry_grants_nothing",
     );
     expect(
         &[cluster("API").created(), access_entry("ops", "STANDARD").created(), admin_policy("ops").created()],
@@ -216,7 +222,12 @@ fn a_role_that_something_still_names_may_not_go_unnoticed() {
     let pat = |name: &str| {
         Thing("aws_iam_user", json!({"name": name, "path": "/", "arn": "arn:aws:iam::111122223333:user/pat"}))
     };
-    expect(&[pat("pat").updated_to(&pat("patricia"))], Some(&admin("pat").replace(":role/", ":user/")), &[], gone);
+    expect(
+        &[pat("pat").updated_to(&pat("patricia"))],
+        Some(&admin("pat").replace(":role/", ":user/")),
+        &[],
+        &format!("{gone} warning:last_admin_lost"),
+    );
 
     let linux = access_entry("nodes", "EC2_LINUX");
     expect(&[role("nodes").destroyed(), linux.kept()], None, &[], gone);
@@ -243,7 +254,7 @@ fn the_last_node_group_takes_a_shared_role_with_it() {
     expect(&[node_group("nodes").kept(), linux.created()], None, &[], "warning:access_entry_made_by_eks");
     expect(&[node_group("nodes").kept(), linux.kept()], None, &[], "");
     expect(
-        &[access_entry("ci", "STANDARD").created()],
+        &[access_entry("ci", "STANDARD").created(), admin_policy("ci").created()],
         None,
         &[&format!("--creator-arn={ROLE}ci")],
         "warning:access_entry_made_by_eks",
@@ -252,7 +263,7 @@ fn the_last_node_group_takes_a_shared_role_with_it() {
 
 #[test]
 fn a_binding_in_any_resource_type_makes_an_admin() {
-    let (sre, lost) = (entry("sre", "sre", "sre"), "warning:admin_binding_lost");
+    let (sre, lost) = (entry("sre", "sre", "sre") + &admin("ops"), "warning:admin_binding_lost");
     let subjects = json!([{"kind": "Group", "name": "sre"}]);
     let object = json!({"kind": "ClusterRoleBinding", "metadata": {"name": "sre"}, "roleRef": {"name": "cluster-admin"}, "subjects": subjects});
     let typed = |role: &str| {
@@ -268,7 +279,12 @@ fn a_binding_in_any_resource_type_makes_an_admin() {
         expect(&[binding.destroyed()], None, &[], lost).ends(0, "group sre");
         expect(&[binding.destroyed()], Some(&admin("sre")), &[], "");
         expect(&[binding.forgotten()], Some(&sre), &[], "");
-        expect(&[binding.kept(), map_data(&sre).updated_to(&map_data(""))], Some(&sre), &[], "blocked:write_denied");
+        expect(
+            &[binding.kept(), map_data(&sre).updated_to(&map_data(&admin("ops")))],
+            Some(&sre),
+            &[],
+            "blocked:write_denied",
+        );
     }
     expect(&[body.destroyed(), typed("cluster-admin").created()], Some(&sre), &[], "");
     expect(&[body.updated_to(&body.clone().with("yaml_body", json!("?")))], Some(&sre), &[], "");

@@ -99,9 +99,16 @@ fn api_mode_needs_an_equivalent_entry_for_each_node_and_admin() {
         (entry("dev", "dev", "view"), "warning:access_entry_not_shown", "not known to be a node or an admin"),
     ] {
         let ran = with_map("api-mode", &roles);
-        assert!(ran.kinds() == expected && ran.stdout.contains(said), "{roles}{ran:?}");
+        let empty_entry = if roles.contains("plain") { "" } else { " warning:access_entry_grants_nothing" };
+        assert!(
+            ran.kinds() == format!("{expected}{empty_entry}").trim() && ran.stdout.contains(said),
+            "{roles}{ran:?}"
+        );
     }
-    assert_eq!(with_map("api-mode-with-unknown-entry", &admin("ops")).kinds(), "blocked:access_entry_missing");
+    assert_eq!(
+        with_map("api-mode-with-unknown-entry", &admin("ops")).kinds(),
+        "blocked:access_entry_missing warning:last_admin_lost"
+    );
     let in_plan = judge(&load("plans/api-mode-with-map-in-plan"), &[]).json();
     let missing = in_plan["findings"]
         .as_array()
@@ -123,10 +130,13 @@ fn entries_outside_a_targeted_plan_come_from_the_prior_state() {
 
 #[test]
 fn a_weak_access_entry_demotes_an_admin() {
-    assert_eq!(with_map("entries-added", &(node("nodes") + &admin("ops"))).kinds(), "");
+    assert_eq!(
+        with_map("entries-added", &(node("nodes") + &admin("ops"))).kinds(),
+        "warning:access_entry_grants_nothing"
+    );
     assert_eq!(with_map("entries-added", &admin("plain")).kinds(), "blocked:access_entry_demotes");
     assert_eq!(with_map("admin-policy-removed", &admin("ops")).kinds(), "blocked:access_entry_demotes");
-    assert_eq!(with_map("admin-policy-removed", "").kinds(), "warning:admin_access_entry_lost");
+    assert_eq!(with_map("admin-policy-removed", "").kinds(), "warning:admin_access_entry_lost warning:last_admin_lost");
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! Access entries as a `ClusterConfig` for `eksctl create accessentry`.
 
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::comments::comment;
 use super::script::commands;

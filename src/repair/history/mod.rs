@@ -7,11 +7,8 @@ pub mod recovery;
 mod settlement;
 mod version;
 
-pub use let_through::Grounds;
-pub use let_through::LetThrough;
-pub use version::Damage;
-pub use version::Outcome;
-pub use version::Version;
+pub use let_through::{Grounds, LetThrough};
+pub use version::{Damage, Outcome, Version};
 
 /// Of the stored formats. A release may add fields to it. One that changes a field takes the next
 /// number, and must still read this.

@@ -4,8 +4,7 @@
 //! been checked. So the versions in between can be pruned, and need not be read again. The guard
 //! stores what it works out here, and `restore` works out the rest. No I/O.
 
-use std::collections::BTreeSet;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Result;
 

@@ -175,7 +175,7 @@ impl Protection<'_> {
 
     fn beside(self, had: &Principal, now: &Principal, is_raised: bool) -> Row {
         let different = |notes: Vec<String>| Row::new(had.arn(), Status::Different, notes);
-        if now.obstacle.is_some() {
+        if now.is_void() {
             return different(vec!["its access entry is older than the principal, so it lets nobody in. Delete the entry, and run this again".into()]);
         }
         if now.entry().is_some_and(AccessEntry::is_rescues) {

@@ -3,7 +3,7 @@ use super::*;
 use crate::access::EntryType;
 use crate::rules::Policy;
 use crate::rules::tests::{ROLE, admin, entry, node};
-use crate::rules::world::World;
+use crate::rules::world::{World, arn};
 
 fn migration(world: World) -> Migration {
     Policy::default().on(&world.facts()).migration(&Wishes::default())
@@ -83,8 +83,14 @@ fn what_grants_nothing_today_neither_moves_nor_blocks() {
 }
 
 #[test]
-fn an_entry_that_differs_is_raised_and_never_lowered() {
-    let row = only_row(World::new(&entry("a", "a", "system:masters, new")).entry("a", EntryType::Standard, &["kept"]));
+fn an_entry_that_differs_is_raised_only_when_asked_and_never_lowered() {
+    let facts = World::new(&entry("a", "a", "system:masters, new")).entry("a", EntryType::Standard, &["kept"]).facts();
+    let row = |wishes: Wishes| Policy::default().on(&facts).migration(&wishes).rows.remove(0);
+    let unasked = row(Wishes::default());
+    assert!(unasked.blocks_switch && !unasked.entry.unwrap().changes_anything());
+    let accepted = row(Wishes { accepted: vec![arn("a").key()], ..Wishes::default() });
+    assert!(!accepted.blocks_switch && !accepted.entry.unwrap().changes_anything());
+    let row = row(Wishes { raised: vec![arn("a").key()], ..Wishes::default() });
     let wanted = row.entry.unwrap();
     assert!(row.status == Different && wanted.exists && wanted.needs_update && wanted.needs_policy());
     assert_eq!(wanted.groups, ["kept", "new"]);

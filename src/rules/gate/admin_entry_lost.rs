@@ -14,8 +14,7 @@ pub fn findings(comparison: &Comparison) -> Vec<Finding> {
         // A binding that goes, a role that goes under its entry, and a hidden admin each have a rule of their own.
         let is_told = policy.on(&with_old_bindings).resolve(&before.key).is_admin()
             || (after.entry().is_some()
-                && (after.obstacle.is_some()
-                    || after.mapped.is_some_and(|mapped| will_be.supposing(mapped).is_admin())));
+                && (after.is_void() || after.mapped.is_some_and(|mapped| will_be.supposing(mapped).is_admin())));
         let message = format!(
             "{} is an admin by an access entry now, and the change does not show that it stays one.",
             shown(before.arn())

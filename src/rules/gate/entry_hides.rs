@@ -16,7 +16,7 @@ pub fn findings(comparison: &Comparison) -> Vec<Finding> {
 fn hidden(comparison: &Comparison, mapped: &Entry) -> Option<Finding> {
     let Comparison { policy, write, was, will_be, .. } = comparison;
     let now = will_be.resolve(&mapped.principal);
-    let entry = now.entry().filter(|_| now.obstacle.is_none())?;
+    let entry = now.entry().filter(|_| !now.is_void())?;
     let (then, is_stored) = (was.resolve(&mapped.principal), entry.freshness == Freshness::Stored);
     // A binding that goes costs the map's entry as much as one that is there already.
     let had = if is_stored { will_be.supposing(mapped) } else { was.supposing(mapped) };

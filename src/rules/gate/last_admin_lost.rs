@@ -6,9 +6,10 @@ use crate::access::{Principal, Topic, Way};
 use crate::rules::comparison::Comparison;
 use crate::rules::finding::Finding;
 use crate::rules::list::{Rule, Severity};
+use crate::rules::settings::BindingsMode;
 use crate::text::listed;
 
-pub fn finding(Comparison { write, was, will_be, .. }: &Comparison, so_far: &[Finding]) -> Option<Finding> {
+pub fn finding(Comparison { policy, write, was, will_be, .. }: &Comparison, so_far: &[Finding]) -> Option<Finding> {
     let mut doubts = BTreeSet::new();
     for candidate in will_be.possible_admins() {
         // A matcher may be switched off, and then it makes no admin.
@@ -21,11 +22,12 @@ pub fn finding(Comparison { write, was, will_be, .. }: &Comparison, so_far: &[Fi
         was.possible_admins().filter(|own| own.is_admin() && !will_be.resolve(&own.key).is_admin()).collect();
     last.first()?;
     let is_certain = doubts.is_empty() && !will_be.may_hide_an_admin() && !will_be.may_have_unnamed_creator();
-    // A doubt adds nothing to a change that is blocked over the same admins.
-    let is_blocked = |admin: &Principal| {
-        so_far.iter().any(|finding| finding.severity == Severity::Error && finding.is_about(&admin.key))
+    // A doubt adds nothing to a change that is blocked over the same admins, or to bindings that are not to be judged.
+    let is_settled = |admin: &Principal| {
+        (admin.binding().is_some() && policy.bindings_mode == BindingsMode::Off)
+            || so_far.iter().any(|finding| finding.severity == Severity::Error && finding.is_about(&admin.key))
     };
-    if !is_certain && last.iter().all(is_blocked) {
+    if !is_certain && last.iter().all(is_settled) {
         return None;
     }
     let arns = listed(last.iter().map(Principal::arn), 10);

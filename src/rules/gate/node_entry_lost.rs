@@ -1,7 +1,7 @@
 //! An access entry may be all that lets a role's nodes in, and nothing in the cluster guards it.
 
 use super::wording::SUPPLY_THE_MAP;
-use crate::access::{AccessEntry, Lost, NodeKind, Obstacle, Shift, Topic};
+use crate::access::{AccessEntry, Lost, NodeKind, Shift, Topic};
 use crate::rules::comparison::Comparison;
 use crate::rules::finding::Finding;
 use crate::rules::list::{Rule, Severity};
@@ -16,8 +16,7 @@ pub fn findings(comparison: &Comparison) -> Vec<Finding> {
 fn finding(comparison: &Comparison, shift: &Shift) -> Option<Finding> {
     let (Shift { before, after }, facts) = (shift, comparison.write.after);
     // A role that goes or is made again has a finding of its own.
-    let old =
-        before.entry().filter(|_| !matches!(after.obstacle, Some(Obstacle::NotInIam | Obstacle::EntryIsOlder)))?;
+    let old = before.entry().filter(|_| !after.is_void())?;
     let by_unknown_mode = before.is_node() && after.map_entry().is_some() && facts.mode().is_none();
     let doubt = |advice: &str| (false, "is destroyed".to_owned(), advice.to_owned());
     let may_serve = |entry: &AccessEntry| entry.entry_type.is_none() || entry.entry_type == old.entry_type;

@@ -12,7 +12,7 @@ pub fn findings(Comparison { write, was, will_be, .. }: &Comparison) -> Vec<Find
     let findings = write.after.compute().filter_map(|compute| {
         let (key, kind) = (compute.role.as_ref()?.key(), compute.kind);
         let (then, now) = (was.resolve(&key), will_be.resolve(&key));
-        let entry = now.entry().filter(|_| now.obstacle.is_none() && now.lets_in(kind) == Some(false))?;
+        let entry = now.entry().filter(|_| !now.is_void() && now.lets_in(kind) == Some(false))?;
         // Nodes that got in before have the rule about lost ways in, and a fault that was there is not this change's.
         let is_new_compute = !write.before.compute().any(|old| old.runs_as(&key) && old.kind == kind);
         let is_new_fault = is_new_compute || (entry.is_being_made() && then.entry().is_none() && then.lets_in(kind) != Some(true));

@@ -7,8 +7,7 @@ use crate::rules::protection::Protection;
 use crate::text::shown;
 
 pub fn finding(state: Protection, principal: &Principal) -> Option<Finding> {
-    let is_standard =
-        principal.entry().filter(|_| principal.obstacle.is_none())?.entry_type == Some(EntryType::Standard);
+    let is_standard = principal.entry().filter(|_| !principal.is_void())?.entry_type == Some(EntryType::Standard);
     let losses = state.supposing(principal.mapped?).real_losses(principal);
     // A node role with a STANDARD entry has a finding of its own.
     let loss =

@@ -3,7 +3,7 @@ use crate::rules::comparison::Comparison;
 use crate::rules::gate::seen_from_aws;
 use crate::rules::settings::Policy;
 use crate::rules::tests::{admin, entry, map, node, now};
-use crate::rules::world::World;
+use crate::rules::world::{World, arn};
 use crate::rules::write::Write;
 
 fn sound(more: &str) -> World {
@@ -45,7 +45,9 @@ fn a_principal_that_iam_lacks_is_named_with_its_near_miss() {
         sound(&entry("qa", "qa", "view")).deleted("qa").role("ci"),
         &[(Warning, PrincipalMissing, "principal. Correct")],
     );
-    finds(sound("").admin("gone").deleted("gone"), &[(Error, PrincipalMissing, "an access entry names")]);
+    finds(sound("").admin("gone").deleted("gone"), &[(Warning, PrincipalMissing, "an access entry names")]);
+    let used = sound("").entry("n", EntryType::Linux, &[]).node_group("n").deleted("n");
+    finds(used, &[(Error, PrincipalMissing, "an access entry names")]);
 }
 
 #[test]
@@ -96,6 +98,30 @@ fn nodes_whose_role_has_no_way_in() {
     finds(sound("").node_group("n").deleted("n"), &[(Error, NodeWithoutAccess, "no such role")]);
     let fargate = sound("").entry("f", EntryType::Fargate, &[]).compute("f", NodeKind::Fargate);
     finds(fargate, &[(Note, FargateByEntryAlone, "Test a new pod")]);
+}
+
+#[test]
+fn each_kind_of_node_gets_in_only_by_its_own_entry_and_is_advised_that_one() {
+    use EntryType as Type;
+    let api = || World::new("").mode(AuthMode::Api).admin("a").admin("b");
+    for (kind, right, wrong, advice) in [
+        (NodeKind::Linux, Type::Linux, Type::Ec2, "type EC2_LINUX"),
+        (NodeKind::Windows, Type::Windows, Type::Linux, "type EC2_WINDOWS"),
+        (NodeKind::InstanceId, Type::Ec2, Type::Linux, "type EC2"),
+        (NodeKind::Hybrid, Type::Hybrid, Type::Windows, "type HYBRID_LINUX"),
+        (NodeKind::AutoMode, Type::Ec2, Type::Linux, "type EC2 with AmazonEKSAutoNodePolicy"),
+    ] {
+        let sound = api().running("n", kind).entry("n", right, &[]);
+        finds(if kind == NodeKind::AutoMode { sound.policy("n", AUTO_NODE_POLICY) } else { sound }, &[]);
+        finds(api().running("n", kind), &[(Error, NodeWithoutAccess, advice)]);
+        finds(api().running("n", kind).entry("n", wrong, &[]), &[(Error, NodeWithoutAccess, advice)]);
+    }
+}
+
+#[test]
+fn an_entry_for_instances_fails_the_login_of_a_hybrid_node() {
+    let facts = sound("").running("n", NodeKind::Hybrid).entry("n", EntryType::Linux, &[]).facts();
+    assert_eq!(Policy::default().on(&facts).resolve(&arn("n").key()).gets_in, Some(false));
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! Fills in a cluster's RBAC, once or from a watch.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::sync::Arc;
 

@@ -1,11 +1,10 @@
 //! Fills in what a plan does to IAM roles and users.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::reader::Plan;
 use super::resource::{Resource, ResourceKind, Side, text};
 use crate::access::{Fact, Iam, IamArn, Identity, Life, RoleUse};
 use crate::aws_auth::PrincipalKey;
@@ -63,7 +62,7 @@ pub struct Identities {
 }
 
 impl Identities {
-    pub fn new(Plan { identities: planned, roles_with_path, resources, .. }: &Plan) -> Self {
+    pub fn new(planned: &[PlannedIdentity], roles_with_path: &HashSet<IamArn>, resources: &[Resource]) -> Self {
         // A role that moves to another address without a `moved` block is destroyed and created.
         let created = planned.iter().filter(|identity| identity.does("create")).filter_map(|identity| {
             let names = identity.after.as_ref()?;

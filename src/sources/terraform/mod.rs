@@ -20,12 +20,11 @@ use jiff::Timestamp;
 pub use places::ClusterPlace;
 pub use reader::{Plan, read};
 
-use resource::Resource;
+use resource::{Resource, ResourceKind, Side};
 
 use crate::access::{Circumstance, Fact, Facts, IamArn, Proposal};
 use crate::aws_auth::arn::mentioned_in;
 use identities::Identities;
-use resource::{ResourceKind, Side};
 use scopes::Scope;
 
 /// What is known of one cluster from outside the plan.
@@ -38,7 +37,7 @@ pub struct Live<'a> {
 impl Plan {
     /// One for each cluster, and at least one.
     pub fn proposals(&self, live: &Live, now: Timestamp) -> Result<Vec<Proposal>> {
-        let identities = Identities::new(self);
+        let identities = self.identities();
         let has_live_facts =
             live.facts.map.seen().is_some() || live.facts.rbac.seen().is_some() || live.place.is_some();
         let scopes = scopes::scopes(&self.resources, has_live_facts, live.place)?;
@@ -50,6 +49,10 @@ impl Plan {
         let partial = proposals.last_mut().filter(|_| !self.is_complete);
         partial.into_iter().for_each(|last| last.circumstances.push((String::new(), Circumstance::Partial)));
         Ok(proposals)
+    }
+
+    fn identities(&self) -> Identities {
+        Identities::new(&self.identities, &self.roles_with_path, &self.resources)
     }
 
     fn proposal(&self, scope: Scope, identities: &Identities, live: &Live, now: Timestamp) -> Proposal {
@@ -83,7 +86,7 @@ impl Plan {
     /// Everyone to whom it gives an access entry, or whom it writes into the map.
     pub fn named_principals(&self) -> Vec<IamArn> {
         let in_eks: Vec<&Resource> = self.resources.iter().filter(|resource| resource.kind.is_eks()).collect();
-        let facts = Facts { eks: aws::eks(&in_eks, &Identities::new(self), Side::After), ..Facts::default() };
+        let facts = Facts { eks: aws::eks(&in_eks, &self.identities(), Side::After), ..Facts::default() };
         let written = self.resources.iter().filter_map(writer::Writer::of).flat_map(|writer| {
             let values = writer.resource.values(Side::After).to_string().replace('\\', " ");
             mentioned_in(&values).map(IamArn::new).collect::<Vec<_>>()
