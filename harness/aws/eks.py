@@ -55,6 +55,7 @@ class Eks:
         self.account, self.name = account, name
         self.arn = f"arn:{account.partition}:eks:{account.region}:{ACCOUNT}:cluster/{name}"
         self.admin_policy = f"arn:{account.partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"
+        self.token_name = name
         self.mode = MODES[0]
         self.entries: dict[str, AccessEntry] = {}
         self.updates: dict[str, Update] = {}
@@ -145,7 +146,7 @@ class Eks:
 
 
 def check_names(groups: list[str], username: str) -> None:
-    require(not any(group.startswith("system:") for group in groups), "A group cannot start with system:")
+    require(not any(group.startswith(RESERVED_PREFIXES) for group in groups), "A group has a reserved prefix")
     require(not username.startswith(RESERVED_PREFIXES), "The username has a reserved prefix")
     lead, template, _ = username.partition("{{SessionName")
     require(not template or ":" in lead, "The username needs a colon before {{SessionName}}")

@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -42,9 +43,11 @@ class Endpoint(ThreadingHTTPServer):
     request_queue_size = 128
     eks: Eks
 
-    def __init__(self, moto_port: int) -> None:
+    def __init__(self, moto_port: int, tls: ssl.SSLContext | None = None) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.moto_port = f"http://127.0.0.1:{self.server_port}", moto_port
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url, self.moto_port = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}", moto_port
         self.conditions, self.lock, self.at_once = Conditions(), threading.Lock(), 0
         self.where: Json = {}
         self.webhooks: dict[str, Callable[[Json], Json]] = {}

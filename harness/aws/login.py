@@ -32,7 +32,7 @@ def signer(eks: Eks, token: str) -> Identity | None:
         or query.get("X-Amz-Security-Token", "") != identity.token
     ):
         return None
-    request = AWSRequest("GET", url._replace(query="").geturl(), {"x-k8s-aws-id": eks.name}, params=query)
+    request = AWSRequest("GET", url._replace(query="").geturl(), {"x-k8s-aws-id": eks.token_name}, params=query)
     request.context["timestamp"] = query["X-Amz-Date"]
     auth = SigV4QueryAuth(Credentials(key, identity.secret), service, region)
     expected = auth.signature(auth.string_to_sign(request, auth.canonical_request(request)), request)

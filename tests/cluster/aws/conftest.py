@@ -1,9 +1,12 @@
+import asyncio
 import json
 
 import pytest
 
 from harness import maps
 from harness.aws.cloud import running_cloud
+from harness.install import AWS_PROVIDER, from_conda_forge
+from harness.paths import TOOLS
 
 
 @pytest.fixture(scope="package")
@@ -28,3 +31,10 @@ def cloud(running, cluster):
         "replace", "-f-", stdin=json.dumps({**maps.config_map(roles), "data": {"mapRoles": roles, **more}})
     )
     return running
+
+
+@pytest.fixture(scope="package")
+def aws_provider():
+    """The folder that holds it. Only slow tests may ask."""
+    asyncio.run(from_conda_forge(AWS_PROVIDER, TOOLS / "aws"))
+    return TOOLS / "aws"

@@ -103,7 +103,8 @@ def test_another_account_is_not_checked_and_a_locked_out_caller_still_gets_aws_s
     cloud.write(maps.GOOD + maps.admin("far").replace("111122223333", "444455556666"))
     report = cloud.report(cloud.ops, "doctor")
     assert ("note", "principal_not_checked") in kinds(report) and "iam" in report["notChecked"]
-    report = cloud.report(cloud.account.user("stranger"), "doctor")
+    report = cloud.report(cloud.account.user("stranger"), "doctor", status=2)
+    assert report["inconclusive"] and not report["passed"]
     assert {"map", "rbac"} <= set(report["notChecked"]) and ("warning", "admin_not_confirmed") in kinds(report)
 
 

@@ -1,12 +1,10 @@
-import asyncio
 import json
+import re
 
 import pytest
 import yaml
 
 from harness import maps
-from harness.install import AWS_PROVIDER, from_conda_forge
-from harness.paths import TOOLS
 from harness.terraform import Terraform
 
 AWKWARD = ['it\'s "${odd}" %{x} $(touch gone) \\', "-flag", "file:///etc/passwd"]
@@ -43,8 +41,8 @@ def logins(cloud, people):
     return [login(person) for person in people]
 
 
-def emitted(cloud, form):
-    result = cloud.command(cloud.ops, "migrate", "--cluster=prod", "--emit", form)
+def emitted(cloud, form, *flags):
+    result = cloud.command(cloud.ops, "migrate", "--cluster=prod", "--emit", form, *flags)
     assert result.returncode == 0 and "never-matched is left out" in result.stderr, result
     return result.stdout
 
@@ -71,6 +69,8 @@ def test_emit_apply_switch_and_everyone_logs_in_as_before(cloud, people):
     }.items()
 
     cloud.shell(cloud.ops, emitted(cloud, "aws-cli"))
+    assert cloud.report(cloud.ops, "migrate", status=1)["next"] == "resolve_by_hand"
+    cloud.shell(cloud.ops, emitted(cloud, "aws-cli", "--raise", people[3].iam_arn))
     report = cloud.report(cloud.ops, "migrate")
     assert report["ready"] and report["next"] == "switch" and "aws eks" not in emitted(cloud, "aws-cli")
     cloud.shell(cloud.ops, report["command"])
@@ -86,7 +86,24 @@ def test_the_terraform_is_well_formed_imports_what_exists_and_orders_admins(clou
     (cloud.cluster.folder / "entries.tf").write_text(text)
     cloud.shell(cloud.ops, "terraform fmt -check -diff entries.tf")
     assert f'id = "prod:{cloud.nodes}"' in text and text.count("import {") == 1
-    assert text.count("depends_on") == 1 and "[aws_eks_access_policy_association.ops]" in text
+    assert text.count("depends_on") == 1 and re.search(r"\[aws_eks_access_policy_association.ops_\w{8}]", text)
+
+
+def test_terraform_reads_the_module_input_and_nothing_to_add_is_no_error(cloud, people, tmp_path):
+    def as_terraform_reads_it():
+        (tmp_path / "terraform.tfvars").write_text(emitted(cloud, "terraform-module"))
+        terraform.run("fmt", "-check", "-diff")
+        return json.loads(terraform.plan(""))["variables"]["access_entries"]["value"]
+
+    cloud.eks.switch("API_AND_CONFIG_MAP")
+    terraform = Terraform("terraform", tmp_path, {}, 'variable "access_entries" {}\n')
+    entries = {entry["principal_arn"]: entry for entry in as_terraform_reads_it().values()}
+    assert set(entries) == {person.iam_arn for person in people} - {cloud.nodes}
+    assert entries[people[-1].iam_arn]["kubernetes_groups"] == sorted(AWKWARD)
+    admin = {"policy_arn": cloud.eks.admin_policy, "access_scope": {"type": "cluster"}}
+    assert entries[cloud.ops.iam_arn]["policy_associations"] == {"admin": admin}
+    cloud.shell(cloud.ops, emitted(cloud, "aws-cli"))
+    assert as_terraform_reads_it() == {} and yaml.safe_load(emitted(cloud, "eksctl")) is None
 
 
 def test_no_verdict_of_ready_rests_on_what_was_not_read(cloud):
@@ -103,16 +120,15 @@ def test_no_verdict_of_ready_rests_on_what_was_not_read(cloud):
 
 
 @pytest.mark.slow
-def test_the_real_aws_provider_takes_the_terraform(cloud, people, tmp_path):
-    asyncio.run(from_conda_forge(AWS_PROVIDER, TOOLS / "aws"))
+def test_the_real_aws_provider_takes_the_terraform(cloud, people, aws_provider, tmp_path):
     before = logins(cloud, people)
     cloud.eks.switch("API_AND_CONFIG_MAP")
     cloud.eks.associate(
         cloud.eks.create_entry(cloud.ops.iam_arn, username="admin:{{SessionName}}").principal, cloud.eks.admin_policy
     )
     cloud.eks.create_entry(people[3].iam_arn, groups=["dev"])
-    (tmp_path / "main.tf").write_text(text := emitted(cloud, "terraform"))
-    terraform = Terraform("terraform", tmp_path, cloud.env(cloud.ops), 'provider "aws" {}', TOOLS / "aws")
+    (tmp_path / "main.tf").write_text(text := emitted(cloud, "terraform", "--raise", people[3].iam_arn))
+    terraform = Terraform("terraform", tmp_path, cloud.env(cloud.ops), 'provider "aws" {}', aws_provider)
     terraform.run("validate")
     (tmp_path / "plan.json").write_text(terraform.plan(text))
     assert cloud.report(cloud.ops, "plan", tmp_path / "plan.json", "--live", "--aws", "--strict")["findings"] == []
