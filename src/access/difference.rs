@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::eks::{ADMIN_POLICY, AUTO_NODE_POLICY, AccessEntry, Association};
-use super::principal::{Principal, Way};
+use super::principal::{Obstacle, Principal, Way};
 use super::refusals::{is_reserved, unusable_username};
 use super::resolve::Access;
 use crate::aws_auth::PrincipalKey;
@@ -71,6 +71,22 @@ impl<'a> Access<'a> {
 impl Shift<'_> {
     pub fn losses(&self) -> Vec<Loss> {
         self.before.real_losses(&self.after)
+    }
+
+    /// Where only EKS and IAM differ.
+    pub fn cause_in_aws(&self) -> &'static str {
+        match (self.after.obstacle, self.before.entry(), self.after.entry()) {
+            (Some(Obstacle::NotInIam), ..) => "IAM no longer has it",
+            (Some(Obstacle::EntryIsOlder), ..) => "it was made again in IAM, and its access entry is the old one's",
+            (_, Some(_), Some(_)) => "its access entry or that entry's policies changed",
+            (_, Some(_), None) => "its access entry was deleted",
+            (_, None, Some(_)) => "a new access entry hides the map's",
+            (_, None, None) => "the mode became API",
+        }
+    }
+
+    pub fn makes_an_admin(&self) -> bool {
+        self.after.is_admin() && !self.before.is_admin()
     }
 
     pub fn loss_of(&self, lost: Lost) -> Option<Loss> {

@@ -47,6 +47,11 @@ impl<T> Fact<T> {
         self.seen().map(std::ptr::from_ref) == other.seen().map(std::ptr::from_ref)
     }
 
+    /// The same, where there may be more to it.
+    pub fn doubted(self) -> Self {
+        if let Self::Whole(value) = self { Self::Partial(value) } else { self }
+    }
+
     pub fn is_whole(&self) -> bool {
         matches!(self, Self::Whole(_))
     }

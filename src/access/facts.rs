@@ -54,6 +54,8 @@ pub struct Caller {
     pub groups: Vec<String>,
     /// `userInfo.extra.canonicalArn`
     pub arn: Option<String>,
+    /// `userInfo.extra.sessionName`
+    pub session: Option<String>,
 }
 
 /// The names of the facts in `notChecked`.
@@ -68,6 +70,18 @@ pub enum Topic {
 }
 
 impl Topic {
+    pub const ALL: [Self; 5] = [Self::Map, Self::Rbac, Self::AccessEntries, Self::Iam, Self::Nodes];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Map => "map",
+            Self::Rbac => "rbac",
+            Self::AccessEntries => "access_entries",
+            Self::Iam => "iam",
+            Self::Nodes => "nodes",
+        }
+    }
+
     /// What `notChecked` says, as one line.
     pub fn sentence(topics: &BTreeSet<Self>) -> Option<String> {
         let words = topics.iter().map(|topic| match topic {
@@ -147,8 +161,8 @@ impl Facts {
         self.map.seen().map_or_else(|| &*NONE_SEEN, |map| &map.grants)
     }
 
-    pub fn has_same_map_and_rbac(&self, other: &Self) -> bool {
-        self.map.is(&other.map) && self.rbac.is(&other.rbac)
+    pub fn has_same_rbac(&self, other: &Self) -> bool {
+        self.rbac.is(&other.rbac)
     }
 
     pub fn cluster(&self) -> Option<&Cluster> {

@@ -30,9 +30,9 @@ pub use node_kind::{EntryType, NodeKind};
 pub use nodes::{Node, Nodes};
 pub use principal::{Level, Obstacle, Principal, Way};
 pub use proposal::{Circumstance, Deletion, MapWrite, Proposal, SharedContent, WriteAction};
-pub use rbac::Rbac;
 #[cfg(test)]
 pub use rbac::tests::binding;
+pub use rbac::{Bound, Rbac};
 pub use rbac_object::{RbacKind, RbacObject};
 pub use refusals::unusable_username;
 pub use resolve::{Access, Declared};

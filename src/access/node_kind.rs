@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::aws_auth::Preset;
 use crate::text::shown;
 
@@ -49,7 +51,8 @@ impl fmt::Display for EntryType {
 }
 
 /// A node gets in only under its own name, so each kind needs its own entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum NodeKind {
     /// First, since its entry serves Linux nodes too.
     Windows,

@@ -7,6 +7,7 @@ use super::arn::IamArn;
 use super::eks::{ADMIN_POLICY, AccessEntry, Association};
 use super::facts::{Facts, Topic};
 use super::node_kind::NodeKind;
+use super::rbac::Bound;
 use crate::aws_auth::{Entry, PrincipalKey};
 use crate::text::listed;
 
@@ -151,6 +152,23 @@ impl<'a> Principal<'a> {
         self.grounds
             .iter()
             .find_map(|ground| if let Ground::Binding { binding, .. } = ground { Some(*binding) } else { None })
+    }
+
+    /// What its being an admin rests on, if that is bindings alone.
+    pub fn bound(&self) -> Option<Bound> {
+        let all = self.grounds.iter().map(|ground| match ground {
+            Ground::Binding { subject, is_user, binding } => {
+                Some(Bound { binding: (*binding).clone(), name: (*subject).to_owned(), is_user: *is_user })
+            }
+            Ground::Policy | Ground::Group(_) => None,
+        });
+        all.collect::<Option<Vec<_>>>()?.into_iter().next()
+    }
+
+    /// Its username and its groups as a binding would name them, each with whether it is a user.
+    pub fn subjects(&self) -> impl Iterator<Item = (String, bool)> {
+        let groups = self.groups.into_iter().flatten().map(|group| (self.filled(group).into_owned(), false));
+        groups.chain(self.username.as_deref().map(|name| (self.filled(name).into_owned(), true)))
     }
 
     /// What makes it an admin, in words.

@@ -1,7 +1,11 @@
 //! Admins without configuration: whoever a ClusterRoleBinding ties to an all-powerful role.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::fact::Fact;
 use super::rbac_object::{RbacKind, RbacObject};
@@ -24,6 +28,27 @@ pub struct Rbac {
 pub struct BoundAdmins {
     pub groups: BTreeMap<String, String>,
     pub users: BTreeMap<String, String>,
+}
+
+/// One user or group of one ClusterRoleBinding.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Bound {
+    pub binding: String,
+    pub name: String,
+    pub is_user: bool,
+}
+
+impl Bound {
+    pub fn as_subject(&self) -> Value {
+        json!({"apiGroup": "rbac.authorization.k8s.io", "kind": if self.is_user { "User" } else { "Group" }, "name": self.name})
+    }
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", if self.is_user { "user" } else { "group" }, self.name)
+    }
 }
 
 impl Fact<Rbac> {
@@ -103,7 +128,27 @@ impl Rbac {
 
     /// False for a binding whose role makes nobody an admin.
     pub fn may_rest_on(&self, object: &RbacObject) -> bool {
-        object.role_name().is_none_or(|role| self.all_powerful.contains_key(role))
+        object.role_name().is_none_or(|role| self.is_all_powerful(role))
+    }
+
+    pub fn is_all_powerful(&self, role: &str) -> bool {
+        self.all_powerful.contains_key(role)
+    }
+
+    pub fn admin_bindings(&self) -> impl Iterator<Item = &Arc<RbacObject>> {
+        let makes_admins = |own: &RbacObject| own.role_name().is_some_and(|role| self.is_all_powerful(role));
+        self.objects.values().filter(move |own| makes_admins(own) && own.people().next().is_some())
+    }
+
+    /// The users and groups that it makes admins and `other` does not.
+    pub fn admins_beyond(&self, other: &Self) -> Vec<Bound> {
+        let kinds =
+            [(&self.admins.groups, &other.admins.groups, false), (&self.admins.users, &other.admins.users, true)];
+        let beyond = kinds.into_iter().flat_map(|(own, theirs, is_user)| {
+            let only_here = own.iter().filter(|(name, _)| !theirs.contains_key(*name));
+            only_here.map(move |(name, binding)| Bound { binding: binding.clone(), name: name.clone(), is_user })
+        });
+        beyond.collect()
     }
 
     /// A binding, its role, and the roles that make that all-powerful by aggregation.
@@ -145,8 +190,6 @@ fn all_powerful_roles(objects: &Objects, is_whole: bool) -> HashMap<String, Opti
 
 #[cfg(test)]
 pub mod tests {
-    use serde_json::{Value, json};
-
     use super::*;
 
     pub fn object(kind: &str, name: &str, mut fields: Value) -> Arc<RbacObject> {

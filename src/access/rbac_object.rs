@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations};
+use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, revision};
 
 /// Binding these makes every caller an admin, which says nothing about an entry.
 const EVERYONE: [&str; 2] = ["system:authenticated", "system:unauthenticated"];
@@ -38,6 +38,9 @@ pub struct RbacObject {
     /// As JSON, which takes the least memory.
     #[serde(skip)]
     manifest: Box<str>,
+    /// Its resourceVersion, or 0.
+    #[serde(skip)]
+    pub revision: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -121,7 +124,8 @@ impl RbacObject {
         let head =
             [("apiVersion".to_owned(), json!("rbac.authorization.k8s.io/v1")), ("metadata".to_owned(), metadata)];
         manifest.as_object_mut().into_iter().for_each(|fields| fields.extend(head.clone()));
-        Ok(Self { manifest: manifest.to_string().into(), ..Self::deserialize(object)? })
+        let revision = revision(object.pointer("/metadata/resourceVersion").and_then(Value::as_str));
+        Ok(Self { manifest: manifest.to_string().into(), revision, ..Self::deserialize(object)? })
     }
 
     /// The role that every cluster has.
@@ -142,6 +146,7 @@ impl RbacObject {
             role_ref: None,
             subjects: Vec::new(),
             manifest: Box::default(),
+            revision: 0,
         }
     }
 
@@ -203,16 +208,31 @@ impl RbacObject {
         })
     }
 
-    pub(super) fn role_name(&self) -> Option<&str> {
+    pub fn role_name(&self) -> Option<&str> {
         self.role_ref.as_ref().map(|role| role.name.as_str())
     }
 
     /// Each user or group that it binds, and whether that is a user.
-    pub(super) fn people(&self) -> impl Iterator<Item = (&String, bool)> {
-        self.subjects.iter().filter_map(|Reference { kind, name }| match kind.as_str() {
-            "User" => Some((name, true)),
-            "Group" if !EVERYONE.contains(&name.as_str()) => Some((name, false)),
+    pub fn people(&self) -> impl Iterator<Item = (&String, bool)> {
+        self.subjects.iter().filter_map(Reference::person)
+    }
+
+    /// Its manifest without those, which stays small however many there are.
+    pub fn head(&self) -> Value {
+        let (mut manifest, mut subjects) = (self.manifest(), self.subjects.iter());
+        if let Some(Value::Array(all)) = manifest.get_mut("subjects") {
+            all.retain(|_| subjects.next().and_then(Reference::person).is_none());
+        }
+        manifest
+    }
+}
+
+impl Reference {
+    fn person(&self) -> Option<(&String, bool)> {
+        match self.kind.as_str() {
+            "User" => Some((&self.name, true)),
+            "Group" if !EVERYONE.contains(&self.name.as_str()) => Some((&self.name, false)),
             _ => None,
-        })
+        }
     }
 }

@@ -76,6 +76,12 @@ impl<'a> Access<'a> {
         mapped.chain(self.unmapped_keys()).map(move |key| self.resolve(&key))
     }
 
+    /// Every username and group that anyone has, by the map or by an entry, each with whether it is a user.
+    pub fn known_subjects(self) -> HashSet<(String, bool)> {
+        let mapped = self.facts.mapped().principals().map(|(_, entry)| self.supposing(entry));
+        mapped.chain(self.everyone()).flat_map(|own| own.subjects().collect::<Vec<_>>()).collect()
+    }
+
     /// Those who may be admins, less a matcher whose roles are known and speak for themselves.
     pub fn possible_admins(self) -> impl Iterator<Item = Principal<'a>> {
         self.everyone().filter(move |own| {

@@ -212,6 +212,15 @@ pub fn without(key: Key, text: &str, goes: &dyn Fn(&NewEntry) -> bool) -> Option
     from_json().into_iter().chain([from_block()]).find(|candidate| entries(key, candidate).as_ref() == Some(&wanted))
 }
 
+/// A plain list, for a text that cannot be edited in place. Comments go, and so does whatever the
+/// authenticator skips. `None` if it is unreadable.
+pub fn rewritten(key: Key, text: &str, goes: &dyn Fn(&NewEntry) -> bool, added: &[NewEntry]) -> Option<String> {
+    let wanted: Vec<NewEntry> =
+        entries(key, text)?.into_iter().filter(|entry| !goes(entry)).chain(added.to_vec()).collect();
+    Some(wanted.iter().map(|entry| entry.as_block(key, "")).collect::<String>())
+        .filter(|text| entries(key, text) == Some(wanted))
+}
+
 /// The text of `mapAccounts`, with those of `accounts` that it lacks.
 pub fn with_accounts(text: &str, accounts: &BTreeSet<String>) -> String {
     let listed = |text: &str| read(Key::Accounts, text).accounts.into_iter().collect::<BTreeSet<_>>();

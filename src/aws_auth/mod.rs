@@ -119,6 +119,11 @@ impl AuthMap {
         self.principals.len()
     }
 
+    /// Whether both keys that hold entries are.
+    pub fn is_readable(&self) -> bool {
+        [Key::Roles, Key::Users].into_iter().all(|key| self.unreadable(key).is_none())
+    }
+
     pub fn unreadable(&self, key: Key) -> Option<&Unreadable> {
         self.unreadable.iter().find(|(unreadable, _)| *unreadable == key).map(|(_, why)| why)
     }

@@ -3,7 +3,7 @@
 use super::edit::NewEntry;
 use super::node::{BOOTSTRAPPERS, FARGATE_PROXY, INSTANCE_TEMPLATE, MASTERS, NODE_PREFIX, NODES, WINDOWS_PROXY};
 
-#[derive(Clone, Copy)]
+#[derive(PartialEq, Clone, Copy)]
 pub enum Preset {
     Node,
     WindowsNode,

@@ -14,4 +14,6 @@ pub struct Snapshot {
     pub document: Option<Document>,
     pub revision: u64,
     pub uid: Option<String>,
+    /// It comes from a watch that has shown every write before it.
+    pub is_watched: bool,
 }

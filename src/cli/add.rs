@@ -1,10 +1,13 @@
 use anyhow::Result;
 
 use super::Exit;
-use super::restore::RepairFlags;
-use crate::access::IamArn;
+use super::aws_flags::OptionalAws;
+use super::restore::{RepairFlags, announced};
+use crate::access::{AuthMode, IamArn};
 use crate::aws_auth::Preset;
-use crate::ops::restore::Request;
+use crate::ops::restore::{MAP_IS_IDLE, Request};
+use crate::ops::restore_report::{Ending, Report};
+use crate::ops::watched::Watched;
 use crate::rules::Settings;
 
 #[derive(clap::Args)]
@@ -17,10 +20,25 @@ pub struct Add {
     standing: Preset,
     #[command(flatten)]
     repair: RepairFlags,
+    #[command(flatten)]
+    aws: OptionalAws,
 }
 
 impl Add {
     pub async fn run(self) -> Result<Exit> {
-        self.repair.repair(&Request::Add(vec![self.standing.entry(self.arn.as_mapped().as_str())])).await
+        let (flags, sources) = (&self.repair, self.aws.open(&self.repair.cluster).await?);
+        let connection = announced(sources.connect().await?);
+        let watched = Watched::read(&connection).await;
+        if sources.mode().or_else(|| watched.ledger.as_ref()?.mode()) == Some(AuthMode::Api) {
+            let aws =
+                sources.entry_commands(&watched.watching.unwrap_or_default().cluster, &self.arn, self.standing).await?;
+            let message =
+                format!("Refused: {MAP_IS_IDLE}. Make that access entry instead, with the role's path in its ARN.");
+            return flags.finish(&Report { aws, ..Report::new(Ending::Refused, message) }, false);
+        }
+        let request = Request::Add(vec![self.standing.entry(self.arn.as_mapped().as_str())]);
+        let (report, was_previewed) =
+            flags.repair(&connection, connection.state(flags.rules.settings()).await, &request).await?;
+        flags.finish(&report, was_previewed)
     }
 }

@@ -11,9 +11,12 @@ use super::output::{OutputFlag, remark};
 use super::plan::{self, GateFlags};
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
+use crate::access::IamArn;
+use crate::aws_auth::PrincipalKey;
 use crate::duration;
 use crate::kube_api::causes;
 use crate::ops::allow::{self, Lease, Report};
+use crate::ops::watched::Watched;
 use crate::ops::{self, Connection, child};
 use crate::signals::StopSignals;
 use crate::sources::manifest::Placeholders;
@@ -59,6 +62,7 @@ impl Allow {
         let sources = self.aws.open(&self.cluster).await?;
         let connection = sources.connect().await?;
         remark(&format!("Cluster: {}", connection.name));
+        let watched = Watched::read(&connection).await;
         let arns = match &self.plan {
             Some(file) => {
                 self.arns.iter().for_each(|arn| approvals.get_or_insert_default().add(arn));
@@ -77,17 +81,24 @@ impl Allow {
                 }
                 // Standard output is the command's.
                 remark(&plan::text(&report));
-                report.to_arm.into_iter().collect()
+                let is_meant = |key: &PrincipalKey| {
+                    approvals.as_ref().is_some_and(|list| list.names(key))
+                        && report.changes.iter().any(|own| IamArn::new(&own.arn).key() == *key)
+                };
+                watched.entries(is_meant).into_iter().chain(report.to_arm.iter().cloned()).collect()
             }
-            None => [self.arns.clone(), allow::still_mapped(&connection, approvals.as_ref()).await?].concat(),
+            None => {
+                let by_entry = watched.entries(|key| approvals.as_ref().is_some_and(|list| list.names(key)));
+                [self.arns.clone(), allow::still_mapped(&connection, approvals.as_ref()).await?, by_entry].concat()
+            }
         };
         if let Some((program, arguments)) = self.command.split_first() {
-            return self.run_armed(&connection, &arns, program, arguments).await;
+            return self.run_armed(&connection, &watched, &arns, program, arguments).await;
         }
         if arns.is_empty() && !self.clear {
             self.output.report(&Report::default(), || "Nothing needs an approval, so none was changed.".to_owned())?;
         } else {
-            let report = allow::set(&connection, (!self.clear).then_some((&arns, self.life))).await?;
+            let report = allow::set(&connection, &watched, (!self.clear).then_some((&arns, self.life))).await?;
             self.output.report(&report, || text(&report))?;
         }
         Ok(Exit::Passed)
@@ -96,11 +107,12 @@ impl Allow {
     async fn run_armed(
         &self,
         connection: &Connection,
+        watched: &Watched,
         arns: &[String],
         program: &OsString,
         arguments: &[OsString],
     ) -> Result<Exit> {
-        let (lease, mut signals) = (Lease::new(connection, self.life)?, StopSignals::catch()?);
+        let (lease, mut signals) = (Lease::new(connection, watched, self.life)?, StopSignals::catch()?);
         let armed_and_run = async {
             if !arns.is_empty() {
                 let armed = lease.take(arns).await?;
@@ -115,7 +127,7 @@ impl Allow {
                 status = child::run(program, arguments, &mut signals) => {
                     status.with_context(|| format!("cannot run {}", shown(&program.to_string_lossy())))
                 }
-                never = lease.keep(), if !arns.is_empty() => match never {},
+                never = lease.keep(arns), if !arns.is_empty() => match never {},
             }
         };
         let status = armed_and_run.await;

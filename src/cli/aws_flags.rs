@@ -6,10 +6,12 @@ use clap::{ArgGroup, Args};
 use super::cluster_flags::{ClusterFlags, connect};
 use super::membership::member_context;
 use super::output::{progress, remark};
-use crate::access::{Facts, IamArn};
+use crate::access::{ADMIN_POLICY, AuthMode, EntryType, Facts, IamArn, NodeKind};
+use crate::aws_auth::Preset;
 use crate::ops::Connection;
 use crate::ops::site::{Options, Site};
-use crate::sources::aws::{Choice, Voice};
+use crate::sources::aws::commands::EntryFields;
+use crate::sources::aws::{Aws, Choice, Place, Voice};
 use crate::sources::terraform::ClusterPlace;
 
 #[derive(Args, Clone)]
@@ -31,12 +33,22 @@ pub struct AwsFlags {
 
 impl AwsFlags {
     pub async fn open(&self, cluster: &ClusterFlags) -> Result<Site> {
+        self.open_as(cluster, false, remark).await
+    }
+
+    pub async fn open_as(
+        &self,
+        cluster: &ClusterFlags,
+        prefers_service_account: bool,
+        remark: fn(&str),
+    ) -> Result<Site> {
         let Self { cluster: name, region, profile, no_kubeconfig } = self.clone();
         // The environment's credentials suit one account, and a fleet spans several.
         let is_in_fleet = member_context().is_some();
         let options = Options {
             choice: Choice { cluster: name, region, is_profile_forced: is_in_fleet || profile.is_some(), profile },
             ignores_kubeconfig: no_kubeconfig,
+            prefers_service_account,
             may_choose_profile: is_in_fleet || std::env::var_os("AWS_PROFILE").is_none(),
         };
         Site::open(cluster.target(), options, Voice { remark, progress }).await
@@ -84,6 +96,35 @@ impl Sources<'_> {
             *facts = site.aws.inform(facts.clone(), also_named()).await?;
         }
         Ok(())
+    }
+
+    pub fn mode(&self) -> Option<AuthMode> {
+        self.site.as_ref()?.aws.mode()
+    }
+
+    pub fn aws(&self) -> Option<&Aws> {
+        self.site.as_ref().map(|site| &site.aws)
+    }
+
+    /// The commands that give a principal this standing by an access entry. `cluster` is the ARN that `watch` stored.
+    pub async fn entry_commands(&self, cluster: &str, arn: &IamArn, standing: Preset) -> Result<Vec<String>> {
+        let part = |index| cluster.split([':', '/']).nth(index).unwrap_or_default().to_owned();
+        let (mut place, mut arn) =
+            (Place { name: part(6), region: part(3), arn: cluster.to_owned(), ..Place::default() }, arn.clone());
+        if let Some(aws) = self.aws() {
+            let iam = aws.iam_facts([arn.clone()]).await?;
+            (place, arn) = (
+                aws.place.clone(),
+                iam.seen().and_then(|iam| iam.identities.get(&arn.key())).map_or(arn, |own| own.arn.clone()),
+            );
+        }
+        let kind = [NodeKind::Linux, NodeKind::Windows, NodeKind::Fargate, NodeKind::Hybrid]
+            .into_iter()
+            .find(|kind| kind.preset() == Some(standing));
+        let entry_type = kind.map_or(EntryType::Standard, NodeKind::entry_type);
+        let create =
+            place.create_entry(&arn, &EntryFields { entry_type: Some(entry_type.name()), ..EntryFields::default() });
+        Ok([create].into_iter().chain(kind.is_none().then(|| place.attach_policy(&arn, ADMIN_POLICY, &[]))).collect())
     }
 
     pub fn place(&self) -> Option<ClusterPlace<'_>> {

@@ -40,7 +40,7 @@ impl Doctor {
     }
 }
 
-fn summary(report: &Report) -> Result<Summary> {
+pub fn summary(report: &Report) -> Result<Summary> {
     let of = |severity| report.findings.iter().filter(move |finding| finding.severity == severity);
     let cells = vec![
         if report.passed {

@@ -3,8 +3,9 @@ use anyhow::Result;
 use super::Exit;
 use super::cluster_flags::{ClusterFlags, connect};
 use super::output::OutputFlag;
-use crate::ops::history::{self, VersionRow};
-use crate::text::{fitted, inert_json, shown, shown_lines};
+use crate::ops::history::{self, StepRow, VersionRow};
+use crate::repair::history::Source;
+use crate::text::{fitted, inert_json, listed, shown, shown_lines};
 
 const MAX_LISTED_BYTES: usize = 4000;
 
@@ -55,5 +56,26 @@ fn text(step: &VersionRow) -> String {
         lines.push("no change in access".to_owned());
     }
     lines.extend(step.follows_gap.then(|| "(with the changes of the versions before it that are not kept)".to_owned()));
-    format!("{}\n  {}\n", heading.trim_end(), lines.join("\n  "))
+    lines.extend(still_open(&step.open_losses));
+    let own = (step.version > 0).then(|| format!("{}\n  {}\n", heading.trim_end(), lines.join("\n  ")));
+    own.into_iter().chain(step.afterwards.iter().map(step_text)).collect()
+}
+
+fn still_open(arns: &[String]) -> Option<String> {
+    arns.first().map(|_| format!("still open: {}", listed(arns, 10)))
+}
+
+fn step_text(step: &StepRow) -> String {
+    let names = |sign, all: &[String]| all.first().map(|_| format!("{sign} admin: {}", listed(all, 10)));
+    let mut lines = fitted(step.changes.iter(), MAX_LISTED_BYTES);
+    lines.extend(
+        [names('+', &step.bound), names('-', &step.unbound), still_open(&step.open_losses)].into_iter().flatten(),
+    );
+    lines.extend(step.lookup.iter().map(|command| format!("to see who did it: {command}")));
+    format!(
+        "{}  {:.0}\n  {}\n",
+        if step.source == Source::Aws { "In AWS" } else { "In RBAC" },
+        step.seen_at,
+        lines.join("\n  ")
+    )
 }

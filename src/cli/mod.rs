@@ -31,6 +31,8 @@ mod serve;
 mod show;
 mod status;
 mod values;
+#[cfg(feature = "aws")]
+mod watch;
 
 use std::process::ExitCode;
 
@@ -80,6 +82,9 @@ enum Command {
     /// Get back in with nothing but AWS credentials, then restore
     #[cfg(feature = "aws")]
     Rescue(rescue::Rescue),
+    /// Keep running doctor, store what it reads, and alert on a loss; it cannot block anything
+    #[cfg(feature = "aws")]
+    Watch(watch::Watch),
     /// Say what a rule means, or list the rules
     Explain(explain::Explain),
     /// Print the completion script for a shell
@@ -154,6 +159,8 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Migrate(command) => command.run().await,
         #[cfg(feature = "aws")]
         Command::Rescue(command) => command.run().await,
+        #[cfg(feature = "aws")]
+        Command::Watch(command) => command.run().await,
         Command::Explain(command) => command.run(),
         Command::Completions(command) => command.run(),
     }

@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::cluster_flags::{ClusterFlags, connect};
-use crate::access::{Facts, IamArn};
+use crate::access::{AuthMode, Facts, IamArn};
+use crate::aws_auth::Preset;
 use crate::ops::Connection;
 
 #[derive(clap::Args)]
@@ -24,6 +25,14 @@ impl Sources<'_> {
 
     pub async fn inform(&self, _: &mut Facts, _: impl FnOnce() -> Vec<IamArn>) -> Result<()> {
         Ok(())
+    }
+
+    pub fn mode(&self) -> Option<AuthMode> {
+        None
+    }
+
+    pub async fn entry_commands(&self, _: &str, _: &IamArn, _: Preset) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     pub fn place(&self) -> Option<crate::sources::terraform::ClusterPlace<'_>> {

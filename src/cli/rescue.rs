@@ -9,7 +9,7 @@ use crate::access::IamArn;
 use crate::duration;
 use crate::kube_api::causes;
 use crate::ops::rescue::{self, Ending, Repairs, Report};
-use crate::ops::restore::Ending as RepairEnding;
+use crate::ops::restore_report::Ending as RepairEnding;
 use crate::rules::Settings;
 use crate::text::shown;
 
@@ -111,6 +111,10 @@ impl Rescue {
             }
             rescue.prove().await?;
             remark("You are in: the cluster accepted a dry run that needs those rights.");
+        }
+        if let Some(plan) = rescue.plan_entries(self.all, flags.rules.settings()).await? {
+            let report = flags.carry_out_in_aws(rescue.aws(), plan).await?;
+            rescue.report.repairs.push(report);
         }
         for repairs in [Repairs::OpenLosses { all: self.all }, Repairs::NodeRoles] {
             let Some(plan) = rescue.plan_repair(repairs, flags.rules.settings()).await? else { continue };

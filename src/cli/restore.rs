@@ -1,12 +1,20 @@
 use anyhow::Result;
 
-use super::cluster_flags::{ClusterFlags, connect};
+use super::aws_flags::OptionalAws;
+use super::cluster_flags::ClusterFlags;
 use super::output::{OutputFlag, confirmed, remark, section};
 use super::rule_flags::RuleFlags;
 use super::{Exit, history};
 use crate::ops::Connection;
 use crate::ops::accept::accept;
-use crate::ops::restore::{self, Ending, Plan, Report, Request};
+use crate::ops::restore::{self, Plan, Request};
+#[cfg(feature = "aws")]
+use crate::ops::restore_entries::{self, EntryPlan};
+use crate::ops::restore_report::{Ending, Report};
+use crate::repair::history::Source;
+use crate::rules::ClusterState;
+#[cfg(feature = "aws")]
+use crate::sources::aws::Aws;
 use crate::text::shown;
 
 #[derive(clap::Args)]
@@ -29,6 +37,8 @@ pub struct Restore {
     allow_loss: bool,
     #[command(flatten)]
     repair: RepairFlags,
+    #[command(flatten)]
+    aws: OptionalAws,
 }
 
 #[derive(clap::Args)]
@@ -49,31 +59,100 @@ pub struct RepairFlags {
 
 impl Restore {
     pub async fn run(self) -> Result<Exit> {
-        let flags = &self.repair;
-        if !self.accept.is_empty() {
-            let report = accept(&flags.connect().await?, flags.rules.settings(), &self.accept, flags.dry_run).await?;
-            return flags.finish(&report, false);
-        }
+        let (flags, sources) = (&self.repair, self.aws.open(&self.repair.cluster).await?);
+        let connection = announced(sources.connect().await?);
         let request = match self.version {
             Some(number) => Request::Version { number, allows_loss: self.allow_loss },
             None if self.all => Request::All,
             None if !self.arn.is_empty() => Request::Principals(self.arn),
             None => Request::Latest,
         };
-        flags.repair(&request).await
+        let mut state = None;
+        #[cfg(feature = "aws")]
+        if let Some(aws) = sources.aws() {
+            let whole = state.insert(restore_entries::whole_state(&connection, aws, flags.rules.settings()).await?);
+            if self.accept.is_empty() && self.version.is_none() {
+                return flags.repair_with_entries(&connection, aws, whole.clone(), &request).await;
+            }
+        }
+        let state = match state.take() {
+            Some(state) => state,
+            None => connection.state(flags.rules.settings()).await,
+        };
+        if !self.accept.is_empty() {
+            return flags.finish(&accept(&connection, &state, &self.accept, flags.dry_run).await?, false);
+        }
+        let (report, was_previewed) = flags.repair(&connection, state, &request).await?;
+        flags.finish(&report, was_previewed)
+    }
+}
+
+pub fn announced(connection: Connection) -> Connection {
+    remark(&format!("Cluster: {}", connection.name));
+    connection
+}
+
+#[cfg(feature = "aws")]
+impl RepairFlags {
+    /// The access entries come first. The map and the bindings follow if they are asked for too, or nothing else is open.
+    async fn repair_with_entries(
+        &self,
+        connection: &Connection,
+        aws: &Aws,
+        state: ClusterState,
+        request: &Request,
+    ) -> Result<Exit> {
+        let plan = restore_entries::plan(connection, &aws.place, &state, request).await?;
+        if plan.repairs.is_empty() {
+            let (mut report, was_previewed) = self.repair(connection, state, request).await?;
+            if report.result == Ending::Refused && !plan.report.notes.is_empty() && report.findings.is_empty() {
+                report.message = "Refused: see the notes.".to_owned();
+            }
+            report.notes.extend(plan.report.notes);
+            return self.finish(&report, was_previewed);
+        }
+        let state = ClusterState { facts: state.protection().with_entries_repaired(&plan.repairs), ..state };
+        let (mut report, was_previewed) = (self.carry_out_in_aws(aws, plan).await?, !self.dry_run && !self.yes);
+        let has_more = report.left_alone.iter().any(|loss| loss.source != Source::Aws);
+        if report.passed() && has_more && !matches!(request, Request::Latest) {
+            let (rest, _) = self.repair(connection, state, request).await?;
+            if !rest.changes.is_empty() || !rest.rbac.is_empty() {
+                report = Report {
+                    aws: report.aws,
+                    changes: [report.changes, rest.changes].concat(),
+                    notes: [report.notes, rest.notes].concat(),
+                    ..rest
+                };
+            }
+        }
+        self.finish(&report, was_previewed)
+    }
+
+    pub async fn carry_out_in_aws(&self, aws: &Aws, plan: EntryPlan) -> Result<Report> {
+        if self.dry_run {
+            return Ok(plan.report);
+        }
+        if !self.yes {
+            remark(&preview(&plan.report));
+            if !confirmed(&format!("Write this to {}?", shown(&aws.place.arn)))? {
+                return Ok(plan.report.ending(Ending::Declined, "Nothing was written."));
+            }
+        }
+        plan.write(aws).await
     }
 }
 
 impl RepairFlags {
-    async fn connect(&self) -> Result<Connection> {
-        connect(&self.cluster).await.inspect(|connection| remark(&format!("Cluster: {}", connection.name)))
-    }
-
-    pub async fn repair(&self, request: &Request) -> Result<Exit> {
-        let connection = self.connect().await?;
-        let plan = restore::plan(&connection, self.rules.settings(), request).await?;
+    /// With whether the user has seen it already.
+    pub async fn repair(
+        &self,
+        connection: &Connection,
+        state: ClusterState,
+        request: &Request,
+    ) -> Result<(Report, bool)> {
+        let plan = restore::plan(connection, state, request).await?;
         let was_previewed = self.will_ask(&plan);
-        self.finish(&self.carry_out(&connection, plan).await?, was_previewed)
+        Ok((self.carry_out(connection, plan).await?, was_previewed))
     }
 
     fn will_ask(&self, plan: &Plan) -> bool {
@@ -93,7 +172,7 @@ impl RepairFlags {
         }
     }
 
-    fn finish(&self, report: &Report, was_previewed: bool) -> Result<Exit> {
+    pub fn finish(&self, report: &Report, was_previewed: bool) -> Result<Exit> {
         self.output.report(report, || text(report, was_previewed))?;
         Ok(Exit::passed_if(report.passed()))
     }
@@ -106,13 +185,15 @@ pub fn text(report: &Report, was_previewed: bool) -> String {
 
 fn preview(report: &Report) -> String {
     let left_alone = report.left_alone.iter().map(|loss| {
-        let place = loss.version.map_or("with its binding".to_owned(), |number| format!("in version {number}"));
+        let elsewhere = if loss.source == Source::Aws { "in AWS" } else { "with its binding" };
+        let place = loss.version.map_or(elsewhere.to_owned(), |number| format!("in version {number}"));
         format!("{}, lost {place}: {}", shown(&loss.arn), loss.command)
     });
     [
         report.version.map(|number| format!("Restoring from version {number}.\n")).unwrap_or_default(),
         section("Access", &report.changes),
         section("RBAC, as it will be", &report.rbac),
+        section("In AWS", &report.aws),
         section("It would drop protected access or break the map", &report.findings),
         section("Open losses that this leaves alone (if one was intended, use --accept in place of --arn)", left_alone),
         section("Notes", &report.notes),

@@ -100,10 +100,16 @@ impl Serve {
         } else if self.standalone {
             certificate.make_throwaway()?;
         }
+        let are_nodes_read = CancellationToken::new();
+        if self.standalone || !self.track_nodes {
+            are_nodes_read.cancel();
+        }
         let (state, audit) = if self.standalone {
             (WatchedState::fixed(self.rules.settings().into_policy()), None)
         } else {
-            self.join_cluster(&metrics, &certificate, &supervisor).await.map(|(state, audit)| (state, Some(audit)))?
+            self.join_cluster(&metrics, &certificate, &are_nodes_read, &supervisor)
+                .await
+                .map(|(state, audit)| (state, Some(audit)))?
         };
         let (address, metrics_address) = (webhook_port.local_addr()?, plain_port.local_addr()?);
         log::info(
@@ -127,6 +133,7 @@ impl Serve {
             metrics: metrics.clone(),
             state: state.clone(),
             certificate: certificate.clone(),
+            are_nodes_read,
             draining: draining.clone(),
             supervisor: supervisor.clone(),
             dropped_lines: log.dropped_lines.clone(),
@@ -161,6 +168,7 @@ impl Serve {
         &self,
         metrics: &Metrics,
         certificate: &ServedCertificate,
+        are_nodes_read: &CancellationToken,
         supervisor: &Supervisor,
     ) -> Result<(WatchedState, (Recorder, Staleness))> {
         let ClusterFlags { kubeconfig, context, namespace } = &self.cluster;
@@ -186,7 +194,8 @@ impl Serve {
         if self.track_nodes {
             supervisor.spawn(
                 "the nodes' roles",
-                NodeReconciler::new(client.clone(), &namespace, state.clone(), metrics.clone()).run(),
+                NodeReconciler::new(client.clone(), &namespace, state.clone(), metrics.clone())
+                    .run(are_nodes_read.clone()),
             );
         }
         let retention = Retention {
@@ -201,7 +210,7 @@ impl Serve {
 }
 
 /// `:PORT` takes IPv6 and IPv4 together where the kernel has IPv6, since EKS clusters come in both.
-async fn bind(flag: &str, address: &str) -> Result<TcpListener> {
+pub async fn bind(flag: &str, address: &str) -> Result<TcpListener> {
     let listen = async {
         let candidates: Vec<SocketAddr> = match address.strip_prefix(':').map(str::parse::<u16>) {
             Some(Ok(port)) => vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()],

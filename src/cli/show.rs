@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::aws_flags::OptionalAws;
-use super::cluster_flags::ClusterFlags;
+use super::cluster_flags::{ClusterFlags, connect};
 use super::findings::table_of_ways;
 use super::fleet::{FleetFlags, Summary};
 use super::output::{OutputFlag, section, table};
@@ -11,7 +11,9 @@ use super::rule_flags::RuleFlags;
 use super::{Exit, input};
 use crate::access::Topic;
 use crate::aws_auth::{NAME, NAMESPACE};
-use crate::ops::show::{MapRow, ProtectedAs, Report, show};
+use crate::ops::history;
+use crate::ops::show::{MapRow, ProtectedAs, Report, show, show_past};
+use crate::repair::history::Moment;
 use crate::rules::ClusterState;
 use crate::sources::manifest::{Base, Manifest};
 use crate::text::listed;
@@ -22,6 +24,10 @@ pub struct Show {
     /// A manifest, or the bare text of a key; - is standard input [default: the live map, with the installed guard's settings]
     #[arg(conflicts_with = "fleet")]
     file: Option<PathBuf>,
+    /// Show the saved history as of a version, or of a time: 7d, 2026-01-31 or an RFC 3339 time
+    #[arg(long, value_name = "TIME|VERSION", conflicts_with = "file", value_parser = time_or_version)]
+    #[cfg_attr(feature = "aws", arg(conflicts_with = "aws"))]
+    at: Option<Moment>,
     #[command(flatten)]
     output: OutputFlag,
     #[command(flatten)]
@@ -38,6 +44,11 @@ impl Show {
     pub async fn run(self) -> Result<Exit> {
         if let Some(fleet) = self.fleet.read(&self.cluster).await? {
             return fleet.report(&self.output, fleet.one_by_one());
+        }
+        if let Some(moment) = self.at {
+            let (policy, past) = history::past(&connect(&self.cluster).await?, self.rules.settings(), moment).await?;
+            let report = show_past(&policy, past);
+            return Summary { text: text(&report), ..Summary::of(&report, true)? }.deliver(&report, &self.output);
         }
         let file = self.file.as_deref().map(|file| input::manifest(file, Manifest::into_base)).transpose()?;
         let sources = self.aws.open(&self.cluster).await?;
@@ -56,6 +67,13 @@ impl Show {
         let summary = Summary::of(&report, (report.exists || report.needs_no_map) && report.is_readable)?;
         Summary { text: text(&report), ..summary }.deliver(&report, &self.output)
     }
+}
+
+fn time_or_version(text: &str) -> Result<Moment, &'static str> {
+    let version = super::history::version_number(text).map(Moment::Version);
+    version
+        .or_else(|_| super::audit::moment(text).map(Moment::Time))
+        .map_err(|_| "expected a version's number, 7d, 2026-01-31 (UTC) or 2026-01-31T09:00:00Z")
 }
 
 fn text(report: &Report) -> String {

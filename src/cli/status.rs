@@ -1,12 +1,14 @@
 use anyhow::Result;
 
 use super::Exit;
-use super::cluster_flags::{ClusterFlags, connect};
+use super::aws_flags::OptionalAws;
+use super::cluster_flags::ClusterFlags;
 use super::fleet::{FleetFlags, Summary};
 use super::output::{OutputFlag, section};
-use crate::ops::status::status;
+use crate::ops::overview::overview;
 
 #[derive(clap::Args)]
+#[cfg_attr(feature = "aws", command(mut_group("fleet", super::aws_flags::without_one_cluster)))]
 pub struct Status {
     #[command(flatten)]
     output: OutputFlag,
@@ -14,21 +16,29 @@ pub struct Status {
     cluster: ClusterFlags,
     #[command(flatten)]
     fleet: FleetFlags,
+    #[command(flatten)]
+    aws: OptionalAws,
 }
 
 impl Status {
     pub async fn run(self) -> Result<Exit> {
         if let Some(fleet) = self.fleet.read(&self.cluster).await? {
-            return fleet.report(&self.output, fleet.overview(&["PROTECTED", "CAUSE"], "protected"));
+            return fleet.report(&self.output, fleet.overview(&["PROTECTED", "CAUSE", "WATCHED"], "protected"));
         }
-        let report = status(&connect(&self.cluster).await?).await?;
-        let summary = Summary::of(&report, report.protected)?;
+        let sources = self.aws.open(&self.cluster).await?;
+        let report = overview(&sources.connect().await?, sources.mode()).await?;
+        let (summary, webhook, watched) =
+            (Summary::of(&report, report.passed())?, &report.webhook, report.watch_in_words());
         let cause = summary.json.get("cause").and_then(|cause| cause.as_str()).unwrap_or_default().to_owned();
-        let trouble = Some(&report.message).filter(|_| !report.protected);
+        let trouble = Some(&webhook.message).filter(|_| !report.passed());
         Summary {
-            text: format!("{}\n{}", report.message, section("Notes", &report.notes)),
-            cells: vec![if report.protected { "yes" } else { "NO" }.to_owned(), cause],
-            advice: trouble.into_iter().chain(&report.notes).cloned().collect(),
+            text: format!(
+                "{}\nAccess entries watched: {watched}\n{}",
+                webhook.message,
+                section("Notes", &webhook.notes)
+            ),
+            cells: vec![if webhook.protected { "yes" } else { "NO" }.to_owned(), cause, watched],
+            advice: trouble.into_iter().chain(&webhook.notes).cloned().collect(),
             ..summary
         }
         .deliver(&report, &self.output)

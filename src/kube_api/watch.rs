@@ -96,7 +96,8 @@ impl<T: PartialEq> Mirror<T> {
 }
 
 pub enum Sighting<K> {
-    Present(K),
+    /// With whether it comes from the watch, and not from a fresh list.
+    Present(K, bool),
     Deleted(K),
     /// Missing from a fresh list.
     Absent,
@@ -111,10 +112,11 @@ pub fn one<K: Watchable>(api: Api<K>, name: &str) -> impl Stream<Item = Sighting
                 was_listed = false;
                 None
             }
-            Event::InitApply(object) | Event::Apply(object) => {
+            Event::InitApply(object) => {
                 was_listed = true;
-                Some(Sighting::Present(object))
+                Some(Sighting::Present(object, false))
             }
+            Event::Apply(object) => Some(Sighting::Present(object, true)),
             Event::InitDone => (!was_listed).then_some(Sighting::Absent),
             Event::Delete(object) => Some(Sighting::Deleted(object)),
         })
@@ -131,7 +133,7 @@ impl<K: Watchable> Latest<K> {
         supervisor.spawn(
             name,
             one(api, name).for_each(move |seen| {
-                sender.send_replace(Some(if let Sighting::Present(object) = seen { Some(object) } else { None }));
+                sender.send_replace(Some(if let Sighting::Present(object, _) = seen { Some(object) } else { None }));
                 future::ready(())
             }),
         );

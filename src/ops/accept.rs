@@ -1,72 +1,68 @@
 //! Closes open losses for good, and leaves access as it is.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 
 use super::connection::Connection;
-use super::rebind;
-use super::restore::{Ending, Report, open_losses};
+use super::restore_report::{Ending, Report, left_alone};
 use super::saved::Assessed;
 use crate::access::IamArn;
 use crate::aws_auth::PrincipalKey;
-use crate::repair::history::{Damage, Version};
-use crate::rules::Settings;
-use crate::sources::kube::live;
+use crate::repair::history::earlier_admins::EarlierAdmins;
+use crate::repair::history::{Damage, Incident, Source, Version};
+use crate::rules::ClusterState;
 use crate::text::shown;
 
-pub async fn accept(connection: &Connection, settings: Settings, arns: &[String], is_dry_run: bool) -> Result<Report> {
-    let mut state = connection.state(settings).await;
-    let Assessed { saved, assessment, unsaved, live } = Assessed::read(connection, &state).await?;
-    state.facts = state.facts.with_map(live.as_ref().map(live::document));
-    let unbound: HashSet<PrincipalKey> = rebind::open_losses(&saved.store, &state)
-        .await?
-        .iter()
-        .flat_map(|loss| loss.entries())
-        .map(|admin| admin.key())
-        .collect();
+pub async fn accept(
+    connection: &Connection,
+    state: &ClusterState,
+    arns: &[String],
+    is_dry_run: bool,
+) -> Result<Report> {
     let keys: Vec<PrincipalKey> = arns.iter().map(|arn| IamArn::new(arn).key()).collect();
-    for (arn, key) in arns.iter().zip(&keys) {
-        let is_open = unbound.contains(key)
-            || assessment
-                .lossy
-                .iter()
-                .flat_map(|lossy_version| &lossy_version.losses)
-                .any(|loss| loss.had.key() == *key);
-        ensure!(is_open, "{} has no open loss; aws-auth-guard restore --all --dry-run lists them", shown(arn));
+    loop {
+        let assessed = Assessed::read(connection, state).await?;
+        let open = assessed.ledger.incidents.iter().flat_map(|incident| &incident.losses);
+        let open: BTreeSet<PrincipalKey> = open.map(|loss| loss.key()).collect();
+        if let Some((arn, _)) = arns.iter().zip(&keys).find(|(_, key)| !open.contains(key)) {
+            anyhow::bail!("{} has no open loss; aws-auth-guard restore --all --dry-run lists them", shown(arn));
+        }
+        let left_alone = left_alone(&assessed.ledger, &keys.iter().cloned().collect());
+        if is_dry_run {
+            return Ok(Report { left_alone, ..Report::new(Ending::DryRun, "Dry run: nothing was accepted.") });
+        }
+        if store(assessed, &keys).await.context("cannot store the acceptance")? {
+            return Ok(Report {
+                left_alone,
+                ..Report::new(Ending::Accepted, "Accepted: that loss is closed, and restore will not bring it back.")
+            });
+        }
     }
-    let left_alone = open_losses(&assessment.lossy, &keys.iter().cloned().collect());
-    if is_dry_run {
-        return Ok(Report { left_alone, ..Report::new(Ending::DryRun, "Dry run: nothing was accepted.") });
-    }
+}
+
+/// False if the ledger has moved on, and nothing is accepted yet.
+async fn store(Assessed { mut saved, ledger, unsaved, .. }: Assessed, keys: &[PrincipalKey]) -> Result<bool> {
     if let Some(version) = unsaved {
         // If the guard has just saved it, the number is taken and holds the same.
-        saved
-            .store
-            .versions
-            .create(&Version::name(version.number), &version.packed()?)
-            .await
-            .context("cannot save the live map")?;
+        saved.store.versions.create(&Version::name(version.number), &version.packed()?).await?;
     }
-    for lossy_version in &assessment.lossy {
-        let own = lossy_version.losses.iter().map(|loss| loss.had.key()).filter(|key| keys.contains(key));
-        let ids: BTreeSet<String> = own.map(|key| Damage::id(&key)).collect();
-        let accept = |version: &mut Version| version.accepted.extend(ids.clone());
-        let amended = saved
-            .store
-            .versions
-            .amend(&Version::name(lossy_version.version), accept)
-            .await
-            .context("cannot store the acceptance")?;
-        amended
-            .spec()
-            .with_context(|| format!("version {} has gone meanwhile; run this again", lossy_version.version))?;
+    let concerned =
+        ledger.incidents.iter().filter(|incident| incident.losses.iter().any(|loss| keys.contains(&loss.key())));
+    let (of_versions, of_steps): (Vec<&Incident>, Vec<_>) =
+        concerned.partition(|own| own.source == Source::Map && saved.versions.contains_key(&own.after.version));
+    if !of_steps.is_empty() {
+        of_steps.iter().for_each(|incident| saved.ledger.accept(incident, keys));
+        if !saved.store.replace_ledger(saved.stored.as_ref(), &saved.ledger.stored()?).await? {
+            ensure!(saved.store.stored_ledger().await? != saved.stored, "a later release wrote the ledger of access");
+            return Ok(false);
+        }
+        saved.store.earlier_admins.amend(EarlierAdmins::NAME, |earlier| earlier.accept(keys)).await?;
     }
-    if keys.iter().any(|key| unbound.contains(key)) {
-        rebind::accept(&saved.store, &state, &keys).await?;
+    for number in of_versions.into_iter().map(|incident| incident.after.version) {
+        let accept = |version: &mut Version| version.accepted.extend(keys.iter().map(Damage::id));
+        let amended = saved.store.versions.amend(&Version::name(number), accept).await?;
+        amended.spec().with_context(|| format!("version {number} has gone meanwhile; run this again"))?;
     }
-    Ok(Report {
-        left_alone,
-        ..Report::new(Ending::Accepted, "Accepted: that loss is closed, and restore will not bring it back.")
-    })
+    Ok(true)
 }

@@ -1,6 +1,5 @@
 //! Arms and withdraws approvals on the live map.
 
-use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,6 +13,7 @@ use tokio::time::sleep;
 use super::connection::Connection;
 use super::holders::{ALLOW_HOLDERS, Holders, Pair, Run};
 use super::ownership::{claims, field_path, hand_back};
+use super::watched::Watched;
 use crate::access::IamArn;
 use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, AuthMap, NAME, NAMESPACE, PrincipalKey};
 use crate::kube_api::{causes, is_permanent, unless_outrun};
@@ -40,7 +40,11 @@ pub struct Report {
 }
 
 /// Replaces the standing approval, or with `None` withdraws every approval.
-pub async fn set(connection: &Connection, wanted: Option<(&[String], SignedDuration)>) -> Result<Report> {
+pub async fn set(
+    connection: &Connection,
+    watched: &Watched,
+    wanted: Option<(&[String], SignedDuration)>,
+) -> Result<Report> {
     let report = edit(connection, |holders, map| {
         let now = Timestamp::now();
         let approval = match wanted {
@@ -56,10 +60,24 @@ pub async fn set(connection: &Connection, wanted: Option<(&[String], SignedDurat
             holders.runs.values().filter(|run| run.until > now).flat_map(|run| run.arns.clone()).collect();
         holders.claims.clear();
         holders.runs.retain(|_, _| wanted.is_some());
-        Ok((Report { approval, replaced, held_by_runs }, strangers(wanted.map_or(&[], |(arns, _)| arns), map)))
+        Ok((Report { approval, replaced, held_by_runs }, strangers(wanted.map_or(&[], |(arns, _)| arns), map, watched)))
     });
-    let (report, strangers) =
-        report.await?.with_context(|| format!("{NAMESPACE}/{NAME} does not exist, so there is nothing to approve"))?;
+    let (report, strangers) = match (report.await?, wanted) {
+        (Some(on_the_map), _) => on_the_map,
+        _ if watched.watching.is_none() => bail!(
+            "{NAMESPACE}/{NAME} does not exist and nothing watches access entries, so there is nothing to approve"
+        ),
+        (None, None) => Default::default(),
+        (None, Some((arns, life))) => {
+            let Run { arns, until } = checked(arns, life, &AuthMap::default())?;
+            let approval = Pair { allow_removal: Some(arns.join(" ")), allow_until: Some(format!("{until:.0}")) };
+            (Report { approval, ..Report::default() }, strangers(&arns, &AuthMap::default(), watched))
+        }
+    };
+    match wanted {
+        Some((arns, life)) => watched.arm(None, arns, life).await?,
+        None => watched.withdraw(None).await?,
+    }
     strangers.iter().for_each(|note| (connection.remark)(note));
     Ok(report)
 }
@@ -75,33 +93,37 @@ pub async fn still_mapped(connection: &Connection, approvals: Option<&ApprovalLi
 /// One run's share of the approval.
 pub struct Lease<'a> {
     connection: &'a Connection,
+    watched: &'a Watched,
     id: String,
     life: SignedDuration,
 }
 
 impl<'a> Lease<'a> {
-    pub fn new(connection: &'a Connection, life: SignedDuration) -> Result<Self> {
+    pub fn new(connection: &'a Connection, watched: &'a Watched, life: SignedDuration) -> Result<Self> {
         ensure!(
             (1..=24 * 3600).contains(&life.as_secs()),
             "with a command, --for must be from 1s to 24h; the approval is renewed for as long as the command runs"
         );
-        Ok(Self { connection, id: format!("{:016x}", RandomState::new().hash_one(())), life })
+        Ok(Self { connection, watched, id: Watched::new_holder(), life })
     }
 
-    /// Gives the ARNs as armed, which are none where there is no map.
+    /// Gives the ARNs as armed, which are none where there is neither a map nor a watcher.
     pub async fn take(&self, arns: &[String]) -> Result<Vec<String>> {
         let taken = edit(self.connection, |holders, map| {
             let run = checked(arns, self.life, map)?;
             holders.runs.insert(self.id.clone(), run.clone());
-            Ok((run.arns, strangers(arns, map)))
+            Ok((run.arns, strangers(arns, map, self.watched)))
         });
-        let (arns, strangers) = taken.await?.unwrap_or_default();
+        let without_map =
+            self.watched.watching.as_ref().map(|_| (arns.to_vec(), strangers(arns, &AuthMap::default(), self.watched)));
+        let (arns, strangers) = taken.await?.or(without_map).unwrap_or_default();
+        self.watched.arm(Some(&self.id), &arns, self.life).await?;
         strangers.iter().for_each(|note| (self.connection.remark)(note));
         Ok(arns)
     }
 
     /// It renews seldom, since each write can cost the command's own a conflict.
-    pub async fn keep(&self) -> std::convert::Infallible {
+    pub async fn keep(&self, arns: &[String]) -> std::convert::Infallible {
         loop {
             sleep((self.life.unsigned_abs() / 4).min(LONGEST_RENEWAL_INTERVAL)).await;
             let renewed = edit(self.connection, |holders, _| {
@@ -114,7 +136,7 @@ impl<'a> Lease<'a> {
                 }
                 Ok(())
             });
-            if let Err(error) = renewed.await {
+            if let Err(error) = renewed.await.and(self.watched.arm(Some(&self.id), arns, self.life).await) {
                 (self.connection.remark)(&format!("note: cannot renew the approval: {}", causes(&error)));
             }
         }
@@ -123,11 +145,12 @@ impl<'a> Lease<'a> {
     pub async fn release(&self) -> Result<()> {
         let mut attempts = 1;
         loop {
-            match edit(self.connection, |holders, _| Ok(holders.runs.remove(&self.id))).await {
+            let on_the_map = edit(self.connection, |holders, _| Ok(holders.runs.remove(&self.id))).await;
+            match on_the_map.and(self.watched.withdraw(Some(&self.id)).await) {
                 Err(error) if attempts < ATTEMPTS_TO_WITHDRAW && !error.downcast_ref().is_some_and(is_permanent) => {
                     attempts += 1
                 }
-                released => return released.map(drop),
+                released => return released,
             }
             sleep(Duration::from_secs(1)).await;
         }
@@ -147,8 +170,12 @@ fn checked(arns: &[String], life: SignedDuration, map: &AuthMap) -> Result<Run> 
     Ok(run)
 }
 
-fn strangers(arns: &[String], map: &AuthMap) -> Vec<String> {
-    let is_listed = |arn: &String| map.get(&IamArn::new(arn).key()).or(map.get(&PrincipalKey::of(arn))).is_some();
+fn strangers(arns: &[String], map: &AuthMap, watched: &Watched) -> Vec<String> {
+    let entries = watched.entries(|_| true);
+    let is_listed = |arn: &String| {
+        let key = IamArn::new(arn).key();
+        map.get(&key).or(map.get(&PrincipalKey::of(arn))).is_some() || entries.iter().any(|own| own == key.as_str())
+    };
     let strangers = arns.iter().filter(|arn| !arn.contains(['*', ',', ' ']) && !is_listed(arn));
     strangers.map(|arn| format!("note: {} has no entry in the map; is it spelt right?", shown(arn))).collect()
 }

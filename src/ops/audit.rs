@@ -121,11 +121,12 @@ impl Filter {
         let armed = record.overrides.allow_removal.iter().filter(|_| record.activity.contains(&Activity::Armed));
         let arns = (record.changes.iter().map(|change| &change.arn))
             .chain(record.findings.iter().filter_map(|finding| finding.arn.as_ref()))
-            .chain(armed);
+            .chain(armed)
+            .chain(Some(&record.summary).filter(|_| record.object.is_some()));
         self.since.is_none_or(|since| record.last_seen >= since)
             && self.until.is_none_or(|until| record.first_seen <= until)
             && (self.verdicts.is_empty() || self.verdicts.contains(&record.verdict))
-            && any_matches(self.user.as_ref(), record.user.iter().chain(&record.iam_arn))
+            && any_matches(self.user.as_ref(), record.user.iter().chain(&record.iam_arn).chain(&record.session_name))
             && any_matches(self.arn.as_ref(), arns.chain(&record.iam_arn))
     }
 }

@@ -10,8 +10,8 @@ use kube::{Api, Client, Config};
 
 use crate::access::{Caller, Fact, Facts, Map, Principal, unusable_username};
 use crate::kube_api::{self, causes, status_code};
-use crate::rules::{ClusterState, Settings};
-use crate::sources::kube::installation::{self, Installation};
+use crate::rules::{ClusterState, Policy, Settings};
+use crate::sources::kube::installation::{self, GUARD_NAME, Installation, WATCHER_NAME};
 use crate::sources::kube::{live, nodes, rbac};
 use crate::store::{self, Collection, Spec, Store, Stored};
 use crate::text::{fitted, shown};
@@ -55,14 +55,25 @@ impl Connection {
         Ok(Self { client: kube_api::client(config, READ_TIMEOUT)?, name, namespace, remark })
     }
 
-    /// The installed guard's settings with `own` on top, and RBAC.
-    pub async fn state(&self, own: Settings) -> ClusterState {
-        let installed = async {
-            let installation = self.installation().await?;
-            let settings = Settings::among(&installation.context("no guard is installed")?.arguments);
-            settings.map_err(|why| anyhow!("cannot read the installed guard's flags: {why}"))
+    async fn installed_settings(&self) -> Result<Settings> {
+        let installation = match self.installation().await? {
+            Some(guard) => guard,
+            None => installation::find(&self.client, WATCHER_NAME, self.namespace.as_deref())
+                .await?
+                .context("no guard is installed")?,
         };
-        let installed = self.or_remark("judging by the flags given here alone", installed.await);
+        Settings::among(&installation.arguments)
+            .map_err(|why| anyhow!("cannot read the installed guard's flags: {why}"))
+    }
+
+    /// The installed guard's settings, if they can be read, with `own` on top.
+    pub async fn policy(&self, own: Settings) -> Policy {
+        own.on_top_of(self.installed_settings().await.unwrap_or_default()).into_policy()
+    }
+
+    /// The same with a remark where they cannot, and RBAC.
+    pub async fn state(&self, own: Settings) -> ClusterState {
+        let installed = self.or_remark("judging by the flags given here alone", self.installed_settings().await);
         let rbac = rbac::read_once(&self.client).await.map_err(Into::into);
         let rbac = self.or_remark("admins by ClusterRoleBinding are left out", rbac);
         ClusterState {
@@ -125,15 +136,18 @@ impl Connection {
         let review = reviews.create(&PostParams::default(), &SelfSubjectReview::default()).await;
         let status = review.context("cannot ask the cluster who you are")?.status;
         let user = status.and_then(|status| status.user_info).unwrap_or_default();
+        let extra = |name: &str| user.extra.as_ref()?.get(name)?.first().cloned();
+        let (arn, session) = (extra("canonicalArn"), extra("sessionName"));
         Ok(Caller {
             username: user.username.unwrap_or_default(),
             groups: user.groups.unwrap_or_default(),
-            arn: user.extra.and_then(|mut extra| extra.remove("canonicalArn")?.into_iter().next()),
+            arn,
+            session,
         })
     }
 
     pub async fn installation(&self) -> Result<Option<Installation>> {
-        installation::find(&self.client, self.namespace.as_deref()).await
+        installation::find(&self.client, GUARD_NAME, self.namespace.as_deref()).await
     }
 
     /// `None` if it is not known where the guard lives.

@@ -8,7 +8,7 @@ use super::status;
 use super::views::{WayIn, of_a_state, ways_in};
 use crate::access::{AuthMode, Topic};
 use crate::kube_api::causes;
-use crate::rules::{Finding, Rule, Settings, Severity};
+use crate::rules::{ClusterState, Finding, Rule, Settings, Severity};
 use anyhow::Result;
 use serde::Serialize;
 
@@ -30,15 +30,17 @@ pub struct Report {
 
 pub async fn doctor(site: &Site, settings: Settings, is_strict: bool) -> Result<Report> {
     let (state, connection) = site.survey(settings).await?;
+    let of_the_guard = if state.facts.map_may_count() { unguarded(connection.as_ref()).await } else { None };
+    Ok(report(site, &state, of_the_guard, is_strict))
+}
+
+pub fn report(site: &Site, state: &ClusterState, of_the_guard: Option<Finding>, is_strict: bool) -> Report {
     let (access, facts) = (state.protection(), &state.facts);
-    let mut findings = access.diagnosis();
-    if facts.map_may_count() {
-        findings.extend(unguarded(connection.as_ref()).await);
-        findings.sort_by_key(|finding| finding.severity);
-    }
+    let mut findings = [access.diagnosis(), Vec::from_iter(of_the_guard)].concat();
+    findings.sort_by_key(|finding| finding.severity);
     let inconclusive = access.is_inconclusive();
     let worst_allowed = if is_strict { Severity::Note } else { Severity::Warning };
-    Ok(Report {
+    Report {
         cluster: site.aws.place.arn.clone(),
         mode: facts.mode().map(AuthMode::name),
         inconclusive,
@@ -47,7 +49,7 @@ pub async fn doctor(site: &Site, settings: Settings, is_strict: bool) -> Result<
         accounts: facts.mapped().accounts.iter().filter(|_| facts.map_may_count()).cloned().collect(),
         findings,
         not_checked: facts.not_checked(),
-    })
+    }
 }
 
 async fn unguarded(connection: Option<&Connection>) -> Option<Finding> {

@@ -54,6 +54,7 @@ pub struct Holders {
 impl Holders {
     pub fn read(current: Pair, ledger: Option<&str>) -> Self {
         let mut holders: Self = ledger.and_then(|ledger| serde_json::from_str(ledger).ok()).unwrap_or_default();
+        let found = current.clone();
         if holders.runs.is_empty() || current.allow_until != holders.written.allow_until {
             holders.standing = current;
         } else if current.allow_removal != holders.written.allow_removal {
@@ -68,6 +69,15 @@ impl Holders {
             let allow_until = holders.standing.allow_until.clone().filter(|_| is_addition);
             holders.standing = Pair { allow_removal: (!theirs.is_empty()).then(|| theirs.join(" ")), allow_until };
         }
+        // What someone has taken off the map stays off, whether its run still lives or was killed.
+        let (kept, end): (BTreeSet<&str>, _) = (found.words().collect(), found.annotations().end());
+        for run in holders.runs.values_mut() {
+            run.arns.retain(|arn| arn.split_whitespace().all(|word| kept.contains(word)));
+            run.until = end
+                .filter(|_| found.allow_until != holders.written.allow_until)
+                .map_or(run.until, |end| run.until.min(end));
+        }
+        holders.runs.retain(|_, run| !run.arns.is_empty());
         holders
     }
 
@@ -174,6 +184,21 @@ mod tests {
             assert_eq!(after(&|ours| Pair { allow_removal: Some(arns.into()), ..ours }), pair("arn:x", None));
         }
         assert_eq!(after(&|_| Pair::default()), Pair::default());
+    }
+
+    #[test]
+    fn an_approval_that_was_cleared_is_not_brought_back_by_the_next_run() {
+        for cleared in [|_| Pair::default(), |own| Pair { allow_removal: None, ..own }, |_| pair("arn:a", Some(-1))]
+            as [fn(Pair) -> Pair; 3]
+        {
+            let mut map = Stored::default();
+            map.start("killed", &["arn:a"], 1);
+            map.0 = cleared(map.0.clone());
+            map.start("next", &["arn:b"], 1);
+            assert_eq!(map.approved(), "b");
+            map.finish("next");
+            assert_eq!(map.approved(), "");
+        }
     }
 
     #[test]

@@ -14,6 +14,7 @@ pub mod history;
 mod holders;
 #[cfg(feature = "aws")]
 pub mod migrate;
+pub mod overview;
 mod ownership;
 pub mod plan;
 mod rebind;
@@ -21,11 +22,15 @@ mod repair_write;
 #[cfg(feature = "aws")]
 pub mod rescue;
 pub mod restore;
+#[cfg(feature = "aws")]
+pub mod restore_entries;
+pub mod restore_report;
 mod saved;
 pub mod show;
 #[cfg(feature = "aws")]
 pub mod site;
 pub mod status;
 pub mod views;
+pub mod watched;
 
 pub use connection::{Connection, Target};

@@ -10,7 +10,8 @@ use serde_json::json;
 use super::connection::Connection;
 use super::ownership::{claims, field_path, hand_back};
 use super::rebind;
-use super::restore::{Ending, PlannedWrite, Report};
+use super::restore::PlannedWrite;
+use super::restore_report::{Ending, Report};
 use crate::aws_auth::{BREAK_GLASS, NAME, NAMESPACE};
 use crate::kube_api::{causes, status_code};
 use crate::repair::RbacRepair;
@@ -44,7 +45,7 @@ impl PlannedWrite {
     }
 
     async fn record_rebinding(&self, connection: &Connection, repair: &RbacRepair) -> kube::Result<()> {
-        let object = RbacWrite { old: repair.object.clone(), new: Some(repair.object.clone()) };
+        let object = RbacWrite::Update { old: repair.object.clone(), new: repair.object.clone() };
         let write = Write { object: Some(&object), ..self.as_write() };
         let Some(store) = connection.own_store().await else { return Ok(()) };
         store.add(&Occurrence::rebound(&write, &self.state.policy.judge(&write))).await.map(drop)
@@ -132,7 +133,7 @@ impl PlannedWrite {
 
     async fn record(&self, connection: &Connection) -> kube::Result<()> {
         let (write, policy) = (self.as_write(), &self.state.policy);
-        match Occurrence::allowed(policy, &write, &policy.judge(&write), None).zip(connection.own_store().await) {
+        match Occurrence::allowed(policy, &write, &policy.judge(&write), None, "").zip(connection.own_store().await) {
             Some((occurrence, store)) => store.add(&occurrence).await.map(drop),
             None => Ok(()),
         }

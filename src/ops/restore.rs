@@ -1,26 +1,25 @@
 //! Plans a repair of the map. `repair_write.rs` carries it out.
 
-use std::collections::HashSet;
-
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use serde::Serialize;
 
 use super::connection::Connection;
 use super::rebind;
+use super::restore_report::{Ending, Report, left_alone, restore_command};
 use super::saved::{Assessed, Saved};
 use crate::access::{Caller, Facts, IamArn, Way};
 use crate::aws_auth::edit::NewEntry;
-use crate::aws_auth::{Document, Key, NAME, NAMESPACE, PrincipalKey};
-use crate::repair::history::Version;
-use crate::repair::history::bound_admins::BindingLoss;
-use crate::repair::history::open_losses::LossyVersion;
+use crate::aws_auth::{Document, NAME, NAMESPACE};
+use crate::kube_api::causes;
 use crate::repair::history::recovery::{self, Selection};
-use crate::repair::{EarlierGrant, RbacRepair, repaired};
-use crate::rules::{Change, ClusterState, Finding, Settings, Write, map_changes};
+use crate::repair::history::{Source, Version};
+use crate::repair::{EarlierGrant, LiveRbac, RbacRepair, Restoration, Returning, restoration};
+use crate::rules::{ClusterState, Write, map_changes};
 use crate::sources::kube::live;
-use crate::text::{shell_quoted, shown};
+use crate::text::shown;
+
+pub const MAP_IS_IDLE: &str = "the mode is API, so aws-auth counts for nothing";
 
 pub enum Request {
     Latest,
@@ -32,42 +31,6 @@ pub enum Request {
     },
     /// Entries that no saved version need hold.
     Add(Vec<NewEntry>),
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Ending {
-    Restored,
-    Unchanged,
-    DryRun,
-    Declined,
-    Refused,
-    Conflict,
-    Accepted,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Report {
-    pub result: Ending,
-    /// The last good one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub version: Option<u64>,
-    pub changes: Vec<Change>,
-    /// The ClusterRoleBindings and ClusterRoles that it writes, as they will be.
-    pub rbac: Vec<serde_json::Value>,
-    pub findings: Vec<Finding>,
-    pub left_alone: Vec<OpenLoss>,
-    pub notes: Vec<String>,
-    pub message: String,
-}
-
-#[derive(Serialize)]
-pub struct OpenLoss {
-    pub arn: String,
-    /// The one that lost it. `None` for an admin who lost a binding.
-    pub version: Option<u64>,
-    pub command: String,
 }
 
 pub struct Plan {
@@ -88,38 +51,19 @@ pub struct PlannedWrite {
     pub rightful_owner: Option<String>,
 }
 
-impl Report {
-    pub fn new(result: Ending, message: impl Into<String>) -> Self {
-        Self {
-            result,
-            version: None,
-            changes: Vec::new(),
-            rbac: Vec::new(),
-            findings: Vec::new(),
-            left_alone: Vec::new(),
-            notes: Vec::new(),
-            message: message.into(),
-        }
-    }
-
-    pub fn passed(&self) -> bool {
-        !matches!(self.result, Ending::Declined | Ending::Refused | Ending::Conflict)
-    }
-
-    pub fn ending(self, result: Ending, message: impl Into<String>) -> Self {
-        Self { result, message: message.into(), ..self }
-    }
-}
-
-pub async fn plan(connection: &Connection, settings: Settings, request: &Request) -> Result<Plan> {
-    let state = connection.state(settings).await;
+/// `state` may hold AWS's side.
+pub async fn plan(connection: &Connection, state: ClusterState, request: &Request) -> Result<Plan> {
     // It only sharpens the preview and names the restorer, so it must not stand in a repair's way.
     let caller = connection.caller().await.unwrap_or_default();
     let mut draft =
         Draft { report: Report::new(Ending::Unchanged, ""), state, caller, rightful_owner: None, rbac: Vec::new() };
     let (live, new) = match request {
         Request::Version { number, .. } => {
-            let saved = Saved::read(connection).await?;
+            let saved = Saved::read(connection, &draft.state.policy).await?;
+            draft.report.notes.extend(
+                (!saved.ledger.facts_at(u64::MAX).map_may_count() || !draft.state.facts.map_may_count())
+                    .then(|| MAP_IS_IDLE.to_owned()),
+            );
             let version = saved.get(*number)?;
             let map = version
                 .document()?
@@ -135,8 +79,8 @@ pub async fn plan(connection: &Connection, settings: Settings, request: &Request
         }
         _ => {
             let assessed = Assessed::read(connection, &draft.state).await?;
-            let entries = draft.rebinding(connection, request, &assessed).await?;
-            let new = draft.merging(request, &assessed, entries)?;
+            draft.state.facts.rbac = assessed.state.facts.rbac.clone();
+            let new = draft.merging(connection, request, &assessed).await?;
             (assessed.live, new)
         }
     };
@@ -157,7 +101,7 @@ impl Draft {
     }
 
     fn facts_of(&self, live: Option<&ConfigMap>) -> Facts {
-        self.state.facts.with_map(live.map(live::document))
+        self.state.facts.without_aws().with_map(live.map(live::document))
     }
 
     fn refuse(&mut self, message: String) -> Option<Document> {
@@ -171,144 +115,196 @@ impl Draft {
             entries.iter().map(|entry| entry.on_top_of(facts.mapped().get(&entry.key())).map(EarlierGrant::Entry));
         let added: Vec<EarlierGrant> = added.collect::<Option<_>>().context("that entry could never match")?;
         self.report.message = "The live map already grants this.".to_owned();
-        Ok(repaired(self.state.policy.on(&facts), None, &added).map_or_else(
-            |why| self.refuse(format!("Refused: {why}. Mend that first, with aws-auth-guard restore or kubectl edit.")),
-            Some,
-        ))
+        let added: Vec<Returning> = added.into_iter().map(Returning::from).collect();
+        Ok(match restoration(self.state.policy.on(&facts), None, &added, &LiveRbac::default()) {
+            Ok(restoration) => Some(self.adopt(restoration)),
+            Err(why) => {
+                self.refuse(format!("Refused: {why}. Mend that first, with aws-auth-guard restore or kubectl edit."))
+            }
+        })
     }
 
-    /// Plans the repair of lost bindings, which comes after that of the map unless all are asked for.
-    /// Gives the entries that those admins have lost as well.
-    async fn rebinding(
+    fn adopt(&mut self, Restoration { map, rbac }: Restoration) -> Document {
+        let rewritten = map
+            .rewritten
+            .iter()
+            .map(|key| format!("the layout of {key} cannot be kept, so it is written afresh, without its comments"));
+        let regrouped = rbac.regrouped.iter().map(|own| {
+            format!(
+                "{} gets a group of its own, since binding its old name would raise someone else too",
+                shown(&own.arn)
+            )
+        });
+        let refused = rbac.refused.iter().map(|key| {
+            format!(
+                "no binding makes {} an admin without raising someone else too; bind it by hand",
+                shown(key.as_str())
+            )
+        });
+        self.report.notes.extend(rewritten.chain(regrouped).chain(refused));
+        self.rbac = rbac.repairs;
+        map.document
+    }
+
+    fn selection(&mut self, request: &Request, Assessed { saved, ledger, state, .. }: &Assessed) -> Result<Selection> {
+        let in_cluster = state.facts.without_aws();
+        let mut selection = ledger.to_restore(matches!(request, Request::All));
+        if let Request::Principals(arns) = request {
+            selection = Selection::default();
+            let in_aws = ledger.open_principals(&[Source::Aws]);
+            for arn in arns {
+                let key = IamArn::new(arn).key();
+                match ledger.to_restore_of(&key, &saved.versions, state.policy.on(&in_cluster)) {
+                    Err(_) if in_aws.contains(&key) || ledger.earlier_entry(&key).is_some() => {}
+                    one => {
+                        let one = one.with_context(|| shown(arn))?;
+                        selection.returning.extend(one.returning);
+                        selection.last_good = selection.last_good.or(one.last_good);
+                    }
+                }
+            }
+        }
+        if !state.facts.map_may_count() {
+            self.report.notes.push(MAP_IS_IDLE.to_owned());
+            selection.returning.retain(|own| matches!(own.had, EarlierGrant::AccessEntry(_)));
+        }
+        // Without an entry the creator is an admin, and the webhook would deny its own write of a weaker one.
+        let seen_by_caller = in_cluster.seen_by(&self.caller);
+        let demotes_creator = |own: &mut Returning| {
+            let now = state.policy.on(&seen_by_caller);
+            matches!((now.resolve(&own.had.key()).way, &own.had), (Way::Creator, EarlierGrant::Entry(entry)) if own.binding.is_none() && !now.supposing(entry).admin.is_granted())
+        };
+        for own in selection.returning.extract_if(.., demotes_creator) {
+            self.report.notes.push(format!(
+                "{} stays out: its entry would take its admin access as the creator away",
+                shown(&own.had.name())
+            ));
+        }
+        Ok(selection)
+    }
+
+    async fn merging(
         &mut self,
         connection: &Connection,
         request: &Request,
         assessed: &Assessed,
-    ) -> Result<Vec<EarlierGrant>> {
-        let state = ClusterState { facts: self.facts_of(assessed.live.as_ref()), ..self.state.clone() };
-        let losses = rebind::open_losses(&assessed.saved.store, &state).await.unwrap_or_else(|error| {
-            self.report.notes.push(format!("lost bindings were not checked: {}", crate::kube_api::causes(&error)));
-            Vec::new()
-        });
-        let is_chosen = |(loss, admin): &(&BindingLoss, NewEntry)| match request {
-            Request::Principals(arns) => arns.iter().any(|arn| IamArn::new(arn).key() == admin.key()),
-            Request::Latest => assessed.assessment.lossy.is_empty() && losses.last() == Some(loss),
-            _ => true,
-        };
-        let all = losses.iter().flat_map(|loss| loss.entries().map(move |admin| (loss, admin.clone())));
-        let (mut chosen, mut left): (Vec<_>, Vec<_>) = all.partition(is_chosen);
-        match rebind::plan(&connection.client, state.protection(), &chosen)
-            .await
-            .unwrap_or_else(|error| Err(crate::kube_api::causes(&error)))
-        {
-            Ok(repairs) => self.rbac = repairs,
-            Err(why) => {
-                self.report.notes.push(format!("no binding is put back: {why}"));
-                left.append(&mut chosen);
-            }
-        }
-        self.report.left_alone.extend(left.iter().map(|(_, admin)| OpenLoss::new(admin.arn.clone(), None)));
-        let unmapped = chosen.iter().filter(|(_, admin)| state.facts.mapped().get(&admin.key()).is_none());
-        Ok(unmapped.filter_map(|(_, admin)| admin.read_under(admin.usual_key())).map(EarlierGrant::Entry).collect())
-    }
-
-    fn merging(
-        &mut self,
-        request: &Request,
-        Assessed { saved, live, assessment, .. }: &Assessed,
-        rebound: Vec<EarlierGrant>,
     ) -> Result<Option<Document>> {
-        let (facts, policy) = (self.facts_of(live.as_ref()), self.state.policy.clone());
-        let mut selection = Selection::default();
-        if let Request::Principals(arns) = request {
-            for arn in arns.iter().filter(|arn| rebound.iter().all(|had| had.key() != IamArn::new(*arn).key())) {
-                let one = recovery::of_principal(
-                    &IamArn::new(arn).key(),
-                    &assessment.lossy,
-                    &saved.versions,
-                    policy.on(&facts),
-                );
-                let one = one.with_context(|| shown(arn))?;
-                selection.returning.extend(one.returning);
-                selection.last_good = selection.last_good.or(one.last_good);
+        let Assessed { saved, ledger, state, unknowable, .. } = assessed;
+        let mut selection = self.selection(request, assessed)?;
+        let mut objects = LiveRbac::default();
+        if selection.returning.iter().any(|own| own.binding.is_some()) {
+            match rebind::live_objects(&connection.client).await {
+                Ok(live) => objects = live,
+                Err(error) => {
+                    self.report.notes.push(format!("no binding is put back: {}", causes(&error)));
+                    selection.returning.retain(|own| own.lost_its_entry);
+                    selection.returning.iter_mut().for_each(|own| own.binding = None);
+                }
             }
-        } else {
-            selection = recovery::of_lossy_versions(&assessment.lossy, matches!(request, Request::All));
         }
-        // Without an entry the creator is an admin, which may be the very access that runs this.
-        let seen_by_caller = facts.clone().seen_by(&self.caller);
-        let demotes_creator = |had: &EarlierGrant| {
-            let now = policy.on(&seen_by_caller);
-            matches!((now.resolve(&had.key()).way, had), (Way::Creator, EarlierGrant::Entry(entry)) if !now.supposing(entry).admin.is_granted())
-        };
-        for had in selection.returning.extract_if(.., |had| demotes_creator(had)) {
-            self.report.notes.push(format!(
-                "{} stays out: its entry would take its admin access as the creator away",
-                shown(&had.name())
-            ));
-        }
-        selection.returning.extend(rebound);
-        let returning: HashSet<PrincipalKey> = selection.returning.iter().map(EarlierGrant::key).collect();
-        self.report.left_alone.extend(open_losses(&assessment.lossy, &returning));
-        let blind = assessment
-            .unknowable
-            .iter()
-            .map(|number| format!("version {number} lost access, and the version before it is gone or damaged"));
-        self.report.notes.extend(blind);
-
-        let last_good = selection.last_good.map(|number| saved.get(number)).transpose()?;
-        if selection.returning.is_empty() && self.rbac.is_empty() {
+        self.report.notes.extend(
+            unknowable
+                .iter()
+                .map(|number| format!("version {number} lost access, and the version before it is gone or damaged")),
+        );
+        self.report.left_alone = left_alone(ledger, &selection.keys());
+        if selection.returning.is_empty() {
             if !matches!(request, Request::Principals(_)) {
-                self.note_forced_losses(saved, &facts);
+                self.note_forced_losses(assessed);
             }
-            let is_sound = facts.document().is_some()
-                && [Key::Roles, Key::Users].iter().all(|key| facts.mapped().unreadable(*key).is_none());
-            let choose = "aws-auth-guard history lists the versions, for restore VERSION or restore --arn ARN";
-            let since = saved
-                .versions
-                .values()
-                .next()
-                .map(|oldest| format!(" since {:.0}", oldest.changed_at))
-                .unwrap_or_default();
-            self.report.message = match request {
-                Request::Principals(_) => {
-                    "Nothing to restore: the live map has that entry, and no saved version shows it with more."
-                        .to_owned()
-                }
-                _ if !self.report.left_alone.is_empty() => return Ok(self.refuse("Refused: see the notes.".to_owned())),
-                _ if !assessment.unknowable.is_empty() => {
-                    return Ok(self.refuse(format!("Cannot tell whether a loss is open. {choose}.")));
-                }
-                _ if is_sound => format!(
-                    "Nothing to restore: the versions saved{since} show no open loss. If you miss someone, {choose}."
-                ),
-                _ => format!(
-                    "{NAMESPACE}/{NAME} is missing or unreadable, and the versions saved{since} show no open loss. {choose}."
-                ),
-            };
-            return Ok(None);
+            return Ok(self.nothing(request, assessed));
         }
+        let last_good = selection.last_good.and_then(|number| saved.versions.get(&number));
         last_good.inspect(|version| self.restores_from(version));
         self.report.message = "Nothing to restore: the live map grants this already.".to_owned();
+        // Unreadable text can only be replaced, so one principal needs the last good text too.
+        let is_readable = state.facts.mapped().is_readable();
         let text = last_good
-            .filter(|_| !matches!(request, Request::Principals(_)))
+            .filter(|_| !is_readable || !matches!(request, Request::Principals(_)))
             .map(Version::document)
             .transpose()?
             .flatten();
-        let whole = last_good.map(|version| {
-            format!(" To put the whole of the last good map back: aws-auth-guard restore {}", version.number)
-        });
-        Ok(repaired(policy.on(&facts), text.as_ref(), &selection.returning)
-            .map_or_else(|why| self.refuse(format!("Refused: {why}.{}", whole.unwrap_or_default())), Some))
+        // Access entries matter here only where a binding made one of them an admin, or would.
+        let has_bindings = selection.returning.iter().any(|own| own.binding.is_some());
+        let facts = if has_bindings { state.facts.clone() } else { state.facts.without_aws() };
+        Ok(match restoration(state.policy.on(&facts), text.as_ref(), &selection.returning, &objects) {
+            Ok(restoration) => {
+                let refused = restoration.rbac.refused.iter().cloned().collect();
+                self.report.left_alone = left_alone(ledger, &(&selection.keys() - &refused));
+                if !self.report.left_alone.is_empty() {
+                    (self.report.result, self.report.message) = (Ending::Refused, "Refused: see the notes.".to_owned());
+                }
+                Some(self.adopt(restoration))
+            }
+            Err(why) => {
+                let whole = last_good.map(|version| {
+                    format!(" To put the whole of the last good map back: {}", self.whole_command(version, assessed))
+                });
+                self.refuse(format!("Refused: {why}.{}", whole.unwrap_or_default()))
+            }
+        })
     }
 
-    fn note_forced_losses(&mut self, saved: &Saved, live: &Facts) {
-        let forced = recovery::forced_out(&saved.versions, &self.state, self.state.policy.on(live));
-        let Some((version, missing)) = forced else { return };
-        self.report.notes.extend(missing.iter().map(|had| {
-            let OpenLoss { arn, command, .. } = OpenLoss::new(had.name(), None);
-            format!("break-glass let version {version} take access from {}. If that was a slip: {command}", shown(&arn))
-        }));
+    fn whole_command(&self, version: &Version, Assessed { state, .. }: &Assessed) -> String {
+        let states =
+            state.facts.without_aws().around_write(state.facts.document().cloned(), version.document().ok().flatten());
+        let drops = !state.policy.judge(&Write::between(&states, Timestamp::now())).violations.is_empty();
+        format!("aws-auth-guard restore {}{}", version.number, if drops { " --allow-loss" } else { "" })
+    }
+
+    fn nothing(&mut self, request: &Request, Assessed { saved, state, unknowable, .. }: &Assessed) -> Option<Document> {
+        let (facts, left) = (&state.facts, &self.report.left_alone);
+        let is_sound = !facts.map_may_count() || (facts.document().is_some() && facts.mapped().is_readable());
+        let choose = "aws-auth-guard history lists the versions, for restore VERSION or restore --arn ARN";
+        let since =
+            saved.versions.values().next().map(|oldest| format!(" since {:.0}", oldest.changed_at)).unwrap_or_default();
+        let is_asked_for = |arn: &String| !matches!(request, Request::Principals(arns) if arns.iter().all(|own| IamArn::new(own).key() != IamArn::new(arn).key()));
+        self.report.message = match request {
+            _ if left.iter().any(|own| own.source == Source::Aws && is_asked_for(&own.arn)) => {
+                return self.refuse("Refused: what is open was lost in AWS, and takes restore --aws.".to_owned());
+            }
+            _ if left.iter().any(|own| is_asked_for(&own.arn)) => {
+                return self.refuse("Refused: see the notes.".to_owned());
+            }
+            Request::Principals(_) => "Nothing to restore: it has what the history last shows it with.".to_owned(),
+            _ if !unknowable.is_empty() => {
+                return self.refuse(format!("Cannot tell whether a loss is open. {choose}."));
+            }
+            _ if is_sound => format!(
+                "Nothing to restore: the versions saved{since} show no open loss. If you miss someone, {choose}."
+            ),
+            _ => format!(
+                "{NAMESPACE}/{NAME} is missing or unreadable, and the versions saved{since} show no open loss. {choose}."
+            ),
+        };
+        None
+    }
+
+    /// Says how to undo a slip under break-glass, with a command that has been tried on the live map.
+    fn note_forced_losses(&mut self, assessed @ Assessed { saved, ledger, state, .. }: &Assessed) {
+        let in_cluster = ClusterState { facts: state.facts.without_aws(), ..state.clone() };
+        let live = in_cluster.protection();
+        let Some((version, previous, missing)) = recovery::forced_out(&saved.versions, &in_cluster, live) else {
+            return;
+        };
+        let whole =
+            saved.versions.get(&previous).map(|previous| self.whole_command(previous, assessed)).unwrap_or_default();
+        for had in missing {
+            let is_enough = |own: Selection| {
+                let text = own.last_good.and_then(|number| saved.versions.get(&number)?.document().ok()?);
+                let restored = restoration(live, text.as_ref(), &own.returning, &LiveRbac::default());
+                restored.is_ok_and(|own| {
+                    had.is_mended(false, state.policy.on(&live.facts.with_map(Some(own.map.document))))
+                })
+            };
+            let is_readable = live.facts.mapped().is_readable();
+            let by_arn = is_readable && ledger.to_restore_of(&had.key(), &saved.versions, live).is_ok_and(is_enough);
+            let command = if by_arn { restore_command(Source::Map, &had.name()) } else { whole.clone() };
+            self.report.notes.push(format!(
+                "break-glass let version {version} take access from {}. If that was a slip: {command}",
+                shown(&had.name())
+            ));
+        }
     }
 
     fn into_plan(self, live: Option<ConfigMap>, new: Option<Document>, allows_loss: bool) -> Plan {
@@ -321,11 +317,17 @@ impl Draft {
         let is_immutable = old.as_ref().is_some_and(|old| old.immutable && old.data != new.data);
         report.rbac = rbac.iter().map(|repair| repair.object.manifest()).collect();
         let new = Document { data: new.data, ..old.clone().unwrap_or_default() };
-        let states = state.facts.around_write(old, Some(new));
+        let states = state
+            .facts
+            .without_aws()
+            .around_write(old.clone(), Some(new).filter(|new| old.is_some() || !new.data.is_empty()));
         report.changes = map_changes(states[0].mapped(), states[1].mapped()).collect();
         // An approval that happens to be armed was given for some other write, so a lifted finding counts too.
+        let rebound = states
+            .clone()
+            .map(|facts| Facts { rbac: facts.rbac.changed([], rbac.iter().map(|own| own.object.clone())), ..facts });
         report.findings =
-            state.policy.judge(&Write { caller: &caller, ..Write::between(&states, Timestamp::now()) }).violations;
+            state.policy.judge(&Write { caller: &caller, ..Write::between(&rebound, Timestamp::now()) }).violations;
         if live.as_ref().is_some_and(|map| map.metadata.deletion_timestamp.is_some()) {
             report.notes.push("the map is terminating, so this lasts only until its last finalizer goes".to_owned());
         }
@@ -340,20 +342,4 @@ impl Draft {
         };
         Plan { report: report.ending(Ending::Refused, refusal), write: None }
     }
-}
-
-impl OpenLoss {
-    fn new(arn: String, version: Option<u64>) -> Self {
-        Self { command: format!("aws-auth-guard restore --arn {}", shell_quoted(&arn)), arn, version }
-    }
-}
-
-pub(super) fn open_losses(lossy: &[LossyVersion], except: &HashSet<PrincipalKey>) -> Vec<OpenLoss> {
-    let mut listed = except.clone();
-    let losses =
-        lossy.iter().flat_map(|lossy_version| lossy_version.open().map(|loss| (lossy_version.version, &loss.had)));
-    losses
-        .filter(|(_, had)| listed.insert(had.key()))
-        .map(|(version, had)| OpenLoss::new(had.name(), Some(version)))
-        .collect()
 }

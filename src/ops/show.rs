@@ -7,7 +7,8 @@ use super::views::{WayIn, of_a_state, ways_in};
 use crate::access::Topic;
 use crate::aws_auth::node::NODES;
 use crate::aws_auth::{Annotations, Entry, Key};
-use crate::rules::{Approval, Finding, Protection, Rule};
+use crate::repair::history::Past;
+use crate::rules::{Approval, Finding, Policy, Protection, Rule};
 use crate::sources::manifest::Placeholders;
 use crate::text::shown;
 use jiff::Timestamp;
@@ -106,7 +107,25 @@ pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
         nodes_with_unknown_role: nodes.map(|nodes| nodes.unknown),
         not_checked: protection.facts.not_checked(),
         idle_overrides: approval.flaws,
-        is_readable: [Key::Roles, Key::Users].into_iter().all(|key| map.unreadable(key).is_none()),
+        is_readable: map.is_readable(),
+    }
+}
+
+pub fn show_past(policy: &Policy, Past { facts, version, caveats }: Past) -> Report {
+    let mut report = show(policy.on(&facts), &Placeholders::default());
+    let map = match version {
+        _ if !facts.map_may_count() => "the mode was API, so aws-auth counted for nothing".to_owned(),
+        Some(number) if report.exists => format!("the map is version {number}"),
+        _ => "there was no map".to_owned(),
+    };
+    // Approvals and findings would be judged as of today.
+    report.principals.iter_mut().for_each(|row| row.removal_approved = false);
+    Report {
+        notes: [vec![map], caveats].concat(),
+        findings: Vec::new(),
+        idle_overrides: Vec::new(),
+        needs_no_map: true,
+        ..report
     }
 }
 

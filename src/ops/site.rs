@@ -14,11 +14,14 @@ pub struct Site {
     target: Target,
     /// The kubeconfig's, if there is one.
     context: Option<(String, Relation)>,
+    is_in_pod: bool,
 }
 
 pub struct Options {
     pub choice: Choice,
     pub ignores_kubeconfig: bool,
+    /// In a pod with no kubeconfig, it logs in as that pod and not as the AWS caller.
+    pub prefers_service_account: bool,
     /// Whether the context's profile may stand in for one that is not given.
     pub may_choose_profile: bool,
 }
@@ -41,7 +44,9 @@ impl Site {
         let aws = Aws::open(choice, voice).await?;
         let context =
             context.map(|context| anyhow::Ok((context.name.clone(), context.relation_to(&aws.place)?))).transpose()?;
-        Ok(Self { aws, target, context })
+        let is_in_pod =
+            options.prefers_service_account && !options.ignores_kubeconfig && kube::Config::incluster().is_ok();
+        Ok(Self { aws, target, context, is_in_pod })
     }
 
     /// Fails where the cluster's facts might be joined with another cluster's.
@@ -68,9 +73,10 @@ impl Site {
     }
 
     async fn connect_unchecked(&self) -> Result<Connection> {
-        match self.context {
-            Some(_) => Connection::open(self.target.clone(), self.aws.voice.remark).await,
-            None => self.connect_as(&self.aws.caller().await?).await,
+        if self.context.is_some() || self.is_in_pod {
+            Connection::open(self.target.clone(), self.aws.voice.remark).await
+        } else {
+            self.connect_as(&self.aws.caller().await?).await
         }
     }
 

@@ -37,10 +37,11 @@ pub enum StatusCause {
     Immutable,
     Terminating,
     OtherWebhook,
+    ApiMode,
 }
 
 impl StatusCause {
-    fn advice(self) -> &'static str {
+    pub(super) fn advice(self) -> &'static str {
         match self {
             Self::NotRegistered => {
                 "the guard is not registered: there is no ValidatingWebhookConfiguration aws-auth-guard. Install or upgrade the chart to put it back."
@@ -62,6 +63,9 @@ impl StatusCause {
             Self::Immutable => "the map is immutable, so no repair can be written to it. See the runbook.",
             Self::Terminating => {
                 "the map is terminating: it has been deleted, and goes unchallenged with its last finalizer. See the runbook."
+            }
+            Self::ApiMode => {
+                "the mode is API, so aws-auth counts for nothing, and no webhook can guard access entries."
             }
             Self::OtherWebhook => {
                 "another webhook or admission policy stopped the dry run, which hides the guard's answer."

@@ -2,16 +2,31 @@
 
 use std::collections::HashSet;
 
-use crate::aws_auth::{Entry, PrincipalKey};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::saved_entry::SavedEntry;
+use crate::access::{Facts, Loss, Lost, Principal};
+use crate::aws_auth::edit::NewEntry;
+use crate::aws_auth::{Entry, Key, PrincipalKey};
 use crate::rules::{Comparison, Decision, Finding, Policy, Protection, Rule, Write};
 
 /// What someone had before a write.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum EarlierGrant {
-    Entry(Entry),
+    Entry(#[serde(serialize_with = "write_entry", deserialize_with = "read_entry")] Entry),
+    AccessEntry(SavedEntry),
     Account(String),
     /// The creator, whose admin access rests on having no entry.
     NoEntry(String),
+}
+
+fn write_entry<S: Serializer>(entry: &Entry, serializer: S) -> Result<S::Ok, S::Error> {
+    (entry.key, NewEntry::from(entry)).serialize(serializer)
+}
+
+fn read_entry<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Entry, D::Error> {
+    <(Key, NewEntry)>::deserialize(deserializer).map(|(key, entry)| Entry { key, ..entry.as_entry() })
 }
 
 impl EarlierGrant {
@@ -19,28 +34,54 @@ impl EarlierGrant {
     pub fn name(&self) -> String {
         match self {
             Self::Entry(entry) => entry.arn.clone(),
+            Self::AccessEntry(entry) => entry.principal.clone(),
             Self::Account(account) => format!("account {account}"),
             Self::NoEntry(arn) => arn.clone(),
         }
     }
 
     pub fn key(&self) -> PrincipalKey {
-        PrincipalKey::of(&self.name())
+        match self {
+            Self::Entry(entry) => entry.principal.clone(),
+            Self::AccessEntry(entry) => entry.arn().key(),
+            _ => PrincipalKey::of(&self.name()),
+        }
+    }
+
+    /// Whether `now` has all the protected access that this gave, bindings apart.
+    pub fn is_held_by(&self, now: &Principal, policy: &Policy) -> bool {
+        let alone = Facts::default().with_eks(|eks| {
+            if let Self::AccessEntry(entry) = self {
+                entry.add_to(eks);
+            }
+        });
+        let had = match self {
+            Self::Entry(entry) => policy.on(&alone).supposing(entry),
+            Self::AccessEntry(_) => policy.on(&alone).resolve(&self.key()),
+            Self::NoEntry(_) => return now.is_admin(),
+            Self::Account(_) => return false,
+        };
+        // Nodes that run say more of their kind than an old entry does.
+        let is_lost =
+            |loss: &Loss| policy.protects_from(&had, loss) && !(loss.of == Lost::Node && now.is_used && now.is_node());
+        now.gets_in != Some(false) && !had.losses(now).iter().any(is_lost)
     }
 
     /// Someone unprotected who was removed, and has been given any entry since, was dealt with by hand.
     pub fn is_mended(&self, was_removed: bool, now: Protection) -> bool {
         let map = now.facts.mapped();
         match self {
+            Self::AccessEntry(_) => false,
             Self::Account(account) => map.accounts.contains(account),
             Self::NoEntry(_) => map.get(&self.key()).is_none_or(|entry| now.supposing(entry).is_admin()),
             Self::Entry(had) => map.get(&had.principal).is_some_and(|entry| {
-                let old = now.supposing(had);
+                let without_bindings = Facts::default();
+                let old = now.policy.on(&without_bindings).supposing(had);
                 let is_protected = now.policy.protects(&old);
                 let is_whole = |entry: &Entry| {
-                    // What protected it, such as a binding, may have gone since.
-                    now.policy.protected_losses(&old, &now.supposing(entry)).is_empty()
-                        && (is_protected || had.groups_missing_from(entry).is_empty())
+                    let own = now.supposing(entry);
+                    now.policy.protected_losses(&old, &own).is_empty()
+                        && (is_protected || own.is_admin() || had.groups_missing_from(entry).is_empty())
                 };
                 (was_removed && !is_protected) || (is_whole(entry) && map.twins(&had.principal).iter().all(is_whole))
             }),

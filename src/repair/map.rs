@@ -13,18 +13,25 @@ use crate::text::shown;
 /// What one principal is to have, and under which key. `None` is no entry at all.
 type Wanted = HashMap<PrincipalKey, Option<(Key, NewEntry)>>;
 
+pub struct RepairedMap {
+    pub document: Document,
+    /// Their layout could not be kept, so they are written afresh.
+    pub rewritten: Vec<Key>,
+}
+
 /// `last_good` lends its text to each key of which nothing is left. The first of several `EarlierGrant`s
 /// for one principal counts.
 pub fn repaired(
     live: Protection,
     last_good: Option<&Document>,
     returning: &[EarlierGrant],
-) -> Result<Document, String> {
+) -> Result<RepairedMap, String> {
     let (mut wanted, mut accounts) = (Wanted::new(), live.facts.mapped().accounts.clone());
     for had in returning {
         let want = match had {
             EarlierGrant::Entry(entry) => Some((entry.key, with_later_gains(entry, live))),
             EarlierGrant::NoEntry(_) => None,
+            EarlierGrant::AccessEntry(_) => continue,
             EarlierGrant::Account(account) => {
                 accounts.insert(account.clone());
                 continue;
@@ -42,8 +49,15 @@ pub fn repaired(
             .get(&entry.key())
             .is_some_and(|want| want.as_ref().is_none_or(|(_, want)| !want.grants_the_same_as(entry)))
     };
+    let mut rewritten = Vec::new();
+    let mut afresh = |key, text: &str, goes: &dyn Fn(&NewEntry) -> bool, added: &[NewEntry]| {
+        edit::rewritten(key, text, goes, added)
+            .inspect(|_| rewritten.extend((!rewritten.contains(&key)).then_some(key)))
+    };
     for key in [Key::Roles, Key::Users] {
-        if let Some(text) = map.text(key).and_then(|text| edit::without(key, text, &is_in_the_way)) {
+        let without =
+            |text| edit::without(key, text, &is_in_the_way).or_else(|| afresh(key, text, &is_in_the_way, &[]));
+        if let Some(text) = map.text(key).and_then(without) {
             map.data.insert(key.name().to_owned(), text);
         }
     }
@@ -64,7 +78,8 @@ pub fn repaired(
             }
         }
         if !missing.is_empty() {
-            let text = edit::appended(key, map.text(key).unwrap_or_default(), &missing);
+            let old = map.text(key).unwrap_or_default();
+            let text = edit::appended(key, old, &missing).or_else(|| afresh(key, old, &|_| false, &missing));
             map.data
                 .insert(key.name().to_owned(), text.ok_or_else(|| format!("the live {key} is not a readable list"))?);
         }
@@ -74,7 +89,7 @@ pub fn repaired(
         map.data.insert(Key::Accounts.name().to_owned(), text);
     }
     prove(live, &live.facts.with_map(Some(map.clone())), &wanted, &accounts)?;
-    Ok(map)
+    Ok(RepairedMap { document: map, rewritten })
 }
 
 /// As it was, unless that would take away protected access that it has been given since.

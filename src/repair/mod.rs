@@ -1,5 +1,6 @@
 //! Which losses are open, what `restore`, `migrate` and `rescue` would do, and the proof that they do only that.
 
+pub mod entries;
 mod harm;
 pub mod history;
 mod map;
@@ -8,7 +9,10 @@ pub mod migration;
 mod properties;
 mod rbac;
 pub mod rescue;
+mod restoration;
+mod saved_entry;
 
 pub use harm::EarlierGrant;
-pub use map::repaired;
-pub use rbac::{RbacRepair, rebound};
+pub use rbac::{LiveRbac, RbacRepair};
+pub use restoration::{Restoration, Returning, restoration};
+pub use saved_entry::SavedEntry;

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
+use super::EarlierGrant;
+use super::map::repaired;
 use super::migration::{NextStep, Wishes};
-use super::{EarlierGrant, repaired};
 use crate::access::{AuthMode, Facts, IamArn};
 use crate::rules::Policy;
 use crate::rules::world::arn;
@@ -76,7 +77,7 @@ proptest! {
         let (policy, earlier, live) = (Policy::default(), earlier.facts(), live.facts());
         let entries = names.iter().filter_map(|name| earlier.mapped().get(&arn(name).key()));
         let returning: Vec<_> = entries.cloned().map(EarlierGrant::Entry).collect();
-        let after = live.with_map(Some(repaired(policy.on(&live), earlier.document(), &returning).unwrap()));
+        let after = live.with_map(Some(repaired(policy.on(&live), earlier.document(), &returning).unwrap().document));
         prop_assert!(changed(&live, &after).iter().all(|name| names.contains(name)));
         prop_assert!(returning.iter().all(|had| after.mapped().get(&IamArn::new(had.name()).key()).is_some()));
     }

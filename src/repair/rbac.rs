@@ -1,17 +1,37 @@
-//! Makes principals admins again, by putting back the bindings and roles that made them so. It only
-//! adds, and is given out only once the rules agree that each is an admin.
+//! Makes admins of those who lost their binding, and of nobody else. It only adds subjects and rules.
+//! Where the objects as they were would raise someone else too, it makes others beside them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::access::{Facts, RbacObject};
+use crate::access::{Bound, Facts, RbacKind, RbacObject};
 use crate::aws_auth::edit::NewEntry;
+use crate::aws_auth::{Entry, PrincipalKey};
+use crate::digest::digest;
 use crate::rules::Protection;
-use crate::text::shown;
+
+const MAX_TWINS: usize = 20;
+
+#[derive(Clone)]
+pub struct LostBinding {
+    pub bound: Bound,
+    /// The binding without its users and groups, its role, and the roles that this aggregated.
+    pub chain: Vec<Value>,
+    pub strangers: Vec<Bound>,
+}
+
+#[derive(Default)]
+pub struct LiveRbac {
+    /// Every ClusterRole and ClusterRoleBinding, whole, by kind and name.
+    pub objects: HashMap<String, Value>,
+    /// `None` if they could not be read.
+    pub role_bindings: Option<Vec<Value>>,
+}
 
 /// One object as it is to be.
+#[derive(Clone)]
 pub struct RbacRepair {
     pub object: Arc<RbacObject>,
     pub manifest: Value,
@@ -19,56 +39,164 @@ pub struct RbacRepair {
     pub replaces: Option<Value>,
 }
 
-/// `live` gives the stored object of the same kind and name, whole.
-pub fn rebound(
-    now: Protection,
-    admins: &[NewEntry],
-    lost: &[Arc<RbacObject>],
-    live: impl Fn(&RbacObject) -> Option<Value>,
-) -> Result<Vec<RbacRepair>, String> {
-    let mut repairs: BTreeMap<String, RbacRepair> = BTreeMap::new();
-    for old in lost {
-        let mut wanted = old.manifest_without_overrides();
-        // Someone else in the map may have lost it on purpose.
-        if let Some(Value::Array(subjects)) = wanted.get_mut("subjects") {
-            let others = || now.facts.mapped().principals().map(|(_, entry)| NewEntry::from(entry));
-            subjects.retain(|subject| {
-                admins.iter().any(|admin| is_subject(admin, subject))
-                    || !others().any(|other| is_subject(&other, subject))
-            });
+#[derive(Default)]
+pub struct Rebinding {
+    /// Roles first.
+    pub repairs: Vec<RbacRepair>,
+    /// Entries that need a group of their own, since someone else has the name that was bound.
+    pub regrouped: Vec<Entry>,
+    /// Those who cannot be made admins alone.
+    pub refused: Vec<PrincipalKey>,
+}
+
+#[derive(Clone)]
+struct Draft<'a> {
+    facts: Facts,
+    repairs: BTreeMap<String, RbacRepair>,
+    live: &'a LiveRbac,
+}
+
+/// `now` has the admins' entries back already.
+pub fn rebound(now: Protection, admins: &[(PrincipalKey, &LostBinding)], live: &LiveRbac) -> Rebinding {
+    let (mut draft, mut rebinding) =
+        (Draft { facts: now.facts.clone(), repairs: BTreeMap::new(), live }, Rebinding::default());
+    let (keys, known): (HashSet<_>, _) = (admins.iter().map(|(key, _)| key).collect(), now.known_subjects());
+    // Those whom binding each name would raise unasked.
+    let is_bystander = |own: &crate::access::Principal| !keys.contains(&own.key) && !own.admin.is_granted();
+    let mapped = now.facts.mapped().principals().map(|(_, entry)| now.supposing(entry));
+    let taken: HashSet<_> =
+        mapped.chain(now.everyone()).filter(is_bystander).flat_map(|own| own.subjects().collect::<Vec<_>>()).collect();
+    let is_taken = |bound: &Bound| taken.contains(&(bound.name.clone(), bound.is_user));
+    let strangers = |lost: &LostBinding| -> Vec<Bound> {
+        lost.strangers.iter().filter(|own| !known.contains(&(own.name.clone(), own.is_user))).cloned().collect()
+    };
+    let entitled = admins.iter().flat_map(|(_, lost)| {
+        let people = strangers(lost).into_iter().chain((!is_taken(&lost.bound)).then(|| lost.bound.clone()));
+        people
+            .map(|own| own.as_subject())
+            .chain(lost.chain.first().into_iter().flat_map(subjects).cloned())
+            .map(|own| identity(&own))
+    });
+    let entitled: HashSet<_> = entitled.collect();
+
+    for (key, lost) in admins {
+        let entry = now.facts.mapped().get(key).filter(|_| now.resolve(key).entry().is_none());
+        let is_admin = |facts: &Facts, entry: Option<&Entry>| {
+            let state = now.policy.on(facts);
+            entry.map_or_else(|| state.resolve(key).is_admin(), |entry| state.supposing(entry).admin.is_granted())
+        };
+        if is_admin(&draft.facts, entry) {
+            continue;
         }
-        let mut replaces = live(old);
-        // A binding's role cannot be changed.
-        if replaces.as_ref().is_some_and(|live| live.pointer("/roleRef/name") != wanted.pointer("/roleRef/name")) {
-            replaces = None;
-            wanted
-                .pointer_mut("/metadata/name")
-                .into_iter()
-                .for_each(|name| *name = json!(format!("{}-restored", old.metadata.name)));
-        }
-        let so_far = repairs.get(&old.to_string()).map(|repair| &repair.manifest).or(replaces.as_ref());
-        let manifest = so_far.map_or_else(|| wanted.clone(), |base| united(base.clone(), &wanted));
-        if Some(&manifest) != replaces.as_ref() {
-            let object = Arc::new(RbacObject::read(&manifest).map_err(|error| error.to_string())?);
-            repairs.insert(old.to_string(), RbacRepair { object, manifest, replaces });
+        let own_group = Bound {
+            name: format!("aws-auth-guard:restored:{}", digest([key.as_str().as_bytes()])),
+            is_user: false,
+            ..lost.bound.clone()
+        };
+        let regrouped = entry.filter(|_| is_taken(&lost.bound)).map(|entry| {
+            let groups = [entry.groups.clone(), vec![own_group.name.clone()]].concat();
+            Entry { key: entry.key, ..NewEntry { groups, ..entry.into() }.as_entry() }
+        });
+        let bound = if is_taken(&lost.bound) { own_group } else { lost.bound.clone() };
+        let people: Vec<Value> = [bound].into_iter().chain(strangers(lost)).map(|own| own.as_subject()).collect();
+        let mut attempts = (0..=MAX_TWINS).filter_map(|twin| draft.with(&lost.chain, &people, twin));
+        match attempts
+            .find(|after| is_admin(&after.facts, regrouped.as_ref().or(entry)) && draft.raises_only(&entitled, after))
+        {
+            Some(after) => {
+                draft = after;
+                rebinding.regrouped.extend(regrouped);
+            }
+            None => rebinding.refused.push(key.clone()),
         }
     }
-    let after = Facts {
-        rbac: now.facts.rbac.changed([], repairs.values().map(|repair| Arc::clone(&repair.object))),
-        ..now.facts.clone()
-    };
-    match admins.iter().find(|admin| !now.policy.on(&after).supposing(&admin.as_entry()).admin.is_granted()) {
-        Some(admin) => Err(format!("putting its binding back would not make {} an admin", shown(&admin.arn))),
-        None => Ok(repairs.into_values().collect()),
+    Rebinding { repairs: draft.repairs.into_values().collect(), ..rebinding }
+}
+
+fn subjects(binding: &Value) -> impl Iterator<Item = &Value> {
+    binding.get("subjects").and_then(Value::as_array).into_iter().flatten()
+}
+
+fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+fn identity(subject: &Value) -> [String; 3] {
+    ["/kind", "/namespace", "/name"].map(|field| text(subject, field).to_owned())
+}
+
+fn twin_name(object: &Value, twin: usize) -> String {
+    let name = text(object, "/metadata/name");
+    match twin {
+        0 => name.to_owned(),
+        1 => format!("{name}-restored"),
+        _ => format!("{name}-restored-{twin}"),
     }
 }
 
-fn is_subject(entry: &NewEntry, subject: &Value) -> bool {
-    let name = subject.get("name").and_then(Value::as_str);
-    match subject.get("kind").and_then(Value::as_str) {
-        Some("User") => name == Some(&entry.username),
-        Some("Group") => entry.groups.iter().any(|group| Some(group.as_str()) == name),
-        _ => false,
+impl Draft<'_> {
+    fn current(&self, kind: RbacKind, name: &str) -> Option<&Value> {
+        let name = format!("{kind} {name}");
+        self.repairs.get(&name).map(|repair| &repair.manifest).or(self.live.objects.get(&name))
+    }
+
+    fn is_all_powerful(&self, role: &str) -> bool {
+        self.facts.rbac.seen().is_some_and(|rbac| rbac.is_all_powerful(role))
+    }
+
+    /// With the roles as they were, or else with a copy of the one that held the rules.
+    fn with(&self, chain: &[Value], people: &[Value], twin: usize) -> Option<Self> {
+        let (mut draft, (head, roles)) = (self.clone(), chain.split_first()?);
+        let role = twin_name(roles.first()?, twin);
+        if twin > 0 && !self.is_all_powerful(&role) {
+            self.current(RbacKind::ClusterRole, &role).is_none().then_some(())?;
+            let source = roles.last()?;
+            draft.write(json!({"apiVersion": source.get("apiVersion"), "kind": source.get("kind"), "metadata": {"name": role}, "rules": source.get("rules")}))?;
+        } else if !self.is_all_powerful(&role) {
+            roles.iter().try_for_each(|role| draft.write(role.clone()))?;
+        }
+        // A binding's role cannot be changed.
+        let fits = |name: &String| {
+            self.current(RbacKind::ClusterRoleBinding, name).is_none_or(|own| text(own, "/roleRef/name") == role)
+        };
+        let name = (usize::from(twin > 0)..=MAX_TWINS).map(|twin| twin_name(head, twin)).find(fits)?;
+        let is_new = self.current(RbacKind::ClusterRoleBinding, &name).is_none();
+        let mut binding = head.clone();
+        *binding.pointer_mut("/metadata/name")? = name.into();
+        *binding.pointer_mut("/roleRef/name")? = role.into();
+        *binding.get_mut("subjects")? = people.iter().chain(subjects(head).filter(|_| is_new)).cloned().collect();
+        draft.write(binding)?;
+        Some(draft)
+    }
+
+    fn write(&mut self, wanted: Value) -> Option<()> {
+        let old = RbacObject::read(&wanted).ok()?;
+        let (wanted, replaces) = (old.manifest_without_overrides(), self.live.objects.get(&old.to_string()).cloned());
+        let manifest =
+            self.current(old.kind, &old.metadata.name).map_or(wanted.clone(), |base| united(base.clone(), &wanted));
+        if Some(&manifest) != replaces.as_ref() {
+            let object = Arc::new(RbacObject::read(&manifest).ok()?);
+            self.facts.rbac = self.facts.rbac.changed([], [Arc::clone(&object)]);
+            self.repairs.insert(old.to_string(), RbacRepair { object, manifest, replaces });
+        }
+        Some(())
+    }
+
+    /// A role that becomes all-powerful raises whoever is bound to it, service accounts included.
+    fn raises_only(&self, entitled: &HashSet<[String; 3]>, after: &Self) -> bool {
+        let is_raised = |role: &str| after.is_all_powerful(role) && !self.is_all_powerful(role);
+        let writes_a_role = after
+            .repairs
+            .values()
+            .any(|own| own.object.kind == RbacKind::ClusterRole && !self.repairs.contains_key(&own.object.to_string()));
+        let is_new_twin = |own: &RbacRepair| own.replaces.is_none() && own.object.metadata.name.contains("-restored");
+        let is_in_sight = self.live.role_bindings.is_some()
+            || after.repairs.values().all(|own| own.object.kind != RbacKind::ClusterRole || is_new_twin(own));
+        let bindings = self.live.objects.values().chain(self.live.role_bindings.iter().flatten());
+        let mut raised = bindings
+            .filter(|own| text(own, "/roleRef/kind") != "Role" && is_raised(text(own, "/roleRef/name")))
+            .flat_map(subjects);
+        !writes_a_role || (is_in_sight && raised.all(|subject| entitled.contains(&identity(subject))))
     }
 }
 
@@ -93,31 +221,4 @@ fn united(mut base: Value, other: &Value) -> Value {
     let parts = parts.into_iter().filter_map(|(name, part)| Some((name, part?.clone()))).chain(labels);
     unite(&mut base, &parts.collect());
     base
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::rules::Policy;
-    use crate::rules::tests::{ROLE, entry, map};
-
-    #[test]
-    fn a_binding_comes_back_without_a_subject_that_was_removed_on_purpose_and_keeps_a_new_one() {
-        let group = |name: &str| json!({"kind": "Group", "name": name});
-        let binding = |role: &str, subjects: Value| json!({"kind": "ClusterRoleBinding", "metadata": {"name": "b"}, "roleRef": {"name": role}, "subjects": subjects});
-        let old = [Arc::new(
-            RbacObject::read(&binding("cluster-admin", json!([group("sre"), group("leaver"), group("oidc")]))).unwrap(),
-        )];
-        let facts = Facts::default().with_map(Some(map(&(entry("sre", "s", "sre") + &entry("leaver", "l", "leaver")))));
-        let sre = [NewEntry { arn: format!("{ROLE}sre"), username: "s".into(), groups: vec!["sre".into()] }];
-        let repaired = |live: Option<Value>| {
-            rebound(Policy::default().on(&facts), &sre, &old, |_| live.clone()).unwrap().remove(0).manifest
-        };
-        assert_eq!(repaired(None)["subjects"], json!([group("sre"), group("oidc")]));
-        assert_eq!(
-            repaired(Some(binding("cluster-admin", json!([group("new")]))))["subjects"],
-            json!([group("new"), group("sre"), group("oidc")])
-        );
-        assert_eq!(repaired(Some(binding("view", json!([group("sre")]))))["metadata"]["name"], "b-restored");
-    }
 }

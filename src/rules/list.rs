@@ -164,6 +164,10 @@ impl Rule {
         Self::ALL.iter().copied().filter(|rule| *rule <= Self::MassAccessLost)
     }
 
+    pub fn of_a_state() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|rule| (Self::PrincipalMissing..=Self::OnlyInMap).contains(rule))
+    }
+
     pub fn name(self) -> &'static str {
         self.row().0
     }

@@ -26,7 +26,7 @@ pub mod worlds;
 mod write;
 
 pub use approval_list::ApprovalList;
-pub use changes::{Change, Grant, map_changes};
+pub use changes::{Change, Grant, map_changes, resolved_changes};
 pub use cluster_state::ClusterState;
 pub use comparison::Comparison;
 pub use decision::{Decision, Verdict, WARN_MODE_PREFIX};

@@ -38,6 +38,11 @@ impl Policy {
         principal.node.is_granted() || principal.admin.is_granted() || self.pinned_by(principal).is_some()
     }
 
+    /// Whether this loss of a principal's is one of protected access.
+    pub fn protects_from(&self, had: &Principal, loss: &Loss) -> bool {
+        loss.is_certain && (loss.is_vital() || (loss.of != Lost::Username && self.pinned_by(had).is_some()))
+    }
+
     /// Each kind of protected access that goes between two entries of the map, with what goes in words.
     pub fn protected_losses(&self, old: &Principal, new: &Principal) -> Vec<(Rule, String)> {
         let pin = || self.pinned_by(old).map(|pattern| format!("protected by --protect {}", shown(pattern.as_str())));

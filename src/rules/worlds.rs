@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::tests::entry;
 use super::world::World;
-use crate::access::{AUTO_NODE_POLICY, AuthMode, EntryType, Fact, Facts, NodeKind, binding};
+use crate::access::{AUTO_NODE_POLICY, AuthMode, EntryType, Fact, Facts, NodeKind, RbacObject, binding};
 
 pub const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
@@ -68,7 +68,8 @@ impl Cluster {
         let map: String =
             roles().filter_map(|(name, role)| role.mapped.map(|(user, groups)| entry(name, user, groups))).collect();
         let mut world = World::new(&map).mode(self.mode);
-        world.facts.rbac = Fact::of_cluster(self.binds_ops.then(|| binding("ops", "cluster-admin", "Group", "ops")));
+        world.facts.rbac = Fact::of_cluster([RbacObject::cluster_admin().into()])
+            .changed([], self.binds_ops.then(|| binding("ops", "cluster-admin", "Group", "ops")));
         for (name, role) in roles() {
             world = match role.entry.clone().filter(|_| self.mode != AuthMode::ConfigMap) {
                 Some((EntryType::Standard, groups, true)) => {

@@ -1,5 +1,6 @@
 //! A change from one state of a cluster to another, wherever it came from: a review, two files or a plan.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -21,18 +22,48 @@ pub struct Write<'a> {
     pub object: Option<&'a RbacWrite>,
 }
 
-pub struct RbacWrite {
-    pub old: Arc<RbacObject>,
-    /// `None` for a delete.
-    pub new: Option<Arc<RbacObject>>,
+pub enum RbacWrite {
+    Create(Arc<RbacObject>),
+    Update { old: Arc<RbacObject>, new: Arc<RbacObject> },
+    Delete(Arc<RbacObject>),
 }
 
 impl RbacWrite {
+    pub fn between(old: Option<Arc<RbacObject>>, new: Option<Arc<RbacObject>>) -> Option<Self> {
+        Some(match (old, new) {
+            (Some(old), Some(new)) => Self::Update { old, new },
+            (Some(old), None) => Self::Delete(old),
+            (None, new) => Self::Create(new?),
+        })
+    }
+
+    /// As it was, unless it is new.
+    pub fn object(&self) -> &Arc<RbacObject> {
+        let (Self::Create(object) | Self::Update { old: object, .. } | Self::Delete(object)) = self;
+        object
+    }
+
+    pub fn old(&self) -> Option<&Arc<RbacObject>> {
+        (!matches!(self, Self::Create(_))).then(|| self.object())
+    }
+
+    pub fn written(&self) -> Option<&Arc<RbacObject>> {
+        if let Self::Create(new) | Self::Update { new, .. } = self { Some(new) } else { None }
+    }
+
+    /// Whether it does nothing but make an object, or add users and groups to a binding.
+    pub fn only_adds(&self) -> bool {
+        let Self::Update { old, new } = self else { return self.old().is_none() };
+        let kept: HashSet<_> = new.people().collect();
+        if old.role_name().is_some() { old.people().all(|own| kept.contains(&own)) } else { !old.may_make_admins() }
+    }
+
     /// Where `facts` are current, the object that they hold is newer than the one in a review.
     pub fn states(&self, facts: &Facts, are_current: bool) -> [Facts; 2] {
-        let is_held = are_current && facts.rbac.seen().is_some_and(|rbac| rbac.get(&self.old).is_some());
-        let before = if is_held { facts.rbac.clone() } else { facts.rbac.changed([], [Arc::clone(&self.old)]) };
-        let after = before.changed([&*self.old], self.new.clone());
+        let object = &**self.object();
+        let is_held = are_current && facts.rbac.seen().is_some_and(|rbac| rbac.get(object).is_some());
+        let before = if is_held { facts.rbac.clone() } else { facts.rbac.changed([object], self.old().cloned()) };
+        let after = before.changed([object], self.written().cloned());
         [before, after].map(|rbac| Facts { rbac, ..facts.clone() })
     }
 }
@@ -40,7 +71,7 @@ impl RbacWrite {
 impl<'a> Write<'a> {
     /// A write whose caller is not known.
     pub fn between([before, after]: &'a [Facts; 2], time: Timestamp) -> Self {
-        static NOBODY: Caller = Caller { username: String::new(), groups: Vec::new(), arn: None };
+        static NOBODY: Caller = Caller { username: String::new(), groups: Vec::new(), arn: None, session: None };
         Self {
             before,
             after,
@@ -65,7 +96,7 @@ impl<'a> Write<'a> {
 
     pub fn operation(&self) -> &'static str {
         let map_exists = (self.old_map().is_some(), self.new_map().is_some());
-        match self.object.map_or(map_exists, |object| (true, object.new.is_some())) {
+        match self.object.map_or(map_exists, |object| (object.old().is_some(), object.written().is_some())) {
             (false, _) => "CREATE",
             (true, true) => "UPDATE",
             (true, false) => "DELETE",

@@ -60,6 +60,7 @@ pub struct ClusterMetrics {
     pub open_losses: IntGauge,
     pub open_binding_losses: IntGauge,
     pub mass_removals: IntCounter,
+    pub admin_grants: IntCounter,
     pub nodes_known: IntGauge,
     pub nodes_with_unknown_role: IntGauge,
     pub nodes_without_access: IntGauge,
@@ -160,6 +161,11 @@ impl Metrics {
                 "mass_removals_total",
                 "Stored writes that removed five or more principals without approval.",
             )?,
+            admin_grants: counter(
+                registry,
+                "admin_grants_total",
+                "Principals of the map that a stored change made admins.",
+            )?,
             open_binding_losses: gauge(
                 registry,
                 "open_binding_losses",
@@ -192,12 +198,12 @@ impl Metrics {
     }
 }
 
-fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> Result<C> {
+pub(super) fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> Result<C> {
     registry.register(Box::new(collector.clone()))?;
     Ok(collector)
 }
 
-fn gauge(registry: &Registry, name: &str, help: &str) -> Result<IntGauge> {
+pub(super) fn gauge(registry: &Registry, name: &str, help: &str) -> Result<IntGauge> {
     registered(registry, IntGauge::new(name, help)?)
 }
 

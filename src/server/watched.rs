@@ -52,7 +52,7 @@ impl WatchedState {
         let mut sightings = pin!(one(live::api(&client), NAME).ready_chunks(4));
         while let Some(mut batch) = sightings.next().await {
             let document =
-                if let Some(Sighting::Present(map)) = batch.pop() { Some(live::document(&map)) } else { None };
+                if let Some(Sighting::Present(map, _)) = batch.pop() { Some(live::document(&map)) } else { None };
             drop(batch);
             let map = spawn_blocking(|| Fact::whole(Map::of(document))).await.unwrap_or_default();
             self.update(|facts| facts.map = map);

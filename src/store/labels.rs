@@ -4,15 +4,27 @@ use kube::api::ObjectMeta;
 
 use super::STATE_LABEL;
 use super::collection::Spec;
-use crate::repair::history::Version;
-use crate::repair::history::bound_admins::{AdminLedger, NAME};
+use crate::repair::history::earlier_admins::EarlierAdmins;
+use crate::repair::history::{StoredLedger, Version, Watching};
 
 const OUTCOME_LABEL: &str = "aws-auth-guard.io/outcome";
 const LOSS_LABEL: &str = "aws-auth-guard.io/loss";
 
-impl Spec for AdminLedger {
+impl Spec for EarlierAdmins {
     fn describe(&self, metadata: &mut ObjectMeta) {
-        metadata.labels.get_or_insert_default().insert(STATE_LABEL.to_owned(), NAME.to_owned());
+        metadata.labels.get_or_insert_default().insert(STATE_LABEL.to_owned(), Self::NAME.to_owned());
+    }
+}
+
+impl Spec for StoredLedger {
+    fn describe(&self, metadata: &mut ObjectMeta) {
+        metadata.labels.get_or_insert_default().insert(STATE_LABEL.to_owned(), Self::NAME.to_owned());
+    }
+}
+
+impl Spec for Watching {
+    fn describe(&self, metadata: &mut ObjectMeta) {
+        metadata.labels.get_or_insert_default().insert(STATE_LABEL.to_owned(), Self::NAME.to_owned());
     }
 }
 

@@ -6,7 +6,7 @@ use super::Store;
 use super::record::{Record, RecordVerdict, VERDICT_LABEL};
 use crate::kube_api::is_permanent;
 use crate::repair::history::{Grounds, LetThrough};
-use crate::rules::Lift;
+use crate::rules::{Lift, Rule};
 
 impl LetThrough {
     pub fn of(name: &str, record: &Record) -> Option<Self> {
@@ -16,6 +16,7 @@ impl LetThrough {
             RecordVerdict::Warned => Grounds::WarnMode,
             RecordVerdict::Overridden if record.overrides.break_glass.is_some() => Grounds::BreakGlass,
             RecordVerdict::Overridden | RecordVerdict::Excused => Grounds::Approved,
+            RecordVerdict::Allowed if record.object.is_some() => Grounds::Grant,
             RecordVerdict::Denied | RecordVerdict::Unguarded | RecordVerdict::Allowed => return None,
         };
         let mut grounds = HashMap::new();
@@ -35,7 +36,13 @@ impl LetThrough {
         Some(Self {
             name: name.to_owned(),
             is_create: record.operation == "CREATE",
-            is_of_map: record.object.is_none(),
+            object: record.object.clone(),
+            object_revision: record.object_revision,
+            creator: record
+                .findings
+                .iter()
+                .find(|own| own.rule == Rule::CreatorDemoted)
+                .and_then(|own| own.arn.clone()),
             first_seen: record.first_seen,
             last_seen: record.last_seen,
             revisions,
@@ -46,11 +53,14 @@ impl LetThrough {
     }
 
     /// Where the records are missing or may not be read, none can explain anything.
-    pub async fn all_in(store: &Store) -> kube::Result<Vec<Self>> {
-        let labels = format!("{VERDICT_LABEL} in (overridden,excused,warned)");
-        match store.records.list(&labels, |stored| Self::of(stored.metadata.name.as_deref()?, &stored.spec)).await {
-            Err(error) if is_permanent(&error) => Ok(Vec::new()),
-            listing => Ok(listing?.items),
+    pub async fn all_in(store: &Store, with_grants: bool) -> kube::Result<Vec<Self>> {
+        let (labels, mut all) = (format!("{VERDICT_LABEL} in (overridden,excused,warned,allowed)"), Vec::new());
+        for collection in [&store.records].into_iter().chain(with_grants.then_some(&store.changes)) {
+            match collection.list(&labels, |stored| Self::of(stored.metadata.name.as_deref()?, &stored.spec)).await {
+                Err(error) if is_permanent(&error) => {}
+                listing => all.extend(listing?.items),
+            }
         }
+        Ok(all)
     }
 }

@@ -3,30 +3,37 @@
 mod activity;
 mod collection;
 mod labels;
+mod ledger;
 mod let_through;
 pub mod nodes;
 mod occurrence;
 #[cfg(test)]
 mod properties;
 mod record;
+#[cfg(test)]
+mod replay;
 mod retention;
+#[cfg(test)]
+mod sequences;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
 mod stored_formats;
 #[cfg(test)]
 pub mod tests;
+mod unreviewed;
 
 pub use activity::RESTORE_FIELD_MANAGER;
 pub use collection::{Amended, Collection, Spec, Stored};
 pub use occurrence::Occurrence;
 pub use record::{Activity, Record, RecordVerdict};
 pub use retention::{Needed, Retention};
+pub use unreviewed::IN_AWS;
 
 use kube::Client;
 
-use crate::repair::history::Version;
-use crate::repair::history::bound_admins::AdminLedger;
+use crate::repair::history::earlier_admins::EarlierAdmins;
+use crate::repair::history::{StoredLedger, Version, Watching};
 
 /// What the guard knows of the cluster and could not learn again.
 pub const STATE_KIND: &str = "AwsAuthState";
@@ -40,7 +47,9 @@ pub struct Store {
     /// Records of allowed writes. An earlier release's `audit` would fail on them among the others.
     pub changes: Collection<Record>,
     pub versions: Collection<Version>,
-    pub admins: Collection<AdminLedger>,
+    pub ledger: Collection<StoredLedger>,
+    pub watching: Collection<Watching>,
+    pub earlier_admins: Collection<EarlierAdmins>,
 }
 
 impl Store {
@@ -50,7 +59,9 @@ impl Store {
             records: Collection::new(client, namespace, "AwsAuthRecord"),
             changes: Collection::new(client, namespace, "AwsAuthChange"),
             versions: Collection::new(client, namespace, "AwsAuthVersion"),
-            admins: Collection::new(client, namespace, STATE_KIND),
+            ledger: Collection::new(client, namespace, STATE_KIND),
+            watching: Collection::new(client, namespace, STATE_KIND),
+            earlier_admins: Collection::new(client, namespace, STATE_KIND),
         }
     }
 

@@ -7,14 +7,14 @@ use serde::Serialize;
 use super::record::{Record, RecordVerdict};
 use crate::aws_auth::{Annotations, revision};
 use crate::digest::digest;
-use crate::repair::history::{FORMAT, Outcome, Version};
-use crate::rules::{ClusterState, Decision, Grant, Write, map_changes};
+use crate::repair::history::FORMAT;
+use crate::rules::{Change, Decision, Grant, Write, map_changes};
 use crate::text::{clipped, listed};
 
 /// For the findings, and again for the changes.
 const MAX_LIST_BYTES: usize = 64 << 10;
 
-const MAX_FIELD_BYTES: usize = 4096;
+pub(super) const MAX_FIELD_BYTES: usize = 4096;
 
 const MAX_MANIFEST_BYTES: usize = 512 << 10;
 
@@ -29,22 +29,6 @@ pub struct Occurrence {
 }
 
 impl Occurrence {
-    /// For a stored write that the guard never saw.
-    pub fn unreviewed(version: &Version, previous: &Version, state: &ClusterState) -> anyhow::Result<Self> {
-        version.rejudge(previous, state, |write, decision| {
-            let verdict =
-                if version.outcome == Outcome::Approved { RecordVerdict::Overridden } else { RecordVerdict::Unguarded };
-            let distinction = format!("{} {}", version.number, version.revision);
-            let mut occurrence = Self::new(verdict, write, &decision, version.object_uid.clone(), &distinction);
-            // The reason lifted nothing, and may still explain the write.
-            occurrence.record.overrides.break_glass =
-                version.break_glass_after(previous).map(|reason| clipped(reason, MAX_FIELD_BYTES));
-            // Both replicas may write this; the shared batch makes it count once.
-            occurrence.record.batches = vec![format!("version-{}", version.number)];
-            occurrence
-        })
-    }
-
     /// `distinction` keeps apart two occurrences that would otherwise fold.
     pub fn new(
         verdict: RecordVerdict,
@@ -58,7 +42,7 @@ impl Occurrence {
         let (changes, omitted_changes, change_bytes) =
             within_budget(map_changes(write.before.mapped(), write.after.mapped()));
         let judged_against = revision(write.old_map().and_then(|old| old.resource_version.as_deref()));
-        let manifest = write.object.map(|object| object.old.manifest_without_overrides());
+        let manifest = write.object.and_then(|object| object.old()).map(|old| old.manifest_without_overrides());
         let manifest_bytes = manifest.as_ref().map_or(0, |manifest| manifest.to_string().len());
         let record = Record {
             format: FORMAT,
@@ -69,6 +53,7 @@ impl Occurrence {
             count: 1,
             user: Some(short(&write.caller.username)).filter(|user| !user.is_empty()),
             iam_arn: write.caller.arn.as_deref().map(short),
+            session_name: write.caller.session.as_deref().map(short),
             field_manager: write.field_manager.map(short),
             reasons: decision.reasons(),
             summary: summary(decision),
@@ -84,11 +69,23 @@ impl Occurrence {
                 (!matches!(verdict, RecordVerdict::Denied | RecordVerdict::Allowed)).then_some(judged_against),
             ),
             activity: BTreeSet::new(),
-            object: write.object.map(|object| short(&object.old.to_string())),
+            object: write.object.map(|object| short(&object.object().to_string())),
+            object_revision: write
+                .object
+                .and_then(|object| object.old())
+                .map(|old| old.revision)
+                .filter(|revision| *revision > 0),
             manifest: manifest.filter(|_| manifest_bytes <= MAX_MANIFEST_BYTES),
         };
         let bytes = finding_bytes + change_bytes + manifest_bytes.min(MAX_MANIFEST_BYTES) + MAX_FIELD_BYTES;
         Self { name: name(&record, write, distinction), record, object_uid, bytes }
+    }
+
+    /// For a change that is not to the map's text.
+    pub(super) fn with_changes(mut self, changes: Vec<Change>) -> Self {
+        let (kept, omitted, bytes) = within_budget(changes.into_iter());
+        (self.record.changes, self.record.omitted_changes, self.bytes) = (kept, omitted, self.bytes + bytes);
+        self
     }
 }
 
@@ -96,8 +93,11 @@ impl Occurrence {
 fn name(record: &Record, write: &Write, distinction: &str) -> String {
     let Record { user, iam_arn, field_manager, overrides, .. } = record;
     let optional = [user, iam_arn, field_manager, &overrides.allow_removal, &overrides.break_glass];
-    let who =
-        optional.into_iter().map(|text| text.as_deref().unwrap_or_default()).chain([&record.operation, distinction]);
+    let who = optional
+        .into_iter()
+        .map(|text| text.as_deref().unwrap_or_default())
+        .chain([&record.operation, distinction])
+        .chain(record.session_name.as_deref());
     let grant =
         |grant: Option<Grant>| grant.map(|Grant { username, groups, .. }| (username, BTreeSet::from_iter(groups)));
     let changes = map_changes(write.before.mapped(), write.after.mapped())

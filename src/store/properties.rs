@@ -7,10 +7,12 @@ use proptest::prelude::*;
 use proptest::sample::subsequence;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::simulation::{Simulation, approved, forced, roles};
-use crate::aws_auth::{Document, Key};
-use crate::repair::history::{LetThrough, Outcome};
-use crate::rules::ClusterState;
+use super::simulation::{Simulation, approved, forced, key, roles};
+use crate::access::Facts;
+use crate::aws_auth::{AuthMap, Document, Key};
+use crate::repair::history::LetThrough;
+use crate::repair::{EarlierGrant, LiveRbac, restoration};
+use crate::rules::Policy;
 use crate::rules::tests::{ROLE, admin, entry, map, node};
 
 fn text(simulation: &Simulation) -> &str {
@@ -107,26 +109,42 @@ fn one_principal_comes_back_as_it_last_was() {
 }
 
 #[test]
-fn a_merge_that_would_change_anyone_else_is_refused() {
-    let shared = format!("- {{rolearn: '{ROLE}a', groups: &g [view]}}\n- {{rolearn: '{ROLE}u', groups: *g}}\n");
-    let facts = ClusterState::default().facts.with_map(Some(map(&shared)));
-    let creator = [crate::repair::EarlierGrant::NoEntry(format!("{ROLE}a"))];
-    let refusal = crate::repair::repaired(crate::rules::Policy::default().on(&facts), None, &creator).unwrap_err();
-    assert!(refusal.contains("would still decide"), "{refusal}");
-    assert_eq!(
-        Simulation::new(roles("a")).write(map(&shared)).restore(false).names(),
-        "aU",
-        "an entry at the end wins"
+fn any_readable_layout_is_edited_and_is_rewritten_only_where_it_cannot_be_kept() {
+    let (policy, shared) = (
+        Policy::default(),
+        format!("- {{rolearn: '{ROLE}a', groups: &g [view]}}\n- {{rolearn: '{ROLE}u', groups: *g}}\n"),
     );
+    let (flow, had) =
+        (format!("[{{rolearn: {ROLE}a, groups: [view]}}, {{rolearn: {ROLE}u}}]"), AuthMap::of(Some(&roles("a"))));
+    let mended = || EarlierGrant::Entry(had.get(&key('a')).unwrap().clone());
+    for (text, had, is_rewritten) in [
+        (shared.as_str(), EarlierGrant::NoEntry(format!("{ROLE}a")), true),
+        (&flow, mended(), true),
+        ("null # nobody", mended(), true),
+        ("--- ~", mended(), true),
+        ("null", mended(), false),
+        (&flow.replace("role/a", "role/v"), mended(), false),
+    ] {
+        let facts = Facts::default().with_map(Some(map(text)));
+        let map = restoration(policy.on(&facts), None, &[had.clone().into()], &LiveRbac::default()).unwrap().map;
+        let after = facts.with_map(Some(map.document));
+        assert!(
+            had.is_mended(false, policy.on(&after))
+                && after.mapped().get(&key('u')).is_some() == text.contains("role/u")
+        );
+        assert_eq!(!map.rewritten.is_empty(), is_rewritten, "{text}");
+    }
+    assert_eq!(Simulation::new(roles("a")).write(map(&shared)).restore(false).names(), "aU");
 }
 
 #[test]
-fn a_create_matches_its_record_and_a_loss_with_no_version_before_it_is_not_called_repaired() {
+fn a_create_matches_its_record() {
     let mut cluster = Simulation::new(roles("u"));
     let creator = crate::access::Caller {
         arn: Some(format!("{ROLE}u")),
         username: "u".into(),
         groups: vec!["system:masters".into()],
+        session: None,
     };
     let states = crate::rules::tests::states(None, Some(&forced(roles("u"), "why")));
     let write =
@@ -137,10 +155,6 @@ fn a_create_matches_its_record_and_a_loss_with_no_version_before_it_is_not_calle
     let let_through = LetThrough::of("", &record).unwrap();
     assert!(let_through.lies_between(&cluster.versions[&2], &cluster.versions[&3]));
     assert!(!let_through.lies_between(&cluster.versions[&1], &cluster.versions[&2]));
-
-    let mut cluster = Simulation::new(roles("am"));
-    cluster.write(roles("a")).versions.remove(&1);
-    assert_eq!((cluster.assessed().0.unknowable, cluster.versions[&2].outcome), (vec![2], Outcome::Warned));
 }
 
 #[derive(Clone, Debug)]

@@ -24,7 +24,7 @@ pub enum RecordVerdict {
     Warned,
     /// Stored without the guard having let it through.
     Unguarded,
-    /// Armed an approval, gave node or admin access, removed someone or restored.
+    /// Armed an approval, gave access, removed someone or restored.
     Allowed,
 }
 
@@ -56,6 +56,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub iam_arn: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub field_manager: Option<String>,
     pub reasons: BTreeSet<Rule>,
     /// One line, for `kubectl get`.
@@ -79,6 +81,9 @@ pub struct Record {
     /// The kind and name of what was written, where that is not the map.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
+    /// The latest resourceVersion at which that object was written so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object_revision: Option<u64>,
     /// That object as it was, ready for `kubectl apply`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifest: Option<serde_json::Value>,
@@ -105,6 +110,7 @@ impl Record {
         self.last_seen = self.last_seen.max(other.last_seen);
         self.first_revision = self.first_revision.min(other.first_revision);
         self.last_revision = self.last_revision.max(other.last_revision);
+        self.object_revision = self.object_revision.max(other.object_revision);
         self.revisions.extend(&other.revisions);
         self.revisions.sort_unstable();
         self.revisions.dedup();

@@ -7,8 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::api::ObjectMeta;
 
 use super::record::{LAST_SEEN_ANNOTATION, VERDICT_LABEL};
-use crate::repair::history::Version;
-use crate::repair::history::open_losses::{Assessment, Versions};
+use crate::repair::history::{Ledger, Source, Version};
 
 pub struct Retention {
     pub records: usize,
@@ -26,17 +25,12 @@ pub struct Needed {
 }
 
 impl Needed {
-    /// `versions` hold at least those that need attention.
-    pub fn of(versions: &Versions, assessment: &Assessment, latest: u64) -> Self {
-        let held = || {
-            versions
-                .values()
-                .filter(|version| version.needs_attention() && !assessment.unknowable.contains(&version.number))
-        };
+    pub fn of(ledger: &Ledger) -> Self {
+        let of_map = ledger.incidents.iter().filter(|incident| incident.source == Source::Map);
         Self {
-            versions: held().flat_map(|version| [version.follows(), version.number]).collect(),
-            versions_from: held().map(Version::checked_through).min().unwrap_or(latest),
-            records: held().flat_map(|version| &version.damage).flat_map(|damage| damage.records.clone()).collect(),
+            versions: of_map.flat_map(|incident| [incident.before.version, incident.after.version]).collect(),
+            versions_from: ledger.assessed.version,
+            records: ledger.incidents.iter().flat_map(|incident| incident.records.clone()).collect(),
         }
     }
 }

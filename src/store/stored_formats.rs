@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::collection::Spec;
 use super::nodes::Shard;
 use super::record::{Record, RecordVerdict};
-use crate::repair::history::Version;
-use crate::repair::history::bound_admins::{self, AdminLedger};
+use crate::repair::history::earlier_admins::EarlierAdmins;
+use crate::repair::history::{Ledger, Source, StoredLedger, Version, Watching};
 
 fn sample(name: &str) -> Value {
     let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(name);
@@ -32,7 +32,12 @@ fn rewritten(object: &Value) -> Value {
     match object["kind"].as_str().unwrap() {
         "AwsAuthRecord" | "AwsAuthChange" => through::<Record>(object),
         "AwsAuthVersion" => through::<Version>(object),
-        "AwsAuthState" if object["metadata"]["name"] == bound_admins::NAME => through::<AdminLedger>(object),
+        "AwsAuthState" if object["metadata"]["name"] == EarlierAdmins::NAME => through::<EarlierAdmins>(object),
+        "AwsAuthState" if object["metadata"]["name"] == Watching::NAME => through::<Watching>(object),
+        "AwsAuthState" if object["metadata"]["name"] == StoredLedger::NAME => {
+            let stored: StoredLedger = super::collection::decode(&object["spec"]).unwrap();
+            serde_json::to_value(stored.open().unwrap().stored().unwrap()).unwrap()
+        }
         "AwsAuthState" => through::<Shard>(object),
         kind => panic!("no type reads {kind}"),
     }
@@ -50,6 +55,21 @@ fn whatever_was_stored_opens_whole() {
             super::collection::decode::<Version>(&sample(name)["spec"]).unwrap().document().unwrap().unwrap();
         assert!(document.data["mapRoles"].contains("arn:aws:iam::111122223333:role/nodes"));
     }
+}
+
+#[test]
+fn a_binding_that_an_earlier_release_saw_lost_is_open_and_can_be_restored() {
+    let (mut ledger, policy) = (Ledger::starting(None, 0), crate::rules::Policy::default());
+    ledger.adopt(&super::collection::decode(&sample("format-1-additions/admins.json")["spec"]).unwrap(), &[], &policy);
+    let ledger = ledger.stored().unwrap().open().unwrap();
+    assert_eq!(ledger.open_principals(&[Source::Rbac]).len(), 1);
+    let facts = crate::access::Facts { rbac: crate::access::Fact::of_cluster([]), ..Default::default() }.with_map(None);
+    let live = crate::repair::LiveRbac { role_bindings: Some(Vec::new()), ..Default::default() };
+    let restored =
+        crate::repair::restoration(policy.on(&facts), None, &ledger.to_restore(true).returning, &live).unwrap();
+    let names: Vec<String> = restored.rbac.repairs.iter().map(|own| own.object.to_string()).collect();
+    assert_eq!(names, ["ClusterRole cluster-admin", "ClusterRoleBinding sre"]);
+    assert!(restored.map.document.data["mapRoles"].contains("role/sre"));
 }
 
 #[test]

@@ -104,5 +104,6 @@ fn an_allowed_write_is_recorded_only_if_it_arms_grants_or_removes() {
     assert_eq!(swapped.unwrap(), "gave admin access to role/b; gave node access to role/a; removed role/dev");
     assert_eq!(summary(map(&viewer), map(&admin("dev"))).unwrap(), "gave admin access to role/dev");
     assert_eq!(summary(armed.clone(), armed.clone()), None);
-    assert_eq!(summary(armed, map(&(viewer + &base))), None);
+    assert_eq!(summary(armed, map(&(viewer.clone() + &base))).unwrap(), "gave access to role/dev");
+    assert_eq!(summary(map(&viewer), map(&entry("dev", "dev", ""))), None);
 }

@@ -17,7 +17,7 @@ pub type Tls = StreamOwned<ClientConnection, TcpStream>;
 pub struct Server {
     pub child: Child,
     pub address: String,
-    metrics_address: String,
+    pub metrics_address: String,
     client: Arc<ClientConfig>,
     log: TempPath,
     _pair: [TempPath; 2],

@@ -166,3 +166,14 @@ fn a_credential_plugin_that_is_missing_or_fails_is_named_and_its_secrets_are_not
         assert!(!ran.stderr.contains("hunter2"), "{ran:?}");
     }
 }
+
+#[test]
+fn a_caller_whose_head_is_too_large_sees_the_431() {
+    let server = Server::start(&[]);
+    for (size, status) in [(60 << 10, "200"), (66 << 10, "431"), (4 << 20, "431")] {
+        let mut stream = std::net::TcpStream::connect(&server.metrics_address).unwrap();
+        write!(stream, "GET /healthz HTTP/1.1\r\nHost: guard\r\nPadding: {}\r\n\r\n", "a".repeat(size)).unwrap();
+        let line = BufReader::new(stream).lines().next().unwrap().unwrap();
+        assert!(line.contains(status), "{size}: {line}");
+    }
+}

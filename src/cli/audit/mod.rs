@@ -23,7 +23,7 @@ pub struct Audit {
     /// One record, shown in full
     #[arg(conflicts_with = "fleet")]
     record: Option<String>,
-    /// Also list who armed an approval, gave node or admin access, removed anyone, or restored
+    /// Also list who armed an approval, gave access or made an admin binding, removed anyone, or restored
     #[arg(long)]
     all: bool,
     /// Last seen since this time: 7d, 2026-01-31 or an RFC 3339 time
@@ -49,7 +49,7 @@ pub struct Audit {
     fleet: FleetFlags,
 }
 
-fn moment(text: &str) -> Result<Timestamp, &'static str> {
+pub fn moment(text: &str) -> Result<Timestamp, &'static str> {
     let ago = || Timestamp::now().checked_sub(duration::parse(text).ok()?).ok();
     // A time of day with no offset is ambiguous, and parsing it as a date would drop it.
     let midnight =
@@ -80,7 +80,14 @@ impl Audit {
         }
         let text = || {
             let rows = records.iter().map(|named| named.row().into());
-            table_or_none(&text::COLUMNS, rows.collect()) + &caveat.take().unwrap_or_default()
+            let lookup = records
+                .iter()
+                .rev()
+                .find_map(Named::lookup)
+                .map(|command| format!("To see who made the last change in AWS:\n{command}\n"));
+            table_or_none(&text::COLUMNS, rows.collect())
+                + &lookup.unwrap_or_default()
+                + &caveat.take().unwrap_or_default()
         };
         self.output.report(&records, text, || csv(&records))?;
         // A bare list has no place for it.

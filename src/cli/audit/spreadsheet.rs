@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::ops::audit::Named;
 use crate::text::escaped;
 
-const COLUMNS: [&str; 18] = [
+const COLUMNS: [&str; 19] = [
     "context",
     "record",
     "firstSeen",
@@ -24,6 +24,7 @@ const COLUMNS: [&str; 18] = [
     "allowUntil",
     "breakGlass",
     "error",
+    "sessionName",
 ];
 const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
@@ -32,15 +33,18 @@ pub fn of<'a>(lines: impl Iterator<Item = (&'a str, Result<&'a Named, &'a str>)>
     let mut sheet = csv::Writer::from_writer(Vec::new());
     sheet.write_record(COLUMNS)?;
     for (context, line) in lines {
-        let record = line.map(cells).unwrap_or_default();
-        let row =
-            [context].into_iter().chain(record.iter().map(String::as_str)).chain([line.err().unwrap_or_default()]);
+        let (record, session) =
+            (line.map(cells).unwrap_or_default(), line.ok().and_then(|own| own.record.session_name.as_deref()));
+        let row = [context]
+            .into_iter()
+            .chain(record.iter().map(String::as_str))
+            .chain([line.err(), session].map(Option::unwrap_or_default));
         sheet.write_record(row.map(inert))?;
     }
     Ok(String::from_utf8(sheet.into_inner()?)?)
 }
 
-fn cells(Named { name, record }: &Named) -> [String; COLUMNS.len() - 2] {
+fn cells(Named { name, record }: &Named) -> [String; COLUMNS.len() - 3] {
     let text = |value: &Option<String>| value.clone().unwrap_or_default();
     let omitted = (record.omitted_changes > 0).then(|| format!("and {} more", record.omitted_changes));
     [

@@ -2,6 +2,8 @@
 
 use crate::cli::output::{section, table};
 use crate::ops::audit::Named;
+use crate::ops::watched::cloudtrail_lookup;
+use crate::store::IN_AWS;
 use crate::text::{inert_json, listed};
 
 pub const COLUMNS: [&str; 7] = ["RECORD", "LAST SEEN", "COUNT", "VERDICT", "USER", "FIELD MANAGER", "AFFECTS"];
@@ -18,6 +20,11 @@ impl Named {
             record.field_manager.clone().unwrap_or_default(),
             record.summary.clone(),
         ]
+    }
+
+    pub(super) fn lookup(&self) -> Option<String> {
+        let record = &self.record;
+        (record.object.as_deref() == Some(IN_AWS)).then(|| cloudtrail_lookup(record.first_seen, record.last_seen))
     }
 
     pub(super) fn in_full(&self) -> String {
@@ -37,6 +44,8 @@ impl Named {
             ("Count", Some(record.count.to_string())),
             ("User", record.user.clone()),
             ("IAM ARN", record.iam_arn.clone()),
+            ("Session", record.session_name.clone()),
+            ("Who", self.lookup()),
             ("Field manager", record.field_manager.clone()),
             ("allow-removal", record.overrides.allow_removal.clone()),
             ("allow-until", record.overrides.allow_until.clone()),

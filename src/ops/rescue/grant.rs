@@ -9,6 +9,7 @@ use super::probe::{self, Standing};
 use super::waiting::Waiting;
 use crate::access::{ADMIN_POLICY, AccessEntry, AuthMode};
 use crate::repair::rescue::{RescueStep, username};
+use crate::sources::aws::commands::EntryFields;
 use crate::sources::aws::{Cause, UpdateState};
 
 /// For IAM to catch up with a new role, or EKS with a new mode.
@@ -92,10 +93,11 @@ impl Rescue<'_> {
 
     /// Whether the entry is this command's own. EKS makes some itself as entries are turned on.
     async fn create_entry(&mut self) -> Result<bool> {
-        let (aws, key) = (&self.site.aws, self.principal.key());
+        let (aws, key, name) = (&self.site.aws, self.principal.key(), username(&self.principal));
         let mut waiting = self.waiting("EKS to accept the entry", CREATE_PATIENCE);
         loop {
-            let Err(failure) = aws.create_entry(&self.principal, &username(&self.principal)).await else {
+            let fields = EntryFields { username: Some(&name), ..EntryFields::default() };
+            let Err(failure) = aws.create_entry(&self.principal, &fields).await else {
                 self.is_fresh = true;
                 return Ok(true);
             };

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 pub use repair::Repairs;
 
-use super::restore;
+use super::restore_report;
 use super::site::Site;
 use crate::access::{ADMIN_POLICY, AccessEntry, AuthMode, Facts, IamArn, Principal, policy_arn};
 use crate::kube_api::causes;
@@ -48,7 +48,7 @@ pub struct Report {
     pub principal: String,
     pub steps: Vec<PlannedStep>,
     /// Of the open losses, and then of the node roles that still lack a way in.
-    pub repairs: Vec<restore::Report>,
+    pub repairs: Vec<restore_report::Report>,
     pub notes: Vec<String>,
     /// The command that takes the access back.
     pub withdraw: Option<String>,

@@ -7,7 +7,9 @@ use crate::access::{AUTO_NODE_POLICY, Facts, NodeKind, Principal};
 use crate::kube_api::causes;
 use crate::ops::connection::Connection;
 use crate::ops::restore::{self, Plan, Request};
+use crate::ops::restore_entries::{self, EntryPlan};
 use crate::rules::Settings;
+use crate::sources::aws::Aws;
 use crate::sources::aws::commands::EntryFields;
 
 /// Each is planned only once the one before it has been written.
@@ -32,14 +34,44 @@ impl Rescue<'_> {
                 Ok(None)
             }
             Repairs::OpenLosses { all } => {
-                let plan =
-                    restore::plan(&connection, settings, if all { &Request::All } else { &Request::Latest }).await;
+                let plan = restore::plan(
+                    &connection,
+                    connection.state(settings).await,
+                    if all { &Request::All } else { &Request::Latest },
+                )
+                .await;
                 Ok(plan
                     .inspect_err(|error| self.report.notes.push(format!("nothing was restored: {}", causes(error))))
                     .ok())
             }
             Repairs::NodeRoles => self.plan_node_roles(&connection, settings).await,
         }
+    }
+
+    /// `None`, perhaps with a note, unless `watch` has stored entries that are lost now.
+    pub async fn plan_entries(&mut self, all: bool, settings: Settings) -> Result<Option<EntryPlan>> {
+        let (connection, aws) = (self.connect().await?, &self.site.aws);
+        if connection.watching().await.ok().flatten().is_none() {
+            return Ok(None);
+        }
+        let planned = async {
+            let state = restore_entries::whole_state(&connection, aws, settings).await?;
+            restore_entries::plan(&connection, &aws.place, &state, if all { &Request::All } else { &Request::Latest })
+                .await
+        };
+        let plan = planned
+            .await
+            .inspect_err(|error| self.report.notes.push(format!("no access entry was restored: {}", causes(error))));
+        let (idle, plan) = match plan.ok() {
+            Some(plan) if plan.repairs.is_empty() => (plan.report.notes, None),
+            plan => (Vec::new(), plan),
+        };
+        self.report.notes.extend(idle);
+        Ok(plan)
+    }
+
+    pub fn aws(&self) -> &Aws {
+        &self.site.aws
     }
 
     async fn plan_node_roles(&mut self, connection: &Connection, settings: Settings) -> Result<Option<Plan>> {
@@ -68,7 +100,7 @@ impl Rescue<'_> {
         };
         let plan = match without.iter().filter_map(in_map).collect::<Vec<_>>() {
             entries if entries.is_empty() => None,
-            entries => Some(restore::plan(connection, settings, &Request::Add(entries)).await?),
+            entries => Some(restore::plan(connection, connection.state(settings).await, &Request::Add(entries)).await?),
         };
         let is_written = plan.as_ref().is_some_and(|plan| plan.write.is_some());
         self.report.notes.extend(without.iter().filter(|role| !is_written || in_map(role).is_none()).map(|role| {

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::incident::Source;
+use super::ledger::Step;
 use super::version::Version;
 use crate::aws_auth::PrincipalKey;
 
@@ -14,7 +16,12 @@ const CREATE_TOLERANCE: SignedDuration = SignedDuration::from_secs(60);
 pub struct LetThrough {
     pub name: String,
     pub is_create: bool,
-    pub is_of_map: bool,
+    /// The kind and name of what was written, where that is not the map.
+    pub object: Option<String>,
+    /// That object's resourceVersion before the write.
+    pub object_revision: Option<u64>,
+    /// The writer, if the webhook took it for the cluster's creator and found it demoted.
+    pub creator: Option<String>,
     pub last_seen: Timestamp,
     pub first_seen: Timestamp,
     /// Each span holds a resourceVersion that the write was judged against.
@@ -28,6 +35,8 @@ pub struct LetThrough {
 /// From the weakest to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grounds {
+    /// It lost nothing, and made an admin.
+    Grant,
     WarnMode,
     BreakGlass,
     Approved,
@@ -39,14 +48,20 @@ impl LetThrough {
         if self.is_create {
             // A create was judged against no resourceVersion, so only its time can place it.
             let is_near = |time: Timestamp| time.duration_since(version.changed_at).abs() <= CREATE_TOLERANCE;
-            return previous.deleted && (is_near(self.first_seen) || is_near(self.last_seen));
+            return self.object.is_none() && previous.deleted && (is_near(self.first_seen) || is_near(self.last_seen));
         }
-        self.is_of_map
-            && self.revisions.iter().any(|&(first, last)| last >= previous.revision && first < version.revision)
+        self.object.is_none()
+            && self.revisions.iter().any(|&(first, last)| last >= previous.last_revision() && first < version.revision)
     }
 
-    pub fn is_since(&self, time: Timestamp) -> bool {
-        self.last_seen >= time
+    /// Whether it may be a write of this step. `since` is the time of the one before.
+    pub(super) fn lies_in(&self, step: &Step, since: Timestamp) -> bool {
+        self.object.as_ref().filter(|_| step.source == Source::Rbac).is_some_and(|object| {
+            match step.revisions.get(object).zip(self.object_revision) {
+                Some((&known, own)) if known > 0 => own >= known,
+                _ => self.last_seen >= since,
+            }
+        })
     }
 
     pub fn grounds_for(&self, key: &PrincipalKey) -> Option<Grounds> {

@@ -1,14 +1,32 @@
-//! The saved states of a cluster, and the losses between them.
+//! One history of access. A version is a stored state of the map, and a step of the ledger is one
+//! of RBAC or of AWS. `open_losses.rs` goes through both in order, and alone says what is open.
 
-pub mod bound_admins;
+mod aws_sighting;
+pub mod earlier_admins;
+mod facts;
+mod incident;
+mod ledger;
 mod let_through;
-pub mod open_losses;
+mod open_losses;
+mod packing;
+mod past;
+mod rbac_sighting;
 pub mod recovery;
 mod settlement;
+mod step_losses;
+mod timeline;
 mod version;
+mod watching;
 
+pub use aws_sighting::AwsSighting;
+pub use incident::{Incident, Position, Source};
+pub use ledger::{Ledger, Step, StoredLedger};
 pub use let_through::{Grounds, LetThrough};
-pub use version::{Damage, Outcome, Version};
+pub use open_losses::{Assessment, Assessor, Unreviewed};
+pub use past::{Moment, Past};
+pub use rbac_sighting::RbacSighting;
+pub use version::{Damage, Outcome, Version, Versions};
+pub use watching::Watching;
 
 /// Of the stored formats. A release may add fields to it. One that changes a field takes the next
 /// number, and must still read this.

@@ -1,24 +1,20 @@
 //! The `AwsAuthVersion` format: one stored state of aws-auth.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
 
 use anyhow::{Context, Result};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use flate2::read::{GzDecoder, GzEncoder};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::FORMAT;
+use super::packing::{packed, unpacked};
 use crate::aws_auth::{Annotations, Document, Key, PrincipalKey, Snapshot};
 use crate::digest::digest;
 use crate::rules::{ClusterState, Decision, Rule, Write};
 
-/// JSON escapes can make text six times as long, and etcd takes 1.5 MiB.
-const MAX_PLAIN_BYTES: usize = 128 << 10;
-const MAX_UNPACKED_BYTES: u64 = 16 << 20;
 const REMEMBERED_REASONS: usize = 256;
+
+pub type Versions = BTreeMap<u64, Version>;
 
 /// What became of the protected access that the version before this one granted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,7 +68,10 @@ pub struct Version {
     /// The version that it was compared with, where that is not the one before it.
     #[serde(skip_serializing_if = "Option::is_none")]
     previous: Option<u64>,
-    /// Absent for a version that is harmless or pending, or that an earlier release settled.
+    /// Writes before it may have gone unseen, so an approval that it lacks may have been withdrawn first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_outage: bool,
+    /// A copy of what the ledger has open, for earlier releases and for a ledger that starts afresh.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub damage: Option<Damage>,
     /// The losses that `restore --accept` has closed, as [`Damage::id`]s.
@@ -113,13 +112,6 @@ impl Damage {
     pub fn is_open(&self) -> bool {
         !self.protected.is_empty()
     }
-
-    /// The others are restored only along with an open loss.
-    pub fn tidy(&mut self) {
-        if !self.is_open() {
-            *self = Self::default();
-        }
-    }
 }
 
 fn remember<'a>(seen: &mut Vec<String>, digests: impl IntoIterator<Item = &'a String>, overrides: &[&Annotations]) {
@@ -129,6 +121,11 @@ fn remember<'a>(seen: &mut Vec<String>, digests: impl IntoIterator<Item = &'a St
         seen.push(reason);
     }
     seen.drain(..seen.len().saturating_sub(REMEMBERED_REASONS));
+}
+
+pub(super) fn loses_access(write: &Write, decision: &Decision) -> bool {
+    let had_entries = write.before.mapped().principals().next().is_some();
+    decision.violations.iter().any(|loss| loss.arn.is_some() || (loss.rule == Rule::Unreadable && had_entries))
 }
 
 impl Version {
@@ -161,20 +158,14 @@ impl Version {
             overrides: document.annotations,
             later: None,
             previous: previous.map(|previous| previous.number).filter(|&number| number != highest),
+            follows_outage: previous.is_some() && !snapshot.is_watched,
             damage: None,
             accepted: BTreeSet::new(),
             seen_reasons: Vec::new(),
         };
         if let Some(previous) = previous {
             version.remember_reasons_of(previous);
-            let is_loss = |write: &Write, decision: Decision| {
-                let had_entries = write.before.mapped().principals().next().is_some();
-                decision
-                    .violations
-                    .iter()
-                    .any(|violation| violation.arn.is_some() || (violation.rule == Rule::Unreadable && had_entries))
-            };
-            if version.rejudge(previous, state, is_loss)? {
+            if version.rejudge(previous, state, |write, decision| loses_access(write, &decision))? {
                 version.outcome = Outcome::Pending;
             }
         }
@@ -183,11 +174,8 @@ impl Version {
 
     /// As it must be for storing.
     pub fn packed(mut self) -> Result<Self> {
-        let json = serde_json::to_vec(&self.data)?;
-        if json.len() > MAX_PLAIN_BYTES {
-            let mut packed = Vec::new();
-            GzEncoder::new(json.as_slice(), flate2::Compression::default()).read_to_end(&mut packed)?;
-            (self.data, self.packed_data) = (None, Some(STANDARD.encode(packed)));
+        if let Some(packed) = packed(&self.data)? {
+            (self.data, self.packed_data) = (None, Some(packed));
         }
         Ok(self)
     }
@@ -211,8 +199,14 @@ impl Version {
         }
     }
 
-    pub fn checked_through(&self) -> u64 {
-        self.damage.as_ref().map_or(self.number, |damage| damage.checked_through)
+    /// Takes over what the ledger has found. A loss that it lists as closed stays so.
+    pub fn conclude(&mut self, outcome: Option<Outcome>, damage: Option<Damage>) {
+        self.outcome =
+            outcome.filter(|_| matches!(self.outcome, Outcome::Pending | Outcome::Harmless)).unwrap_or(self.outcome);
+        let count = |own: &Damage| own.protected.len() + own.others.len();
+        let is_settled = !matches!(self.outcome, Outcome::Pending | Outcome::Harmless);
+        let is_news = |new: &Damage| is_settled && self.damage.as_ref().is_none_or(|old| count(new) < count(old));
+        self.damage = damage.filter(is_news).or(self.damage.take());
     }
 
     pub fn last_revision(&self) -> u64 {
@@ -255,12 +249,7 @@ impl Version {
         if self.deleted {
             return Ok(None);
         }
-        let unpack = |packed: &String| {
-            let packed = STANDARD.decode(packed)?;
-            let json = std::io::read_to_string(GzDecoder::new(packed.as_slice()).take(MAX_UNPACKED_BYTES))?;
-            anyhow::Ok(serde_json::from_str(&json)?)
-        };
-        let unpacked = self.packed_data.as_ref().map(unpack).transpose();
+        let unpacked = self.packed_data.as_deref().map(unpacked).transpose();
         let data =
             unpacked.with_context(|| format!("version {} is damaged", self.number))?.or_else(|| self.data.clone());
         Ok(Some(Document {
@@ -284,8 +273,8 @@ impl Version {
             let annotations = Annotations { break_glass: None, ..overrides.clone() };
             anyhow::Ok(version.document()?.map(|document| Document { annotations, ..document }))
         };
-        let states =
-            state.facts.around_write(with(previous, previous.final_overrides())?, with(self, &self.overrides)?);
+        let earlier = if self.follows_outage { &self.overrides } else { previous.final_overrides() };
+        let states = state.facts.around_write(with(previous, earlier)?, with(self, &self.overrides)?);
         let write = Write { field_manager: self.field_manager.as_deref(), ..Write::between(&states, self.changed_at) };
         Ok(then(&write, state.policy.enforcing().judge(&write)))
     }

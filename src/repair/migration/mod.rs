@@ -12,7 +12,7 @@ pub use row::{Row, Status};
 
 use crate::access::{AccessEntry, AuthMode, Facts, Lost, Obstacle, Principal};
 use crate::aws_auth::node::INSTANCE_TEMPLATE;
-use crate::aws_auth::{Entry, Key, PrincipalKey};
+use crate::aws_auth::{Entry, PrincipalKey};
 use crate::rules::Protection;
 use crate::text::{listed, shown};
 
@@ -97,7 +97,7 @@ impl Protection<'_> {
         let admins: Vec<Principal> = self.policy.on(&switched).possible_admins().collect();
         if !facts.map_may_count() {
             NextStep::Done
-        } else if [Key::Roles, Key::Users].into_iter().any(|key| facts.mapped().unreadable(key).is_some()) {
+        } else if !facts.mapped().is_readable() {
             NextStep::MendMap
         } else if facts.mode() == Some(AuthMode::ConfigMap) {
             NextStep::TurnOnEntries

@@ -1,6 +1,6 @@
-//! Keeps each stored version's outcome and open losses current, and tells retention what they need.
+//! Keeps the ledger current, and shows what it has open in the gauges and to retention.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,30 +8,30 @@ use anyhow::Result;
 use kube::api::ObjectMeta;
 use serde_json::json;
 use tokio::sync::{Notify, watch};
-use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
+use super::books::{Books, Findings, listed_versions};
 use super::event;
 use super::recorder::{Recorder, count_dropped};
 use crate::kube_api::is_permanent;
 use crate::log;
-use crate::repair::history::open_losses::{Assessment, Assessor, Versions};
-use crate::repair::history::{LetThrough, Outcome, Version};
+use crate::repair::history::{Ledger, Outcome, Position, Source, StoredLedger};
 use crate::retry::Retry;
 use crate::rules::ClusterState;
 use crate::server::metrics::ClusterMetrics;
 use crate::server::watched::WatchedState;
-use crate::store::{Amended, Needed, Occurrence, RecordVerdict, Store};
+use crate::store::{IN_AWS, Needed, Occurrence, RecordVerdict, Store};
 
 /// Counted only while the API server answers, since the other replica cannot write otherwise.
-pub const GRACE: Duration = Duration::from_secs(15);
-pub const WHILE_PENDING: Duration = Duration::from_secs(2);
+const GRACE: Duration = Duration::from_secs(15);
+const WHILE_PENDING: Duration = Duration::from_secs(1);
 /// `restore --accept` closes a loss with no write to the map.
-pub const WHILE_OPEN: Duration = Duration::from_secs(5);
-pub const WHILE_QUIET: Duration = Duration::from_secs(300);
+const WHILE_OPEN: Duration = Duration::from_secs(5);
+const WHILE_QUIET: Duration = Duration::from_secs(300);
+/// Lets a burst of changes to RBAC become one, and their records arrive.
+const RBAC_PAUSE: Duration = Duration::from_millis(300);
 /// A slower answer means a stall, which holds up the other replica's record too.
 const MAX_HEALTHY_LATENCY: Duration = Duration::from_secs(5);
-const LATER_VERSIONS_AT_ONCE: usize = 20;
 
 pub struct LossReconciler {
     pub store: Store,
@@ -43,174 +43,160 @@ pub struct LossReconciler {
 
 #[derive(Default)]
 struct Memory {
-    waiting_since: HashMap<u64, Instant>,
+    /// As the last round left it. It stands in while it cannot be stored.
+    ledger: Option<Ledger>,
+    stored: Option<StoredLedger>,
     /// The list that the last round found nothing more to do about.
-    done_with: Vec<ObjectMeta>,
-    open_losses: usize,
+    done_with: Option<Vec<ObjectMeta>>,
+    /// How far the history went at each moment since it last had nothing to wait for.
+    sightings: VecDeque<(Instant, Position)>,
+    has_watched: bool,
 }
 
 impl Memory {
+    /// Fixed before the records are read, so that a stall cannot age a stale list into a verdict.
+    fn overdue(&mut self, end: Position) -> Position {
+        if self.sightings.back().is_none_or(|(_, last)| *last != end) {
+            self.sightings.push_back((Instant::now(), end));
+        }
+        let overdue = self.sightings.iter().rposition(|(seen, _)| seen.elapsed() >= GRACE);
+        self.sightings.drain(..overdue.unwrap_or_default());
+        overdue.and(self.sightings.front()).map(|(_, position)| *position).unwrap_or_default()
+    }
+
     fn pause(&self) -> Duration {
-        if self.open_losses > 0 { WHILE_OPEN } else { WHILE_QUIET }
+        if self.ledger.as_ref().is_some_and(|ledger| !ledger.incidents.is_empty()) { WHILE_OPEN } else { WHILE_QUIET }
     }
 }
 
 impl LossReconciler {
-    pub async fn run(self, saved: Arc<Notify>) {
+    pub async fn run(mut self, saved: Arc<Notify>) {
         let (mut retry, mut memory) = (Retry::new("cannot check stored losses against the records"), Memory::default());
         loop {
-            let result = self.round(&mut memory).await;
+            let state = self.state.latest().await;
+            let result = self.round(&state, &mut memory).await;
             retry.note(&result);
             let pause = result.unwrap_or_else(|_| {
-                memory = Memory::default();
+                (memory.sightings, memory.done_with, memory.has_watched) = Default::default();
                 retry.pause()
             });
-            let _ = timeout(pause, saved.notified()).await;
+            // Nodes come and go all day, and do not matter here.
+            let rbac_changed = async {
+                while self.state.latest().await.facts.has_same_rbac(&state.facts) {
+                    self.state.changed().await;
+                }
+                sleep(RBAC_PAUSE).await;
+            };
+            tokio::select! {
+                _ = timeout(pause, saved.notified()) => {}
+                () = rbac_changed => {}
+            }
         }
     }
 
     /// Gives the longest time until the next.
-    async fn round(&self, memory: &mut Memory) -> Result<Duration> {
-        let listed = match timeout(MAX_HEALTHY_LATENCY, self.store.versions.list_metadata()).await? {
-            // The history reports that itself.
-            Err(error) if is_permanent(&error) => Vec::new(),
-            listed => listed?,
+    async fn round(&self, state: &ClusterState, memory: &mut Memory) -> Result<Duration> {
+        let store = &self.store;
+        let stored = timeout(MAX_HEALTHY_LATENCY, store.stored_ledger()).await??;
+        let listed = timeout(MAX_HEALTHY_LATENCY, listed_versions(store)).await??;
+        let has_seen = |ledger: &Ledger| state.facts.rbac.seen().is_some_and(|rbac| ledger.has_seen(rbac));
+        let ledger = match memory.ledger.as_ref().filter(|_| stored == memory.stored) {
+            Some(own) if stored.is_some() && memory.done_with.as_ref() == Some(&listed) && has_seen(own) => {
+                return Ok(memory.pause());
+            }
+            Some(own) => own.clone(),
+            None => store.open_ledger(stored.as_ref(), &listed, &state.policy).await?,
         };
-        if listed == memory.done_with && !listed.is_empty() {
-            return Ok(memory.pause());
-        }
-        let numbers: BTreeSet<u64> = listed.iter().filter_map(Version::number_in).collect();
-        let mut versions = Versions::new();
-        self.load(
-            &mut versions,
-            listed.iter().filter(|version| Version::may_need_attention(version)).filter_map(Version::number_in),
-        )
-        .await?;
-        let pending: Vec<u64> = versions
-            .values()
-            .filter(|version| version.outcome == Outcome::Pending)
-            .map(|version| version.number)
-            .collect();
-        // One that cannot be followed, since the version before it is gone, must not hold back the rest.
-        versions.retain(|_, version| version.outcome == Outcome::Pending || numbers.contains(&version.follows()));
-        let latest = numbers.last().copied().unwrap_or_default();
-        let checked = versions.values().map(Version::checked_through).min().unwrap_or(latest);
-        let later: Vec<u64> = numbers
-            .range(checked..)
-            .copied()
-            .take(if versions.is_empty() { 0 } else { LATER_VERSIONS_AT_ONCE })
-            .collect();
-        let complete_through = later.last().copied().unwrap_or(latest);
-        let earlier: Vec<u64> = versions.values().map(Version::follows).collect();
-        self.load(&mut versions, earlier.into_iter().chain(later)).await?;
+        let recent = self.recorder.recently_let_through();
+        let mut books =
+            Books::open(store, stored, ledger, listed, recent.iter().any(|own| own.creator.is_some())).await?;
+        books.observe_rbac(store, state, !memory.has_watched).await?;
+        memory.has_watched = true;
+        let overdue = memory.overdue(books.end());
+        let (mut books, findings) = books.assess(store, state, recent, overdue).await?;
 
-        // Fixed before the records are read, so that a stall cannot age a stale list into a verdict.
-        let now = Instant::now();
-        memory.waiting_since.retain(|number, _| pending.contains(number));
-        let has_waited =
-            |number: &u64| now.duration_since(*memory.waiting_since.entry(*number).or_insert(now)) >= GRACE;
-        let overdue: HashSet<u64> = pending.iter().copied().filter(has_waited).collect();
-        let mut records = self.recorder.recently_let_through();
-        if versions.values().any(|version| version.needs_attention() && version.damage.is_none()) {
-            records.extend(LetThrough::all_in(&self.store).await?);
+        // A crash from here on only repeats these, and each counts once.
+        for occurrence in &findings.unreviewed {
+            self.record(occurrence).await?;
         }
-        let (state, stored) = (self.state.get().await, versions.clone());
-        let (assessment, versions, mut unreviewed) = spawn_blocking(move || {
-            let is_overdue = &|number| overdue.contains(&number);
-            let assessment =
-                Assessor { records: &records, state: &state, is_overdue, complete_through }.assess(&mut versions);
-            let unreviewed = assessment
-                .unreviewed
-                .iter()
-                .filter_map(|&number| Some((number, unreviewed(number, &mut versions, &state)?)));
-            let unreviewed: HashMap<u64, Occurrence> = unreviewed.collect();
-            (assessment, versions, unreviewed)
-        })
-        .await?;
-
-        let mut is_stored = true;
-        for (old, new) in stored
-            .values()
-            .zip(versions.values())
-            .filter(|(old, new)| (old.outcome, &old.damage) != (new.outcome, &new.damage))
-        {
-            is_stored &= self.conclude(old, new, unreviewed.remove(&new.number)).await?;
+        for (number, outcome) in books.conclude(store, &findings.assessment).await? {
+            let is_unreviewed =
+                findings.unreviewed.iter().any(|own| own.record.batches == [format!("version-{number}")]);
+            match outcome {
+                Outcome::Approved if is_unreviewed => self.count(RecordVerdict::Overridden, json!({"version": number})),
+                Outcome::Unguarded if is_unreviewed || !books.has_version_before(number) => {
+                    self.count(RecordVerdict::Unguarded, json!({"version": number}))
+                }
+                _ => {}
+            }
         }
-        let is_waiting = versions.values().any(|version| version.outcome == Outcome::Pending);
-        if is_stored {
-            memory.open_losses = self.publish(&assessment, &versions, latest);
+        let Some(stored) = self.save(&mut books).await? else { return Ok(Duration::ZERO) };
+        self.publish(&books.ledger, stored.as_ref(), &findings);
+        let (is_waiting, has_more) = (findings.assessment.is_waiting, books.has_more());
+        (memory.ledger, memory.stored, memory.done_with) =
+            (Some(books.ledger), stored, (!is_waiting && !has_more).then_some(books.listed));
+        if !is_waiting {
+            memory.sightings.clear();
         }
         Ok(if is_waiting {
             WHILE_PENDING
-        } else if !is_stored || (complete_through < latest && versions != stored) {
+        } else if has_more {
             Duration::ZERO
         } else {
-            memory.done_with = listed;
             memory.pause()
         })
     }
 
-    async fn load(&self, versions: &mut Versions, numbers: impl Iterator<Item = u64>) -> kube::Result<()> {
-        for number in numbers.filter(|number| !versions.contains_key(number)).collect::<BTreeSet<u64>>() {
-            versions.extend(self.store.versions.get(&Version::name(number)).await?.map(|version| (number, version)));
+    /// Gives what is stored now, or `None` if someone else got there first.
+    async fn save(&self, books: &mut Books) -> Result<Option<Option<StoredLedger>>> {
+        let refusal = match books.ledger.stored() {
+            Ok(new) => match self.store.replace_ledger(books.stored.as_ref(), &new).await {
+                Err(error) if is_permanent(&error) => error.to_string(),
+                // A ledger of a later release cannot be read here, and is left as it is.
+                Ok(false) if books.stored.is_none() && self.store.stored_ledger().await?.is_none() => {
+                    "it cannot be read".to_owned()
+                }
+                is_written => return Ok(is_written?.then_some(Some(new))),
+            },
+            Err(error) => error.to_string(),
+        };
+        log::warn("cannot store the ledger of access", refusal);
+        Ok(Some(books.stored.clone()))
+    }
+
+    fn publish(&self, ledger: &Ledger, stored: Option<&StoredLedger>, Findings { assessment, unreviewed }: &Findings) {
+        let of_rbac = unreviewed
+            .iter()
+            .map(|own| &own.record)
+            .filter(|own| own.object.as_ref().is_some_and(|object| object != IN_AWS));
+        of_rbac
+            .filter(|own| own.verdict == RecordVerdict::Unguarded)
+            .for_each(|own| self.count(own.verdict, json!({"object": own.object})));
+        self.metrics.admin_grants.inc_by(assessment.new_admins as u64);
+        self.metrics.open_losses.set(ledger.open_principals(&[Source::Map]).len() as i64);
+        self.metrics.open_binding_losses.set(ledger.open_principals(&[Source::Rbac]).len() as i64);
+        // A command starts from the stored one, which may be behind.
+        let behind = stored.and_then(|own| own.open().ok()).map_or(u64::MAX, |own| own.assessed.version);
+        let needed = Needed::of(ledger);
+        self.needed.send_replace(Some(Needed { versions_from: needed.versions_from.min(behind), ..needed }));
+    }
+
+    fn count(&self, verdict: RecordVerdict, mut fields: serde_json::Value) {
+        self.metrics.unreviewed_changes.with_label_values(&[verdict.name()]).inc();
+        fields.as_object_mut().map(|own| own.insert("verdict".to_owned(), json!(verdict)));
+        log::info("a stored change lost protected access without a review", fields);
+    }
+
+    /// A refusal is counted and not retried, so that it cannot hold back the alert.
+    async fn record(&self, occurrence: &Occurrence) -> kube::Result<()> {
+        let record = self.store.add(occurrence).await.map(drop);
+        let event = event::publish(&self.store.client, occurrence, &occurrence.record).await;
+        for (kind, written) in [("record", record), ("event", event)] {
+            match written {
+                Err(error) if is_permanent(&error) => count_dropped(&self.metrics, kind, 1, &error.to_string()),
+                written => written?,
+            }
         }
         Ok(())
     }
-
-    /// Gives the number of open losses.
-    fn publish(&self, assessment: &Assessment, versions: &Versions, latest: u64) -> usize {
-        let open: HashSet<_> =
-            assessment.lossy.iter().flat_map(|lossy_version| lossy_version.open()).map(|loss| loss.had.key()).collect();
-        self.metrics.open_losses.set(open.len() as i64);
-        self.needed.send_replace(Some(Needed::of(versions, assessment, latest)));
-        open.len()
-    }
-
-    /// False if another replica got there first. Only the one whose update is stored counts the change.
-    async fn conclude(&self, old: &Version, new: &Version, unreviewed: Option<Occurrence>) -> kube::Result<bool> {
-        if let Some(occurrence) = &unreviewed {
-            record_unreviewed(&self.store, &self.metrics, occurrence).await?;
-        }
-        let update = |stored: &mut Version| {
-            if (stored.outcome, &stored.damage) == (old.outcome, &old.damage) {
-                (stored.outcome, stored.damage) = (new.outcome, new.damage.clone());
-            }
-        };
-        let is_written =
-            matches!(self.store.versions.amend(&Version::name(new.number), update).await?, Amended::Written(_));
-        // With the version before it gone, the loss was seen and nothing can explain it any more.
-        let unexplained = (old.outcome == Outcome::Pending && new.damage.is_none()).then_some(RecordVerdict::Unguarded);
-        if let Some(verdict) =
-            unreviewed.map(|occurrence| occurrence.record.verdict).or(unexplained).filter(|_| is_written)
-        {
-            self.metrics.unreviewed_changes.with_label_values(&[verdict.name()]).inc();
-            log::info(
-                "a stored change lost protected access without a review",
-                json!({"version": new.number, "verdict": verdict}),
-            );
-        }
-        Ok(is_written)
-    }
-}
-
-/// A refusal is counted and not retried, so that it cannot hold back the alert.
-pub async fn record_unreviewed(store: &Store, metrics: &ClusterMetrics, occurrence: &Occurrence) -> kube::Result<()> {
-    let record = store.add(occurrence).await.map(drop);
-    let event = event::publish(&store.client, occurrence, &occurrence.record).await;
-    for (kind, written) in [("record", record), ("event", event)] {
-        match written {
-            Err(error) if is_permanent(&error) => count_dropped(metrics, kind, 1, &error.to_string()),
-            written => written?,
-        }
-    }
-    Ok(())
-}
-
-/// The record of a write that the guard never saw. An open loss keeps it.
-fn unreviewed(number: u64, versions: &mut Versions, state: &ClusterState) -> Option<Occurrence> {
-    let version = versions.get(&number)?;
-    let occurrence = Occurrence::unreviewed(version, versions.get(&version.follows())?, state).ok()?;
-    let open = versions.get_mut(&number)?.damage.as_mut().filter(|damage| damage.is_open());
-    open.into_iter().for_each(|damage| damage.records.push(occurrence.name.clone()));
-    Some(occurrence)
 }

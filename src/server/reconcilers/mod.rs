@@ -1,13 +1,13 @@
 //! The background tasks that keep the store, the Events and the gauges true to the cluster.
 
-mod bindings;
+pub mod books;
 pub mod event;
 mod gauges;
 mod losses;
 mod nodes;
 mod recorder;
-mod retention;
-mod versions;
+pub mod retention;
+pub mod versions;
 
 use std::sync::Arc;
 
@@ -45,13 +45,6 @@ pub fn start(
         recorder: recorder.clone(),
         needed,
     };
-    let bindings = bindings::BindingReconciler {
-        store: store.clone(),
-        state: state.clone(),
-        metrics: metrics.clone(),
-        recorder: recorder.clone(),
-    };
-    supervisor.spawn("the admins by binding", bindings.run());
     supervisor.spawn("the history", saver.run());
     supervisor.spawn("the open losses", losses.run(saved));
     supervisor.spawn("the retention", retention::run(retention, store, recorded, needs));

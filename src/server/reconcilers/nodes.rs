@@ -7,14 +7,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use kube::runtime::watcher::Config;
+use futures_util::future::{join_all, pending};
+use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use crate::aws_auth::PrincipalKey;
 use crate::kube_api::is_permanent;
-use crate::kube_api::watch::{events, events_until_forbidden};
+use crate::kube_api::watch::{Watchable, events_until_forbidden};
 use crate::retry::Retry;
 use crate::rules::Protection;
 use crate::server::metrics::ClusterMetrics;
@@ -27,6 +29,10 @@ use crate::store::nodes::{self, Shard};
 /// Lets the many changes of a node group that scales become one.
 const PUBLISHING_PAUSE: Duration = Duration::from_millis(50);
 const STORING_PAUSE: Duration = Duration::from_secs(1);
+/// Publishing and storing each go over every node, so in a large cluster they come less often.
+const NODES_A_PAUSE: u32 = 500;
+/// A guard that never gets ready blocks writes.
+const LONGEST_FIRST_READ: Duration = Duration::from_secs(20);
 const AFTER_A_REFUSAL: Duration = Duration::from_secs(20);
 /// For what another replica has learnt and this one missed.
 const RELOAD_INTERVAL: Duration = Duration::from_secs(60);
@@ -40,6 +46,8 @@ pub struct NodeReconciler {
     metrics: ClusterMetrics,
     roster: Mutex<Roster>,
     seen: Notify,
+    /// Of the Nodes and of the requests. Each is set once that is listed, or refused.
+    listed: [CancellationToken; 2],
 }
 
 /// The roles that the map has let in, each with when it was first missed there.
@@ -64,11 +72,23 @@ impl Mapped {
 impl NodeReconciler {
     pub fn new(client: Client, namespace: &str, state: WatchedState, metrics: ClusterMetrics) -> Self {
         let collection = nodes::collection(&client, Some(namespace));
-        Self { client, collection, state, metrics, roster: Mutex::default(), seen: Notify::new() }
+        Self {
+            client,
+            collection,
+            state,
+            metrics,
+            roster: Mutex::default(),
+            seen: Notify::new(),
+            listed: Default::default(),
+        }
     }
 
     fn roster(&self) -> MutexGuard<'_, Roster> {
         self.roster.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn scaled(&self, pause: Duration) -> Duration {
+        pause.saturating_mul((self.roster().size() / NODES_A_PAUSE).max(1))
     }
 
     fn change(&self, change: impl FnOnce(&mut Roster)) {
@@ -79,7 +99,21 @@ impl NodeReconciler {
         }
     }
 
-    pub async fn run(self) {
+    /// Sets `is_read` once the verdicts have all that they will get, or it has waited long enough.
+    pub async fn run(self, is_read: CancellationToken) {
+        let first_read = async {
+            let _ = timeout(LONGEST_FIRST_READ, join_all(self.listed.iter().map(CancellationToken::cancelled))).await;
+            self.publish_now();
+            is_read.cancel();
+            pending().await
+        };
+        tokio::select! {
+            () = self.follow() => {}
+            () = first_read => {}
+        }
+    }
+
+    async fn follow(&self) {
         let mut retry = Retry::new("cannot read the nodes' stored roles");
         let shards = loop {
             let loaded = nodes::load(&self.collection).await;
@@ -92,23 +126,33 @@ impl NodeReconciler {
         self.change(|roster| roster.adopt(shards.iter().flat_map(|shard| &shard.roles)));
         let mapped =
             Mapped(shards.iter().flat_map(|shard| &shard.mapped).map(|role| (PrincipalKey::of(role), None)).collect());
-        let requests = events(Api::<LeanRequest>::all(self.client.clone()), Config::default());
+        let [nodes, requests] = &self.listed;
+        // What was Ready once must not go on denying writes.
         tokio::select! {
-            () = self.watch_nodes() => {}
-            () = requests.for_each(|event| async { self.change(|roster| roster.see_request(event)) }) => {}
+            () = self.watch::<LeanNode>(nodes, Roster::see_node, Roster::lose_sight) => {}
+            () = self.watch::<LeanRequest>(requests, Roster::see_request, |_| {}) => {}
             () = self.publish() => {}
             () = self.store(mapped) => {}
         }
     }
 
-    async fn watch_nodes(&self) {
+    async fn watch<K: Watchable>(
+        &self,
+        listed: &CancellationToken,
+        see: fn(&mut Roster, Event<K>),
+        refused: fn(&mut Roster),
+    ) {
         loop {
-            let mut events = pin!(events_until_forbidden(Api::<LeanNode>::all(self.client.clone()), Config::default()));
+            let mut events = pin!(events_until_forbidden(Api::<K>::all(self.client.clone()), Config::default()));
             while let Some(event) = events.next().await {
-                self.change(|roster| roster.see_node(event));
+                let is_listed = matches!(event, Event::InitDone);
+                self.change(|roster| see(roster, event));
+                if is_listed {
+                    listed.cancel();
+                }
             }
-            // What was Ready once must not go on denying writes.
-            self.change(Roster::lose_sight);
+            self.change(refused);
+            listed.cancel();
             sleep(AFTER_A_REFUSAL).await;
         }
     }
@@ -116,12 +160,16 @@ impl NodeReconciler {
     async fn publish(&self) {
         loop {
             self.seen.notified().await;
-            let nodes = self.roster().fact();
-            self.metrics.nodes_known.set(nodes.seen().is_some().into());
-            self.metrics.nodes_with_unknown_role.set(nodes.seen().map_or(0, |nodes| nodes.unknown as i64));
-            self.state.update(|facts| facts.nodes = nodes);
-            sleep(PUBLISHING_PAUSE).await;
+            self.publish_now();
+            sleep(self.scaled(PUBLISHING_PAUSE)).await;
         }
+    }
+
+    fn publish_now(&self) {
+        let nodes = self.roster().fact();
+        self.metrics.nodes_known.set(nodes.seen().is_some().into());
+        self.metrics.nodes_with_unknown_role.set(nodes.seen().map_or(0, |nodes| nodes.unknown as i64));
+        self.state.update(|facts| facts.nodes = nodes);
     }
 
     async fn store(&self, mut mapped: Mapped) {
@@ -132,7 +180,7 @@ impl NodeReconciler {
             self.metrics.nodes_without_access.set(at_risk as i64);
             let result = self.write(&mapped, &mut written).await;
             retry.note(&result);
-            sleep(STORING_PAUSE.max(retry.pause())).await;
+            sleep(self.scaled(STORING_PAUSE).max(retry.pause())).await;
             if result.is_ok() && timeout(RELOAD_INTERVAL, state.changed()).await.is_err() {
                 let shards = nodes::load(&self.collection).await.unwrap_or_default();
                 self.change(|roster| roster.adopt(shards.iter().flat_map(|shard| &shard.roles)));

@@ -24,13 +24,7 @@ pub async fn run(
 ) {
     let mut retry = Retry::new("cannot remove old records and versions");
     loop {
-        let (kept, now) = (first_value(&mut needed).await, Timestamp::now());
-        let results = [
-            prune(&store.records, |all| retention.surplus_records(all, &kept, now)).await,
-            prune(&store.changes, |all| retention.surplus_records(all, &kept, now)).await,
-            prune(&store.versions, |all| retention.surplus_versions(all, &kept)).await,
-        ];
-        let result: kube::Result<()> = results.into_iter().collect();
+        let result = prune_all(&retention, &store, &first_value(&mut needed).await).await;
         retry.note(&result);
         sleep(SHORTEST_INTERVAL.max(retry.pause())).await;
         if result.is_ok() {
@@ -40,6 +34,16 @@ pub async fn run(
             }
         }
     }
+}
+
+pub async fn prune_all(retention: &Retention, store: &Store, kept: &Needed) -> kube::Result<()> {
+    let now = Timestamp::now();
+    let results = [
+        prune(&store.records, |all| retention.surplus_records(all, kept, now)).await,
+        prune(&store.changes, |all| retention.surplus_records(all, kept, now)).await,
+        prune(&store.versions, |all| retention.surplus_versions(all, kept)).await,
+    ];
+    results.into_iter().collect()
 }
 
 async fn prune<T: Spec>(

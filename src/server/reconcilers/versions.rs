@@ -23,10 +23,11 @@ use crate::kube_api::watch::{Sighting, one};
 use crate::log;
 use crate::repair::history::Version;
 use crate::retry::Retry;
+use crate::rules::{ClusterState, Write};
 use crate::server::metrics::ClusterMetrics;
 use crate::server::watched::WatchedState;
 use crate::sources::kube::live;
-use crate::store::Store;
+use crate::store::{Store, Stored};
 
 /// After a refusal, such as a missing CRD, and in case the history was deleted.
 const RESYNC_AFTER_REFUSAL: Duration = Duration::from_secs(5);
@@ -50,8 +51,10 @@ impl VersionSaver {
         loop {
             let seen = timeout(resync, changes.next()).await.ok().flatten();
             let snapshot = match &seen {
-                Some(Sighting::Present(map)) => Some(Snapshot::of(map)),
-                Some(Sighting::Deleted(map)) => Some(Snapshot::deleted(map)),
+                Some(Sighting::Present(map, is_watched)) => {
+                    Some(Snapshot { is_watched: *is_watched, ..Snapshot::of(map) })
+                }
+                Some(Sighting::Deleted(map)) => Some(Snapshot { is_watched: true, ..Snapshot::deleted(map) }),
                 Some(Sighting::Absent) | None => None,
             };
             let is_a_change = seen.is_some();
@@ -78,60 +81,81 @@ impl VersionSaver {
             Some(snapshot) => snapshot,
             None => Snapshot::take(&self.store.client).await?,
         };
-        while !self.try_to_save(&snapshot, knows_reasons).await? {}
+        let Some(Saved { number, is_mass_removal, new_admins }) =
+            save(&self.store, &snapshot, &self.state.get().await, knows_reasons).await?
+        else {
+            return Ok(());
+        };
+        self.metrics.admin_grants.inc_by(new_admins as u64);
+        if is_mass_removal {
+            self.metrics.mass_removals.inc();
+            log::info("a stored change removed five or more principals without approval", json!({"version": number}));
+        }
         Ok(())
     }
+}
 
-    /// False if another replica wrote first.
-    async fn try_to_save(&self, snapshot: &Snapshot, knows_reasons: &mut bool) -> Result<bool> {
-        let (latest, highest) = self.store.latest_version().await?;
+pub struct Saved {
+    number: u64,
+    is_mass_removal: bool,
+    new_admins: usize,
+}
+
+/// `None` if it is no new version, or someone else has saved it.
+pub async fn save(
+    store: &Store,
+    snapshot: &Snapshot,
+    state: &ClusterState,
+    knows_reasons: &mut bool,
+) -> Result<Option<Saved>> {
+    loop {
+        let (latest, highest) = store.latest_version().await?;
         match (&latest, &snapshot.document) {
-            (None, None) => return Ok(true),
-            (Some(latest), _) if self.is_behind(snapshot, latest).await? => return Ok(true),
+            (None, None) => return Ok(None),
+            (Some(latest), _) if is_behind(store, snapshot, latest).await? => return Ok(None),
             (Some(latest), map) if latest.holds(map.as_ref())? => {
                 if let Some(map) = map.as_ref().filter(|map| map.annotations != *latest.final_overrides()) {
                     let note = |stored: &mut Version| {
                         stored.note_overrides(snapshot.revision, &map.annotations, latest.last_revision())
                     };
-                    self.store.versions.amend(&Version::name(latest.number), note).await?;
+                    store.versions.amend(&Version::name(latest.number), note).await?;
                 }
-                return Ok(true);
+                return Ok(None);
             }
             _ => {}
         }
-        let (state, snapshot) = (self.state.get().await, snapshot.clone());
+        let (state, snapshot) = (state.clone(), snapshot.clone());
         let judged = spawn_blocking(move || {
             let version = Version::after(latest.as_ref(), highest, &snapshot, &state, Timestamp::now())?;
-            let is_mass =
-                latest.map(|latest| version.rejudge(&latest, &state, |write, _| state.policy.is_mass_removal(write)));
-            anyhow::Ok((version.packed()?, is_mass.transpose()?.unwrap_or_default()))
+            let measure = |write: &Write, _| {
+                let shifts = state.policy.on(write.before).difference(*state.policy.on(write.after));
+                (state.policy.is_mass_removal(write), shifts.iter().filter(|shift| shift.makes_an_admin()).count())
+            };
+            let (is_mass_removal, new_admins) =
+                latest.map(|latest| version.rejudge(&latest, &state, measure)).transpose()?.unwrap_or_default();
+            anyhow::Ok((Saved { number: version.number, is_mass_removal, new_admins }, version.packed()?))
         });
-        let (mut version, is_mass_removal) = judged.await??;
+        let (saved, mut version) = judged.await??;
         if !*knows_reasons {
-            let remember = |earlier: crate::store::Stored<Version>| {
+            let remember = |earlier: Stored<Version>| {
                 version.remember_reasons_of(&earlier.spec);
                 None::<()>
             };
-            self.store.versions.list("", remember).await?;
+            store.versions.list("", remember).await?;
         }
-        let is_created = self.store.versions.create(&Version::name(version.number), &version).await?;
+        let is_created = store.versions.create(&Version::name(version.number), &version).await?;
         *knows_reasons = true;
-        if is_created && is_mass_removal {
-            self.metrics.mass_removals.inc();
-            log::info(
-                "a stored change removed five or more principals without approval",
-                json!({"version": version.number}),
-            );
+        if is_created {
+            return Ok(Some(saved));
         }
-        Ok(is_created)
     }
+}
 
-    /// Whether another replica has already saved this state or a later one.
-    async fn is_behind(&self, snapshot: &Snapshot, latest: &Version) -> kube::Result<bool> {
-        if snapshot.revision >= latest.last_revision() {
-            return Ok(snapshot.revision == latest.last_revision());
-        }
-        // A history restored from another cluster's backup is ahead of the live map for good.
-        Ok(Snapshot::take(&self.store.client).await?.revision >= latest.last_revision())
+/// Whether another replica has already saved this state or a later one.
+async fn is_behind(store: &Store, snapshot: &Snapshot, latest: &Version) -> kube::Result<bool> {
+    if snapshot.revision >= latest.last_revision() {
+        return Ok(snapshot.revision == latest.last_revision());
     }
+    // A history restored from another cluster's backup is ahead of the live map for good.
+    Ok(Snapshot::take(&store.client).await?.revision >= latest.last_revision())
 }

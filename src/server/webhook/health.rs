@@ -18,6 +18,7 @@ pub struct Health {
     pub metrics: Metrics,
     pub state: WatchedState,
     pub certificate: ServedCertificate,
+    pub are_nodes_read: CancellationToken,
     pub draining: CancellationToken,
     pub supervisor: Supervisor,
     pub dropped_lines: ErrorCounter,
@@ -37,6 +38,8 @@ impl Health {
             Some("shutting down\n")
         } else if !self.state.is_known() {
             Some("the cluster's admin bindings have not been read yet\n")
+        } else if !self.are_nodes_read.is_cancelled() {
+            Some("the cluster's nodes have not been read yet\n")
         } else if self.certificate.current().is_none() {
             Some("the certificate's CA has not been published yet\n")
         } else {
@@ -79,6 +82,7 @@ mod tests {
                 certificate: ServedCertificate::new(metrics.certificate_expiry.clone()),
                 metrics,
                 state: WatchedState::fixed(Default::default()),
+                are_nodes_read: CancellationToken::new(),
                 draining: CancellationToken::new(),
                 supervisor: supervisor.clone(),
                 dropped_lines: tracing_appender::non_blocking(std::io::sink()).0.error_counter(),

@@ -89,10 +89,11 @@ struct UserInfo {
     extra: Option<Extra>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Extra {
     canonical_arn: Option<Vec<String>>,
+    session_name: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -170,7 +171,7 @@ impl Review {
     }
 }
 
-/// `None` for a create, or for an object that makes no admin. What cannot be read is let through,
+/// `None` for an object that makes no admin. What cannot be read is let through,
 /// as it would be if the guard were down.
 fn rbac_write(body: &[u8], kind: &str) -> Option<RbacWrite> {
     let mut review: serde_json::Value = serde_json::from_slice(body).ok()?;
@@ -179,8 +180,8 @@ fn rbac_write(body: &[u8], kind: &str) -> Option<RbacWrite> {
         object.insert("kind".to_owned(), kind.into());
         Some(RbacObject::read(&std::mem::take(object).into()).map(Arc::new))
     };
-    let (old, new) = (read("/request/oldObject")?.ok()?, read("/request/object").transpose().ok()?);
-    old.may_make_admins().then_some(RbacWrite { old, new })
+    let (old, new) = (read("/request/oldObject").transpose().ok()?, read("/request/object").transpose().ok()?);
+    old.iter().chain(&new).any(|object| object.may_make_admins()).then(|| RbacWrite::between(old, new))?
 }
 
 impl Request {
@@ -217,10 +218,13 @@ impl Request {
     /// Who writes, and how, without the objects.
     fn into_bare_attempt(self) -> Attempt {
         let user = self.user_info.unwrap_or_default();
+        let Extra { canonical_arn, session_name } = user.extra.unwrap_or_default();
+        let [arn, session] = [canonical_arn, session_name].map(|values| values?.into_iter().next());
         let caller = Caller {
             username: user.username.unwrap_or_default(),
             groups: user.groups.unwrap_or_default(),
-            arn: user.extra.and_then(|extra| extra.canonical_arn?.into_iter().next()),
+            arn,
+            session,
         };
         let field_manager = self.options.and_then(|options| options.field_manager).filter(|name| !name.is_empty());
         Attempt { caller, dry_run: self.dry_run.unwrap_or_default(), field_manager, ..Attempt::default() }

@@ -68,7 +68,9 @@ impl Reviewer {
             Some(_) if state.policy.bindings_mode == BindingsMode::Off => {
                 Answer::Ready(Response::allow(&review.uid).into_json())
             }
-            Some((write, rbac)) if rbac.may_rest_on(&write.old) => Answer::Unjudged(review.into()),
+            Some((write, rbac)) if !write.only_adds() && rbac.may_rest_on(write.object()) => {
+                Answer::Unjudged(review.into())
+            }
             _ => self.review_with(review, state, false, Policy::judge),
         }
     }
@@ -158,7 +160,10 @@ impl Reviewer {
         if dry_run && write.field_manager == Some(PROBE_FIELD_MANAGER) {
             return self.metrics.status_probes.inc();
         }
-        if write.object.is_some() {
+        if let Some(object) = write.object {
+            if object.only_adds() {
+                return;
+            }
             self.metrics.binding_reviews.with_label_values(&[decision.verdict.name()]).inc();
             // The others move the same series, and so the same alerts, as a write to the map.
             if decision.verdict == Verdict::Allowed {
@@ -197,7 +202,7 @@ fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
     let fields = Fields {
         verdict: decision.verdict,
         operation: write.operation(),
-        object: write.object.map(|object| short(&object.old.to_string())),
+        object: write.object.map(|object| short(&object.object().to_string())),
         dry_run,
         user: short(&write.caller.username),
         iam_arn: write.caller.arn.as_deref().map(short),

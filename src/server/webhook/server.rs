@@ -9,9 +9,9 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy, sink};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -23,6 +23,7 @@ const MAX_CONNECTIONS: usize = 400;
 const MAX_TIME_TO_FIRST_REQUEST: Duration = Duration::from_secs(10);
 /// Longer than the API server's 90 s, so that it closes first: it does not retry a reset.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(120);
+const MAX_LINGER: Duration = Duration::from_secs(2);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Default)]
@@ -103,7 +104,15 @@ impl Server {
         }
     }
 
-    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin, connection: &Connection) {
+    async fn serve(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin, connection: &Connection) {
+        if self.answer(&mut stream, connection).await.is_err_and(|error| error.is_parse()) {
+            // Closing with bytes unread resets the connection, and the caller would never see the status.
+            let _ =
+                timeout(MAX_LINGER, async { stream.shutdown().await.and(copy(&mut stream, &mut sink()).await) }).await;
+        }
+    }
+
+    async fn answer(&self, stream: impl AsyncRead + AsyncWrite + Unpin, connection: &Connection) -> hyper::Result<()> {
         let router = TowerToHyperService::new(self.router.clone());
         let service = service_fn(|request| {
             *connection.last_request() = Some(Instant::now());
@@ -122,12 +131,14 @@ impl Server {
                 .timer(TokioTimer::new())
                 .header_read_timeout(MAX_IDLE_TIME)
                 .max_buf_size(MAX_HEAD_BYTES)
+                .max_header_size(MAX_HEAD_BYTES)
                 .serve_connection(TokioIo::new(stream), service)
         );
-        if self.closing.run_until_cancelled(http.as_mut()).await.is_none() {
-            http.as_mut().graceful_shutdown();
-            let _ = http.await;
+        if let Some(ended) = self.closing.run_until_cancelled(http.as_mut()).await {
+            return ended;
         }
+        http.as_mut().graceful_shutdown();
+        http.await
     }
 }
 

@@ -6,7 +6,7 @@ use aws_sdk_iam::primitives::DateTime;
 
 use super::failure::{Failure, if_found, unless_forbidden};
 use super::{Aws, timestamp};
-use crate::access::{Fact, Iam, IamArn, Identity, Life};
+use crate::access::{Fact, Facts, Iam, IamArn, Identity, Life};
 use crate::aws_auth::PrincipalKey;
 use crate::aws_auth::arn::SSO_PREFIX;
 
@@ -51,6 +51,20 @@ impl Aws {
         }
         let seen = Fact::partial(iam.clone());
         Ok(Fact::new(iam, named.keys().all(|key| seen.has(key).is_some())))
+    }
+
+    /// A list may lag behind. Without the right to ask for each, its word stands.
+    pub async fn double_check_iam(&self, facts: &mut Facts) -> Result<(), Failure> {
+        let Some(mut iam) = facts.iam.seen().cloned() else { return Ok(()) };
+        let missing: Vec<IamArn> =
+            facts.named_principals().filter(|arn| facts.iam.has(&arn.key()) == Some(false)).collect();
+        for (kind, is_role) in [(IdentityKind::Role, true), (IdentityKind::User, false)] {
+            let own: Vec<&IamArn> =
+                missing.iter().filter(|arn| arn.is_role() == is_role && arn.key().flaw().is_none()).collect();
+            let _ = self.add_each(&mut iam, kind, &own).await?;
+        }
+        facts.iam = Fact::new(iam, facts.iam.is_whole());
+        Ok(())
     }
 
     async fn list(&self, kind: IdentityKind) -> Result<Vec<Identity>, Failure> {

@@ -1,4 +1,4 @@
-//! Facts from the EKS and IAM APIs, and the few writes that `rescue` makes. The webhook has none of this.
+//! Facts from the EKS and IAM APIs, and the few writes that `rescue` and `restore` make. The webhook has none of this.
 
 pub mod commands;
 pub mod context;
@@ -22,7 +22,7 @@ pub use identity::AwsCaller;
 pub use settings::Choice;
 pub use writes::UpdateState;
 
-use crate::access::{Eks, Facts, IamArn};
+use crate::access::{AuthMode, Eks, Facts, IamArn};
 use crate::text::shown;
 use failure::unless_forbidden;
 use settings::sdk_config;
@@ -101,6 +101,11 @@ impl Aws {
         let (described, place) = described?;
         let place = Place { name, region, profile: choice.profile, ..place };
         Ok(Self { place, voice, eks, iam, config, described, last_answer: Cell::new(Instant::now()) })
+    }
+
+    /// As it was when this was opened.
+    pub fn mode(&self) -> Option<AuthMode> {
+        self.described.mode()
     }
 
     /// Adds EKS and IAM. What these credentials may not read stays unknown, with a remark.

@@ -3,6 +3,7 @@
 use aws_sdk_eks::types::{AccessScope, AccessScopeType, AuthenticationMode, UpdateAccessConfigRequest, UpdateStatus};
 
 use super::Aws;
+use super::commands::EntryFields;
 use super::failure::Failure;
 use crate::access::{ADMIN_POLICY, IamArn, policy_arn};
 use crate::text::listed;
@@ -42,28 +43,47 @@ impl Aws {
         })
     }
 
-    pub async fn create_entry(&self, principal: &IamArn, username: &str) -> Result<(), Failure> {
+    pub async fn create_entry(&self, principal: &IamArn, fields: &EntryFields<'_>) -> Result<(), Failure> {
         let request = self.eks.create_access_entry().cluster_name(&self.place.name).principal_arn(principal.as_str());
-        request
-            .r#type("STANDARD")
-            .username(username)
-            .send()
-            .await
-            .map(drop)
-            .map_err(Failure::of("eks:CreateAccessEntry"))
+        let request =
+            request.r#type(fields.entry_type.unwrap_or("STANDARD")).set_username(fields.username.map(str::to_owned));
+        let answer = request.set_kubernetes_groups(listed_if_any(fields.groups)).send().await;
+        answer.map(drop).map_err(Failure::of("eks:CreateAccessEntry"))
+    }
+
+    pub async fn update_entry(&self, principal: &IamArn, fields: &EntryFields<'_>) -> Result<(), Failure> {
+        let request = self.eks.update_access_entry().cluster_name(&self.place.name).principal_arn(principal.as_str());
+        let request = request
+            .set_username(fields.username.map(str::to_owned))
+            .set_kubernetes_groups(listed_if_any(fields.groups));
+        request.send().await.map(drop).map_err(Failure::of("eks:UpdateAccessEntry"))
     }
 
     pub async fn attach_admin_policy(&self, principal: &IamArn) -> Result<(), Failure> {
+        self.attach_policy(principal, &policy_arn(self.place.partition(), ADMIN_POLICY), &[]).await
+    }
+
+    /// With no namespaces, at cluster scope.
+    pub async fn attach_policy(&self, principal: &IamArn, policy: &str, namespaces: &[String]) -> Result<(), Failure> {
         let request =
             self.eks.associate_access_policy().cluster_name(&self.place.name).principal_arn(principal.as_str());
-        let scope = AccessScope::builder().r#type(AccessScopeType::Cluster).build();
-        let answer =
-            request.policy_arn(policy_arn(self.place.partition(), ADMIN_POLICY)).access_scope(scope).send().await;
-        answer.map(drop).map_err(Failure::of("eks:AssociateAccessPolicy"))
+        let kind = if namespaces.is_empty() { AccessScopeType::Cluster } else { AccessScopeType::Namespace };
+        let scope = AccessScope::builder().r#type(kind).set_namespaces(listed_if_any(namespaces)).build();
+        request
+            .policy_arn(policy)
+            .access_scope(scope)
+            .send()
+            .await
+            .map(drop)
+            .map_err(Failure::of("eks:AssociateAccessPolicy"))
     }
 
     pub async fn delete_entry(&self, principal: &IamArn) -> Result<(), Failure> {
         let request = self.eks.delete_access_entry().cluster_name(&self.place.name).principal_arn(principal.as_str());
         request.send().await.map(drop).map_err(Failure::of("eks:DeleteAccessEntry"))
     }
+}
+
+fn listed_if_any(names: &[String]) -> Option<Vec<String>> {
+    (!names.is_empty()).then(|| names.to_vec())
 }

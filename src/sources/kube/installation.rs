@@ -10,6 +10,8 @@ use crate::text::listed;
 /// lets every runbook command be pasted as it stands.
 pub const GUARD_NAME: &str = "aws-auth-guard";
 
+pub const WATCHER_NAME: &str = "aws-auth-guard-watch";
+
 pub struct Installation {
     pub namespace: String,
     pub arguments: Vec<String>,
@@ -26,13 +28,13 @@ impl Installation {
 }
 
 /// By its Deployment, which outlives a deleted webhook configuration.
-pub async fn find(client: &Client, namespace: Option<&str>) -> Result<Option<Installation>> {
+pub async fn find(client: &Client, name: &str, namespace: Option<&str>) -> Result<Option<Installation>> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", "Deployment"));
     let api: Api<DynamicObject> = match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     };
-    let named = ListParams::default().fields(&format!("metadata.name={GUARD_NAME}"));
+    let named = ListParams::default().fields(&format!("metadata.name={name}"));
     let found =
         api.list(&named).await.context("cannot look for the guard's Deployment (--namespace narrows the search)")?;
     match found.items.as_slice() {

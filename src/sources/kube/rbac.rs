@@ -7,11 +7,11 @@ use std::sync::Arc;
 use futures_util::future::Either;
 use futures_util::{StreamExt, stream};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, RoleBinding};
-use kube::api::ListParams;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, TypeMeta};
 use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::access::{Fact, Rbac, RbacObject};
 use crate::kube_api::list_all;
@@ -88,4 +88,17 @@ pub async fn namespaced_users(client: &Client) -> kube::Result<BTreeSet<String>>
         .filter(|subject| subject.kind == "User")
         .map(|subject| subject.name)
         .collect())
+}
+
+/// Every object of one kind, whole, for a repair that must know whom else it would raise.
+pub async fn manifests(client: &Client, kind: &str) -> kube::Result<Vec<Value>> {
+    let api = &Api::<DynamicObject>::all_with(client.clone(), &resource(kind));
+    let types = TypeMeta { api_version: "rbac.authorization.k8s.io/v1".to_owned(), kind: kind.to_owned() };
+    let whole =
+        |object: DynamicObject| serde_json::to_value(DynamicObject { types: Some(types.clone()), ..object }).ok();
+    list_all(ListParams::default().limit(500), |page| async move { api.list(&page).await }, whole).await
+}
+
+pub fn resource(kind: &str) -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("rbac.authorization.k8s.io", "v1", kind))
 }

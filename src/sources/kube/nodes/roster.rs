@@ -67,7 +67,7 @@ impl Request {
 
 impl Roster {
     pub fn see_node(&mut self, event: Event<LeanNode>) {
-        let name = if let Event::Apply(node) = &event { Some(node.name_any()) } else { None };
+        let name = if let Event::Apply(node) | Event::Delete(node) = &event { Some(node.name_any()) } else { None };
         let uid_of =
             |roster: &Self, name| roster.machines.current.as_ref()?.get(name).map(|machine| machine.uid.clone());
         let old_uid = name.as_ref().and_then(|name| uid_of(self, name));
@@ -87,8 +87,12 @@ impl Roster {
         }
         self.has_changed = true;
         match &name {
-            Some(name) if old_uid.is_none() || old_uid == uid_of(self, name) => self.learn(name),
-            _ => {
+            Some(name) => {
+                let gone = old_uid.filter(|old| Some(old) != uid_of(self, name).as_ref());
+                self.gone.extend(gone.filter(|uid| self.roles.remove(uid).is_some()));
+                self.learn(name);
+            }
+            None => {
                 self.forget_the_gone();
                 self.requests.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.learn(name));
             }
@@ -165,6 +169,10 @@ impl Roster {
 
     pub fn lose_sight(&mut self) {
         (self.machines, self.has_changed) = (Mirror::default(), true);
+    }
+
+    pub fn size(&self) -> u32 {
+        self.machines.current.as_ref().map_or(0, |all| all.len().try_into().unwrap_or(u32::MAX))
     }
 
     /// Each Node's uid and role.
