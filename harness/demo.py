@@ -1,4 +1,4 @@
-"""A refusal, an override, the metric, the audit, a recovery and a rescue, on a throw-away control plane."""
+"""A refusal, an override, the metric, the audit, a recovery, a rescue and a watch, on a throw-away control plane."""
 
 import argparse
 import contextlib
@@ -91,6 +91,19 @@ def lockout(cloud: Cloud) -> None:
     show(cluster, "aws-auth-guard doctor", expected_status=1, env=as_ops)
 
 
+def lost_entry(cloud: Cloud) -> None:
+    cluster, nodes = cloud.cluster, maps.ROLE + "nodes"
+    as_ops = {**cloud.env(cloud.account.assume(maps.ROLE + "team/ops")), "KUBECONFIG": str(cloud.kubeconfig())}
+    cluster.write_roles(maps.admin("ops"), {maps.BREAK_GLASS: "the nodes have their access entry"})
+
+    heading("No webhook sees access entries. The watcher keeps their history, and finds one that is deleted")
+    run("aws-auth-guard", "watch", "--once", env=as_ops)
+    show(cluster, f"aws eks delete-access-entry --cluster-name {CLUSTER} --principal-arn {nodes}", env=as_ops)
+    show(cluster, "aws-auth-guard watch --once", expected_status=1, env=as_ops)
+    show(cluster, "aws-auth-guard restore --aws --yes", env=as_ops)
+    show(cluster, "aws-auth-guard watch --once", env=as_ops)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
     parser.add_argument("--keep", action="store_true", help="stay up for your own kubectl until Ctrl-C")
@@ -108,6 +121,7 @@ def main() -> None:
         cluster = cloud.cluster
         tour(cluster, release)
         lockout(cloud)
+        lost_entry(cloud)
         if keep:
             heading("Still up. In another terminal (Ctrl-C here ends it all):")
             tools = shlex.quote(f"{DEBUG_BINARY.parent}:{CONDA / 'bin'}")

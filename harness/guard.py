@@ -1,4 +1,4 @@
-"""One running `aws-auth-guard serve`."""
+"""One running `aws-auth-guard serve`, or `watch`."""
 
 import http.client
 import json
@@ -8,8 +8,6 @@ from pathlib import Path
 
 from harness.maps import Json
 from harness.processes import Argument, Daemon
-
-ON_LOOPBACK = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
 
 
 def unverified_connection(port: int) -> http.client.HTTPSConnection:
@@ -24,11 +22,11 @@ def post(connection: http.client.HTTPSConnection, body: bytes, path: str = "/val
     return response.status, response.read()
 
 
-class Guard(Daemon):
+class Pod(Daemon):
     def __init__(self, command: Sequence[Argument], log: Path, env: Mapping[str, str] | None = None) -> None:
-        super().__init__([*command, *ON_LOOPBACK], log, env)
-        [listening] = self.wait_for("the guard to listen", lambda: self.logged("listening"))
-        self.port, self.metrics_port = (int(listening[name].split(":")[1]) for name in ("webhook", "metrics"))
+        super().__init__([*command, "--metrics-listen=127.0.0.1:0"], log, env)
+        [self.listening] = self.wait_for("the pod to listen", lambda: self.logged("listening"))
+        self.metrics_port = int(self.listening["metrics"].split(":")[1])
 
     def logged(self, message: str) -> list[Json]:
         lines = (json.loads(line) for line in self.log.read_text().split("\n")[:-1] if line.startswith("{"))
@@ -58,3 +56,9 @@ class Guard(Daemon):
         if not values:
             raise KeyError(f"no series {name} {labels}")
         return sum(values)
+
+
+class Guard(Pod):
+    def __init__(self, command: Sequence[Argument], log: Path, env: Mapping[str, str] | None = None) -> None:
+        super().__init__([*command, "--listen=127.0.0.1:0"], log, env)
+        self.port = int(self.listening["webhook"].split(":")[1])

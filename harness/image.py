@@ -1,6 +1,7 @@
 """Checks a built image: `python -m harness.image IMAGE BUILDAH...`."""
 
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -17,8 +18,11 @@ def main(image: str, *buildah: str) -> None:
     container = run(*buildah, "from", "--pull-never", image).stdout.strip()
     files = [path for path in Path(run(*buildah, "mount", container).stdout.strip()).rglob("*") if path.is_file()]
     size = sum(path.stat().st_size for path in files)
-    assert sorted(path.name for path in files) == ["LICENSE", "aws-auth-guard"], files
-    assert size < MAX_BYTES, size
+    for_watcher = bool(os.environ.get("IMAGE_FEATURES"))
+    expected = ["LICENSE", "aws-auth-guard", *["ca-certificates.crt"] * for_watcher]
+    assert sorted(path.name for path in files) == expected, files
+    assert size < MAX_BYTES * (1 + for_watcher), size
+    assert any(b"AWS4-HMAC-SHA256" in path.read_bytes() for path in files) == for_watcher, "only one has AWS code"
     assert config["User"] == "65532:65532", config
 
     command = [

@@ -5,10 +5,11 @@ import base64
 import json
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness.control_plane import ControlPlane
-from harness.guard import Guard
+from harness.guard import Guard, Pod
 from harness.maps import Json
 from harness.paths import CHART, DEBUG_BINARY
 from harness.processes import Argument, Completed, run, wait_for
@@ -25,7 +26,7 @@ class Release:
         self.cluster, self.namespace, self.binary = cluster, namespace, binary
         self.folder = Path(tempfile.mkdtemp(prefix="release-", dir=cluster.folder))
         self.pods: list[Guard] = []
-        self.all_pods: list[Guard] = []
+        self.all_pods: list[Pod] = []
         self._proxy: ServiceProxy | None = None
 
     def __enter__(self) -> "Release":
@@ -44,7 +45,8 @@ class Release:
         """Installs or upgrades. The drain is shortened, since endpoints here change at once."""
         (self.folder / "values.json").write_text(json.dumps({"drainDelaySeconds": 2, **values}))
         self.helm("upgrade", "--install", "--create-namespace", NAME, CHART, "--values", self.folder / "values.json")
-        self.serve()
+        if values.get("webhook", {}).get("enabled", True):
+            self.serve()
 
     def serve(self) -> None:
         """Starts to pass on what is sent to the Service."""
@@ -81,6 +83,18 @@ class Release:
         pod = Guard([self.binary, *arguments], self.folder / f"pod-{len(self.all_pods)}.log", env)
         self.all_pods.append(pod)
         return pod
+
+    def watcher(self, aws: Mapping[str, str]) -> tuple[list[Argument], dict[str, str]]:
+        """The watcher's command and environment, with its own ServiceAccount."""
+        spec = self._get("/apis/apps/v1", f"deployments/{NAME}-watch")["spec"]["template"]["spec"]
+        token = self.cluster.kubectl("create", "token", spec["serviceAccountName"], "-n", self.namespace).stdout
+        kubeconfig = self.cluster.kubeconfig_for("watcher", token.strip())
+        return [self.binary, *spec["containers"][0]["args"]], {**aws, "KUBECONFIG": str(kubeconfig)}
+
+    def start_watcher(self, aws: Mapping[str, str]) -> Pod:
+        command, env = self.watcher(aws)
+        self.all_pods.append(Pod(command, self.folder / f"pod-{len(self.all_pods)}.log", env))
+        return self.all_pods[-1]
 
     def sync_volumes(self) -> None:
         """Swaps a symbolic link, as the kubelet does."""

@@ -35,7 +35,7 @@ jobs:
       - if: matrix.part == 'cli'
         run: scripts/release cli
       - if: matrix.part == 'image'
-        run: sudo --preserve-env env "PATH=$PATH" "RELEASE_REPOSITORY=ghcr.io/${GITHUB_REPOSITORY,,}" scripts/release image
+        run: sudo --preserve-env env "PATH=$PATH" "RELEASE_REPOSITORY=ghcr.io/${GITHUB_REPOSITORY,,}" scripts/release image image-aws
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
@@ -69,10 +69,12 @@ jobs:
         run: docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
       - name: Publish and sign the image
         run: |
-          buildah manifest create image
-          for archive in dist/*.oci.tar; do buildah manifest add image "oci-archive:$archive"; done
-          buildah manifest push --all --digestfile digest image "docker://$RELEASE_REPOSITORY:${GITHUB_REF_NAME#v}"
-          cosign sign --yes --recursive "$RELEASE_REPOSITORY@$(cat digest)"
+          for tag in "${GITHUB_REF_NAME#v}" "${GITHUB_REF_NAME#v}-aws"; do
+            buildah manifest create "image:$tag"
+            for archive in dist/*-"$tag"-image-*.oci.tar; do buildah manifest add "image:$tag" "oci-archive:$archive"; done
+            buildah manifest push --all --digestfile digest "image:$tag" "docker://$RELEASE_REPOSITORY:$tag"
+            cosign sign --yes --recursive "$RELEASE_REPOSITORY@$(cat digest)"
+          done
       - name: Publish and sign the chart
         run: |
           helm push dist/*.tgz "oci://$RELEASE_REPOSITORY/charts" 2>&1 | tee pushed

@@ -6,6 +6,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+webhook:
+  enabled: true
 mode: enforce
 failOpen: false
 logLevel: info
@@ -21,6 +23,21 @@ rules:
   bindingsMode: warn
 nodes:
   track: true
+
+watch:
+  enabled: false
+  cluster: ""
+  region: ""
+  interval: 5m
+  imageDigest: ""
+  serviceAccount:
+    annotations: {}
+  resources:
+    requests:
+      cpu: 10m
+      memory: 48Mi
+    limits:
+      memory: 256Mi
 
 tls:
   source: self-managed

@@ -28,6 +28,8 @@ class Conditions:
     expired: bool = False
     seconds_a_call: float = 0.0
     throttle_every: int = 0
+    # Called with each action before it is answered. It may raise a Refusal.
+    hook: Callable[[str], object] = bool
     calls: list[str] = field(default_factory=list)
     most_at_once: int = 0
 
@@ -63,6 +65,7 @@ class Endpoint(ThreadingHTTPServer):
         time.sleep(conditions.seconds_a_call)
         with self.lock:
             self.at_once -= 1
+        conditions.hook(action)
         expired = "The security token included in the request is expired"
         require(not conditions.expired, expired, 403, "ExpiredTokenException")
         require(not is_throttled, "Rate exceeded", 429, "ThrottlingException")

@@ -2,9 +2,11 @@ import json
 import shutil
 
 import pytest
+from support import WITH_SRE
 
 from harness import maps
 from harness.control_plane import AWS_AUTH, ControlPlane
+from harness.objects import LABEL
 from harness.paths import ROOT
 from harness.processes import run, wait_for
 from harness.release import NAME, Release
@@ -65,3 +67,14 @@ def guard(release):
     """The chart with its default values, and two ready replicas."""
     release.install().wait_for_status(None)
     return release
+
+
+@pytest.fixture
+def apply(cluster):
+    """Request it before a release, so that the objects go after the webhook."""
+    cluster.write_roles(WITH_SRE)
+    yield lambda *objects, check=True: cluster.kubectl(
+        "apply", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}), check=check
+    )
+    remove = ["delete", "clusterrolebindings,clusterroles", "-l", LABEL]
+    wait_for("the objects to go", lambda: cluster.kubectl(*remove, check=False).returncode == 0)

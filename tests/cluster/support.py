@@ -4,8 +4,20 @@ import threading
 
 from harness import maps
 from harness.processes import wait_for
+from harness.release import NAME
 
 NODES, OPS = maps.ROLE + "nodes", maps.ROLE + "ops"
+SRE = maps.ROLE + "sre"
+WITH_SRE = maps.GOOD + maps.entry("sre", "sre", "sre", "oncall")
+
+
+def delete(cluster, *arguments):
+    return cluster.kubectl("delete", *arguments, check=False)
+
+
+def wait_until_stored(cluster):
+    path = f"/apis/aws-auth-guard.io/v1/namespaces/{NAME}/awsauthstates/access"
+    wait_for("the binding to be stored", lambda: "ClusterRoleBinding sre" in cluster.request("GET", path).text)
 
 
 def printed_command(output):

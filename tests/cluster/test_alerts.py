@@ -14,7 +14,8 @@ from harness.processes import Daemon, free_port, run, wait_for
 RULES_FILE = CHART / "files/alerts.yaml"
 RULES = {
     rule["alert"].removeprefix("AwsAuthGuard"): rule
-    for rule in yaml.safe_load(RULES_FILE.read_text())["groups"][0]["rules"]
+    for group in yaml.safe_load(RULES_FILE.read_text())["groups"]
+    for rule in group["rules"]
 }
 HEALTHY = {
     "ready": "1x300",
@@ -33,6 +34,7 @@ def reviews(verdict, dry_run="false"):
 
 
 BLOCKED = 'blocked_changes_total{reason="node_access_lost"}'
+LAST_PASS = "watch_last_success_timestamp_seconds"
 # One sample a minute, the minute to look at, and the only alert that fires then.
 SCENARIOS = [
     ({}, 200, None),
@@ -67,6 +69,13 @@ SCENARIOS = [
     ({"override_armed": "1x60 0x200"}, 131, None),
     ({'audit_dropped_total{kind="record"}': ONCE}, 11, "AuditDropped"),
     ({'refused_requests_total{cause="internal"}': ONCE}, 11, "RequestsRefused"),
+    ({LAST_PASS: "0+60x300", "watch_open_losses": "0x300", 'watch_findings{severity="warning"}': "1x300"}, 200, None),
+    ({"watch_open_losses": ONCE}, 12, "AccessBroken"),
+    ({'watch_findings{rule="no_admin",severity="error"}': ONCE}, 12, "AccessBroken"),
+    ({LAST_PASS: "0+60x10 600x290"}, 25, None),
+    ({LAST_PASS: "0+60x10 600x290", "watch_interval_seconds": "300x300"}, 32, "WatchStale"),
+    ({LAST_PASS: "0+60x10 600x290", "watch_interval_seconds": "3600x300"}, 150, None),
+    ({LAST_PASS: "0+60x10 stale"}, 290, "WatchStale"),
 ]
 
 
@@ -156,7 +165,7 @@ def test_a_real_prometheus_fires_on_the_very_first_denial(guard, cluster, tmp_pa
         assert wait_for("the alert", firing) == ["AwsAuthGuardChangeBlocked"]
 
         for panel in json.loads((CHART / "files/dashboard.json").read_text())["panels"]:
-            for target in panel.get("targets", []):
+            for target in (own for own in panel.get("targets", []) if "_watch_" not in own["expr"]):
                 expression = target["expr"].replace("$__rate_interval", "1m").replace("$__range", "1h")
                 assert query(expression.replace("$cluster", ".*")), target
                 assert not query(f"({expression.replace('$cluster', 'elsewhere')}) != 0"), target

@@ -3,45 +3,19 @@
 import json
 
 import pytest
-from support import flushed, printed_command
+from support import SRE, delete, flushed, printed_command, wait_until_stored
 
 from harness import maps
-from harness.objects import BINDINGS, EVERYTHING, LABEL, binding, cluster_role
+from harness.objects import BINDINGS, EVERYTHING, binding, cluster_role
 from harness.paths import CHART, ROOT
 from harness.processes import wait_for
 from harness.release import CONFIGURATION, NAME
-
-SRE = maps.ROLE + "sre"
-WITH_SRE = maps.GOOD + maps.entry("sre", "sre", "sre", "oncall")
-
-
-@pytest.fixture
-def apply(cluster):
-    """Request it before a release, so that the objects go after the webhook."""
-    cluster.write_roles(WITH_SRE)
-    yield lambda *objects, check=True: cluster.kubectl(
-        "apply", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}), check=check
-    )
-    remove = ["delete", "clusterrolebindings,clusterroles", "-l", LABEL]
-    wait_for("the objects to go", lambda: cluster.kubectl(*remove, check=False).returncode == 0)
 
 
 @pytest.fixture
 def enforcing(apply, release):
     release.install(rules={"bindingsMode": "enforce"}).wait_for_status(None)
     return release
-
-
-def delete(cluster, *arguments):
-    return cluster.kubectl("delete", *arguments, check=False)
-
-
-def wait_until_stored(cluster):
-    path = f"/apis/aws-auth-guard.io/v1/namespaces/{NAME}/awsauthstates/admins"
-    wait_for(
-        "the admin to be stored",
-        lambda: [a for a in cluster.request("GET", path).json.get("spec", {}).get("admins", [])],
-    )
 
 
 def test_deleting_an_admins_binding_is_denied_recorded_and_can_be_approved(apply, enforcing, cluster):

@@ -210,3 +210,28 @@ groups:
           summary: aws-auth-guard could not judge a write ({{ $labels.cause }})
           description: Run kubectl logs -n NAMESPACE deployment/aws-auth-guard to see the limit or the failure.
           runbook_url: docs/runbook.md#a-request-got-no-verdict
+  - name: aws-auth-guard-watch
+    rules:
+      - alert: AwsAuthGuardAccessBroken
+        expr: max by (cluster) (aws_auth_guard_watch_open_losses > 0 or aws_auth_guard_watch_findings{severity="error"} > 0)
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: A node role or an admin has no working way in
+          description: Run aws-auth-guard restore --aws --all --dry-run, and aws-auth-guard doctor. If you are locked out, run aws-auth-guard rescue.
+          runbook_url: docs/runbook.md#access-is-broken
+      # Three missed passes, or 15 minutes if that is longer. It goes on for three days after the series have gone.
+      - alert: AwsAuthGuardWatchStale
+        expr: >-
+          time() - max by (cluster) (max_over_time(aws_auth_guard_watch_last_success_timestamp_seconds[3d])) > 900
+          unless
+          time() - max by (cluster) (max_over_time(aws_auth_guard_watch_last_success_timestamp_seconds[3d]))
+          <= 3 * max by (cluster) (max_over_time(aws_auth_guard_watch_interval_seconds[3d]))
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The watcher has not read AWS whole for a while, so a loss there would go unseen
+          description: Run kubectl get pods -A -l app.kubernetes.io/name=aws-auth-guard-watch, read its log, and run aws-auth-guard doctor. Its own nodes may be locked out.
+          runbook_url: docs/runbook.md#the-watcher-is-stale

@@ -160,7 +160,7 @@ spec:
       storage: true
       schema:
         openAPIV3Schema:
-          description: What the guard has learnt of nodes' roles, or of admins by binding.
+          description: What the guard has learnt of nodes' roles, of bindings and access entries, or of open losses.
           type: object
           required: [spec]
           properties:

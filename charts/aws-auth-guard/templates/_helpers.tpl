@@ -68,3 +68,50 @@ clientConfig:
   caBundle: {{ b64enc . }}
   {{- end }}
 {{- end }}
+
+{{/* Who is protected, which the webhook and the watcher must agree on. */}}
+{{- define "aws-auth-guard.protectionArguments" -}}
+{{- $rules := .Values.rules }}
+{{- $lists := dict "--admin-group" $rules.adminGroups "--protect" $rules.protect "--creator-arn" $rules.creatorArns "--node-manager" ($rules.nodeManagers | default (list "")) }}
+{{- $arguments := list }}
+{{- range $flag, $values := $lists }}
+{{- range $values }}
+{{- $arguments = append $arguments (include "aws-auth-guard.argument" (list $flag .)) }}
+{{- end }}
+{{- end }}
+{{- join "\n" $arguments }}
+{{- end }}
+
+{{- define "aws-auth-guard.hasWebhook" -}}
+{{- if dig "enabled" true (.Values.webhook | default dict) }}true{{ end -}}
+{{- end }}
+
+{{- define "aws-auth-guard.hasWatcher" -}}
+{{- if dig "enabled" false (.Values.watch | default dict) }}true{{ end -}}
+{{- end }}
+
+{{/* Not the webhook's, whose Service and budget must not select the watcher. */}}
+{{- define "aws-auth-guard.watcherSelector" -}}
+app.kubernetes.io/name: aws-auth-guard-watch
+{{- end }}
+
+{{/* Takes (list $ SERVICE-ACCOUNT ROLE-KIND ROLE-NAME NAMESPACE). */}}
+{{- define "aws-auth-guard.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ index . 2 }}Binding
+metadata:
+  name: {{ index . 3 }}
+  {{- with last . }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "aws-auth-guard.labels" (first .) | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ index . 2 }}
+  name: {{ index . 3 }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ index . 1 }}
+    namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}

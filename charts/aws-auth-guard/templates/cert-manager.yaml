@@ -1,3 +1,4 @@
+{{- if include "aws-auth-guard.hasWebhook" . }}
 {{- if eq .Values.tls.source "cert-manager" }}
 {{- if not .Values.tls.issuerRef }}
 # A long-lived CA in between, so that renewing the leaf leaves the caBundle as it is.
@@ -45,4 +46,5 @@ spec:
     algorithm: ECDSA
   issuerRef:
     {{- .Values.tls.issuerRef | default (dict "name" "aws-auth-guard") | toYaml | nindent 4 }}
+{{- end }}
 {{- end }}

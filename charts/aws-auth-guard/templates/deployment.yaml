@@ -1,3 +1,4 @@
+{{- if include "aws-auth-guard.hasWebhook" . }}
 {{- $mountsSecret := ne .Values.tls.source "self-managed" }}
 apiVersion: apps/v1
 kind: Deployment
@@ -107,12 +108,7 @@ spec:
             {{- if not (kindIs "invalid" $rules.maxRemovals) }}
             - --max-removals={{ int $rules.maxRemovals }}
             {{- end }}
-            {{- $lists := dict "--admin-group" $rules.adminGroups "--protect" $rules.protect "--creator-arn" $rules.creatorArns "--node-manager" ($rules.nodeManagers | default (list "")) }}
-            {{- range $flag, $values := $lists }}
-            {{- range $values }}
-            {{ include "aws-auth-guard.argument" (list $flag .) }}
-            {{- end }}
-            {{- end }}
+            {{- include "aws-auth-guard.protectionArguments" . | nindent 12 }}
           ports:
             - name: webhook
               containerPort: {{ .Values.ports.webhook }}
@@ -152,3 +148,4 @@ spec:
             secretName: aws-auth-guard-tls
             {{- end }}
           {{- end }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if include "aws-auth-guard.hasWebhook" . }}
 {{- if .Values.podDisruptionBudget.enabled }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -10,4 +11,5 @@ spec:
   selector:
     matchLabels:
       {{- include "aws-auth-guard.selector" . | nindent 6 }}
+{{- end }}
 {{- end }}

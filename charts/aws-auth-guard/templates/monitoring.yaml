@@ -6,8 +6,8 @@ metadata:
   {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard" .Values.serviceMonitor.labels) | nindent 2 }}
 spec:
   selector:
-    matchLabels:
-      {{- include "aws-auth-guard.selector" . | nindent 6 }}
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [aws-auth-guard, aws-auth-guard-watch]}
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
@@ -19,7 +19,10 @@ kind: PrometheusRule
 metadata:
   {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard" .Values.prometheusRule.labels) | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | replace "docs/runbook.md" .Values.prometheusRule.runbookUrl | nindent 2 }}
+  {{- $groups := (.Files.Get "files/alerts.yaml" | replace "docs/runbook.md" .Values.prometheusRule.runbookUrl | fromYaml).groups }}
+  {{- /* The first group is the webhook's, which would call one that was never installed down. */}}
+  groups:
+    {{- include "aws-auth-guard.hasWebhook" . | empty | ternary (rest $groups) $groups | toYaml | nindent 4 }}
 {{- end }}
 {{- if .Values.grafanaDashboard.enabled }}
 ---

@@ -1,3 +1,4 @@
+{{- if include "aws-auth-guard.hasWebhook" . }}
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -24,4 +25,5 @@ spec:
         - port: 6443
         - port: 53
           protocol: UDP
+{{- end }}
 {{- end }}

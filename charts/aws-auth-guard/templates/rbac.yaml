@@ -1,4 +1,5 @@
 {{- /* No rule lets the guard write a ConfigMap or create a webhook configuration. */ -}}
+{{- if include "aws-auth-guard.hasWebhook" . }}
 {{- $selfManaged := eq .Values.tls.source "self-managed" }}
 apiVersion: v1
 kind: ServiceAccount
@@ -61,21 +62,6 @@ rules:
     verbs: [get, create, update]
 {{- range list (list "ClusterRole" "aws-auth-guard" "") (list "Role" "aws-auth-guard" .Release.Namespace) (list "Role" "aws-auth-guard-observer" "kube-system") }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ first . }}Binding
-metadata:
-  name: {{ index . 1 }}
-  {{- with last . }}
-  namespace: {{ quote . }}
-  {{- end }}
-  labels:
-    {{- include "aws-auth-guard.labels" $ | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: {{ first . }}
-  name: {{ index . 1 }}
-subjects:
-  - kind: ServiceAccount
-    name: aws-auth-guard
-    namespace: {{ $.Release.Namespace | quote }}
+{{ include "aws-auth-guard.binding" (concat (list $ "aws-auth-guard") .) }}
+{{- end }}
 {{- end }}

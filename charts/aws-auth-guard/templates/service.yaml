@@ -1,3 +1,4 @@
+{{- if include "aws-auth-guard.hasWebhook" . }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -12,3 +13,4 @@ spec:
     - name: metrics
       port: {{ include "aws-auth-guard.servicePort" (list . "metrics" "metricsPort") }}
       targetPort: metrics
+{{- end }}

@@ -2,6 +2,7 @@
 Two lanes to one server, with opposite conditions, so that every write takes exactly one.
 The open lane carries what a cluster with no nodes, and so no guard, needs in order to recover.
 */ -}}
+{{- if include "aws-auth-guard.hasWebhook" . }}
 {{- $isAwsAuth := "request.namespace == 'kube-system' && (request.operation == 'DELETE' ? oldObject : object).metadata.?name.orValue('') == 'aws-auth'" }}
 {{- $newGlass := "object.metadata.?annotations[?'aws-auth-guard.io/break-glass'].orValue('')" }}
 {{- $oldGlass := "oldObject.metadata.?annotations[?'aws-auth-guard.io/break-glass'].orValue('')" }}
@@ -55,6 +56,11 @@ webhooks:
   {{- $mayBeAllPowerful := "has(oldObject.aggregationRule) || (has(oldObject.rules) && oldObject.rules != null && oldObject.rules.exists(r, '*' in r.verbs && '*' in r.?apiGroups.orValue([]) && '*' in r.?resources.orValue([])))" }}
   {{- /* An aggregated role's rules are its controller's to write, and follow from the roles that it selects. */}}
   {{- $changesRole := "object == null || object.metadata.?labels != oldObject.metadata.?labels || object.?aggregationRule != oldObject.?aggregationRule || (!has(oldObject.aggregationRule) && object.?rules != oldObject.?rules)" }}
+  {{- /* Only so that the audit can say who made an admin. It leaves out the roles that the control plane binds. */}}
+  {{- $addsPerson := printf "!object.roleRef.name.startsWith('system:') && !object.roleRef.name.startsWith('eks:') && object.?subjects.orValue([]).exists(s, %s && (oldObject == null || !oldObject.?subjects.orValue([]).exists(t, t.kind == s.kind && t.name == s.name)))" $isPerson }}
+  {{- $empowersRole := printf "!object.metadata.name.startsWith('system:') && (%s) && (oldObject == null || (%s))" (replace "oldObject" "object" $mayBeAllPowerful) $changesRole }}
+  {{- $mayCost := printf "oldObject != null && (request.kind.kind == 'ClusterRoleBinding' ? (%s) : ((%s) && (%s)))" $dropsPerson $mayBeAllPowerful $changesRole }}
+  {{- $mayMake := printf "object != null && request.userInfo.?username.orValue('') != 'system:apiserver' && (request.kind.kind == 'ClusterRoleBinding' ? (%s) : (%s))" $addsPerson $empowersRole }}
   - name: bindings.aws-auth-guard.io
     failurePolicy: Ignore
     timeoutSeconds: 2
@@ -65,9 +71,10 @@ webhooks:
       - apiGroups: [rbac.authorization.k8s.io]
         apiVersions: [v1]
         resources: [clusterrolebindings, clusterroles]
-        operations: [UPDATE, DELETE]
+        operations: [CREATE, UPDATE, DELETE]
         scope: Cluster
     matchConditions:
-      - name: may-cost-an-admin
-        expression: {{ printf "request.kind.kind == 'ClusterRoleBinding' ? (%s) : ((%s) && (%s))" $dropsPerson $mayBeAllPowerful $changesRole | quote }}
+      - name: may-cost-or-make-an-admin
+        expression: {{ printf "(%s) || (%s)" $mayCost $mayMake | quote }}
   {{- end }}
+{{- end }}

@@ -180,7 +180,8 @@ def test_check_show_and_plan_take_the_same_facts(cloud, tmp_path):
     plan = json.loads((ROOT / "tests/plans/api-mode-with-unknown-entry.json").read_text())
     plan["resource_changes"] = [change for change in plan["resource_changes"] if change["type"] == "aws_eks_cluster"]
     (tmp_path / "plan.json").write_text(json.dumps(plan))
-    [blocked] = cloud.report(cloud.ops, "plan", tmp_path / "plan.json", "--live", "--aws", status=1)["findings"]
+    blocked, last = cloud.report(cloud.ops, "plan", tmp_path / "plan.json", "--live", "--aws", status=1)["findings"]
+    assert (last["kind"], last["severity"]) == ("last_admin_lost", "blocked")
     assert "role/ops" in blocked["message"] and "role/nodes" not in blocked["message"]
     cloud.eks.associate(cloud.eks.create_entry(cloud.ops.iam_arn).principal, cloud.eks.admin_policy)
     report = cloud.report(cloud.ops, "plan", tmp_path / "plan.json", "--live", "--aws", "--strict")

@@ -19,7 +19,17 @@ def dist(built, tmp_path_factory):
     """The real image. The CLI is the debug build, which saves ten minutes."""
     folder = tmp_path_factory.mktemp("dist")
     env = {"RELEASE_FOLDER": str(folder), "RELEASE_REPOSITORY": REPOSITORY, "RELEASE_BINARY": str(DEBUG_BINARY)}
-    run(ROOT / "scripts/release", env=env, seconds=BUILD_SECONDS)
+    run(
+        ROOT / "scripts/release",
+        "cli",
+        "image",
+        "chart",
+        "manifests",
+        "sbom",
+        "checksums",
+        env=env,
+        seconds=BUILD_SECONDS,
+    )
     return folder
 
 

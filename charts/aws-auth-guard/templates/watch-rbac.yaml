@@ -1,0 +1,57 @@
+{{- /* The watcher reads the cluster, and writes nothing but the history. */ -}}
+{{- if include "aws-auth-guard.hasWatcher" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard-watch") | nindent 2 }}
+  {{- with dig "serviceAccount" "annotations" dict .Values.watch }}
+  annotations: {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: aws-auth-guard-watch
+  labels:
+    {{- include "aws-auth-guard.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings, rolebindings]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard-watch") | nindent 2 }}
+rules:
+  - apiGroups: [aws-auth-guard.io]
+    resources: [awsauthrecords, awsauthchanges, awsauthversions, awsauthstates]
+    verbs: [get, list, create, update, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [aws-auth-guard, aws-auth-guard-watch]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: aws-auth-guard-watch-observer
+  namespace: kube-system
+  labels:
+    {{- include "aws-auth-guard.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [aws-auth]
+    verbs: [get, list]
+{{- range list (list "ClusterRole" "aws-auth-guard-watch" "") (list "Role" "aws-auth-guard-watch" .Release.Namespace) (list "Role" "aws-auth-guard-watch-observer" "kube-system") }}
+---
+{{ include "aws-auth-guard.binding" (concat (list $ "aws-auth-guard-watch") .) }}
+{{- end }}
+{{- end }}
