@@ -1,7 +1,9 @@
 """Child processes that cannot outlive this one."""
 
+import contextlib
 import ctypes
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -96,6 +98,8 @@ def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 60) -> T
 
 
 def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return int(listener.getsockname()[1])
+    """Below the kernel's own range, so that no other test's connection takes it before its server does."""
+    while True:
+        with contextlib.suppress(OSError), socket.socket() as listener:
+            listener.bind(("127.0.0.1", random.SystemRandom().randrange(10_000, 32_000)))
+            return int(listener.getsockname()[1])

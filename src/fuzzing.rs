@@ -74,7 +74,7 @@ pub fn plan(json: &[u8]) -> bool {
         .and_then(|plan| plan.proposals(&Live { facts: &Facts::default(), place: None }, gate.now));
     let findings = gate.judge(&proposals.unwrap_or_default()).findings;
     for finding in &findings {
-        assert_eq!(shown_lines(&finding.message), finding.message);
+        assert_eq!(shown_lines(&finding.in_words()), finding.in_words());
     }
     !findings.is_empty()
 }
@@ -88,7 +88,7 @@ pub fn manifest(text: &str) -> bool {
             Gate { policy: &policy(), approvals: None, allows_cluster_delete: false, now: Timestamp::UNIX_EPOCH };
         let decision = gate.policy.judge(&Write::between(&proposal.states, gate.now));
         for finding in gate.judge_beside_the_map(&proposal, &decision).0 {
-            assert_eq!(shown_lines(&finding.message), finding.message);
+            assert_eq!(shown_lines(&finding.in_words()), finding.in_words());
         }
         anyhow::Ok(decision)
     };

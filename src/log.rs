@@ -3,7 +3,7 @@
 
 use std::fmt::{Debug, Display};
 use std::io::{BufWriter, Stdout, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -16,7 +16,7 @@ use crate::text::{clipped, inert_json};
 
 const MAX_QUEUED_LINES: usize = 1024;
 const MAX_FLUSH_TIME: Duration = Duration::from_secs(2);
-const PAUSE_AFTER_WRITE: Duration = Duration::from_millis(5);
+const PAUSE_IN_A_BURST: Duration = Duration::from_millis(5);
 const MAX_ERROR_BYTES: usize = 2000;
 
 pub fn info(message: &str, fields: impl Serialize) {
@@ -35,7 +35,7 @@ pub struct Log {
 
 impl Log {
     pub fn start(level: Level) -> anyhow::Result<Self> {
-        let stdout = Batched(BufWriter::new(std::io::stdout()));
+        let stdout = Batched { output: BufWriter::new(std::io::stdout()), last_flush: Instant::now() };
         let (output, writer) = NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LINES).finish(stdout);
         let dropped_lines = output.error_counter();
         tracing::subscriber::set_global_default(tracing_subscriber::registry().with(JsonLines { output, level }))?;
@@ -52,17 +52,25 @@ impl Drop for Log {
     }
 }
 
-/// A lone line goes out at once, and those of a burst together. Waking the log's thread for each
-/// cost a tenth of a small review.
-struct Batched(BufWriter<Stdout>);
+/// A lone line goes out at once, and those of a burst together. Each time that the log's thread
+/// wakes costs a tenth of a small review.
+struct Batched {
+    output: BufWriter<Stdout>,
+    last_flush: Instant,
+}
 
 impl Write for Batched {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.write(bytes)
+        self.output.write(bytes)
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
-        self.0.flush().inspect(|()| std::thread::sleep(PAUSE_AFTER_WRITE))
+        self.output.flush()?;
+        if self.last_flush.elapsed() < PAUSE_IN_A_BURST {
+            std::thread::sleep(PAUSE_IN_A_BURST);
+        }
+        self.last_flush = Instant::now();
+        Ok(())
     }
 }
 

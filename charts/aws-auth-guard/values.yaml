@@ -1,4 +1,4 @@
-# Every value is described in docs/values.md.
+# Every value is described in docs/install.md#values.
 image:
   repository: aws-auth-guard
   tag: ""
@@ -50,6 +50,9 @@ audit:
   keepRecords: 500
   keepRecordsFor: 90d
   keepVersions: 100
+auditor:
+  enabled: false
+  groups: []
 crds:
   install: true
 

@@ -81,18 +81,6 @@ impl Topic {
             Self::Nodes => "nodes",
         }
     }
-
-    /// What `notChecked` says, as one line.
-    pub fn sentence(topics: &BTreeSet<Self>) -> Option<String> {
-        let words = topics.iter().map(|topic| match topic {
-            Self::Map => "the whole of aws-auth",
-            Self::Rbac => "the cluster's RBAC",
-            Self::AccessEntries => "the access entries in EKS",
-            Self::Iam => "the roles in IAM",
-            Self::Nodes => "which nodes use a role",
-        });
-        (!topics.is_empty()).then(|| format!("Not checked: {}.", words.collect::<Vec<_>>().join(", ")))
-    }
 }
 
 impl Facts {

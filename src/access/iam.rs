@@ -13,6 +13,8 @@ use crate::aws_auth::arn::SSO_PREFIX;
 pub struct Iam {
     pub identities: BTreeMap<PrincipalKey, Identity>,
     pub role_uses: Vec<RoleUse>,
+    /// Otherwise all of this comes from a change.
+    pub was_asked: bool,
     /// Every identity whose key starts with one of these is known.
     pub listed: Vec<String>,
     /// IAM was asked for each of these, and has no such principal.

@@ -9,6 +9,7 @@ mod facts;
 mod iam;
 mod node_kind;
 mod nodes;
+mod not_checked;
 mod outlook;
 mod principal;
 mod proposal;
@@ -28,6 +29,7 @@ pub use facts::{Caller, Facts, Map, Topic};
 pub use iam::{Iam, Identity, Life, RoleUse};
 pub use node_kind::{EntryType, NodeKind};
 pub use nodes::{Node, Nodes};
+pub use not_checked::NotChecked;
 pub use principal::{Level, Obstacle, Principal, Way};
 pub use proposal::{Circumstance, Deletion, MapWrite, Proposal, SharedContent, WriteAction};
 #[cfg(test)]

@@ -4,12 +4,12 @@ use anyhow::{Context, Result};
 
 use super::aws_flags::OptionalAws;
 use super::cluster_flags::ClusterFlags;
-use super::findings::finding_text;
+use super::findings::findings_text;
 use super::markdown::Markdown;
 use super::output::{ReviewOutputFlag, section};
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
-use crate::access::{Caller, Topic};
+use crate::access::Caller;
 use crate::ops::check::{Baseline, Options, Report};
 use crate::rules::Severity;
 use crate::sources::manifest::Manifest;
@@ -71,12 +71,14 @@ fn is_blocked(report: &Report) -> bool {
 }
 
 fn text(report: &Report) -> String {
-    let findings: String =
-        report.access_findings.iter().map(|finding| format!("\n{}", finding_text(finding))).collect();
+    let findings = findings_text(&report.access_findings, "blocked");
+    let findings = if findings.is_empty() { findings } else { format!("\n{}\n", findings.trim_end()) };
     if let Some(message) = report.message.as_ref().filter(|_| !report.allowed) {
         return format!("denied: {message}\n{findings}{}", section("Warnings", &report.warnings));
     }
-    let closing = Topic::sentence(&report.not_checked)
+    let closing = report
+        .not_checked
+        .sentence()
         .into_iter()
         .chain((!report.passed).then(|| if is_blocked(report) { BLOCKED } else { STRICT_FAILURE }.to_owned()));
     format!(
@@ -111,5 +113,5 @@ fn markdown(report: &Report) -> String {
         .findings(&report.access_findings)
         .block("Warnings", "text", &report.warnings)
         .block("Notes", "text", &report.notes)
-        .finish(Topic::sentence(&report.not_checked))
+        .finish(report.not_checked.sentence())
 }

@@ -1,13 +1,12 @@
 use anyhow::Result;
 
-use super::Exit;
 use super::aws_flags::AwsFlags;
 use super::cluster_flags::ClusterFlags;
-use super::findings::{label, table_of_ways};
+use super::findings::{findings_text, table_of_ways};
 use super::fleet::{FleetFlags, Summary};
-use super::output::{OutputFlag, section};
+use super::output::{ListOutputFlag, section};
 use super::rule_flags::RuleFlags;
-use crate::access::Topic;
+use super::{Exit, access_sheet};
 use crate::ops::doctor::{Report, doctor};
 use crate::rules::Severity;
 
@@ -18,7 +17,7 @@ pub struct Doctor {
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
-    output: OutputFlag,
+    output: ListOutputFlag,
     #[command(flatten)]
     rules: RuleFlags,
     #[command(flatten)]
@@ -33,10 +32,11 @@ impl Doctor {
     pub async fn run(self) -> Result<Exit> {
         if let Some(fleet) = self.fleet.read(&self.cluster).await? {
             let columns = ["PASSED", "MODE", "ERRORS", "WARNINGS"];
-            return fleet.report(&self.output, fleet.overview(&columns, "passed"));
+            return fleet.report_list(&self.output, fleet.overview(&columns, "passed"));
         }
         let report = doctor(&self.aws.open(&self.cluster).await?, self.rules.settings(), self.strict).await?;
-        summary(&report)?.deliver(&report, &self.output)
+
+        summary(&report)?.deliver_list(&report, &self.output, &report.cluster)
     }
 }
 
@@ -55,22 +55,19 @@ pub fn summary(report: &Report) -> Result<Summary> {
         of(Severity::Error).count().to_string(),
         of(Severity::Warning).count().to_string(),
     ];
-    let advice = of(Severity::Error).chain(of(Severity::Warning)).map(|finding| finding.message.replace('\n', " "));
-    let advice = advice.chain(Topic::sentence(&report.not_checked)).collect();
+    let advice = of(Severity::Error).chain(of(Severity::Warning)).map(|finding| finding.in_words().replace('\n', " "));
+    let advice = advice.chain(report.not_checked.sentence()).collect();
     Ok(Summary {
         text: text(report),
         cells,
         advice,
+        rows: access_sheet::rows(&report.principals, &report.findings, &report.not_checked),
         is_inconclusive: report.inconclusive,
         ..Summary::of(report, report.passed)?
     })
 }
 
 fn text(report: &Report) -> String {
-    let findings = report
-        .findings
-        .iter()
-        .map(|finding| format!("{} ({})\n{}\n", label(finding, "error"), finding.rule, finding.message));
     let overview = format!(
         "{}, authentication mode {}\n\n{}{}",
         report.cluster,
@@ -78,8 +75,8 @@ fn text(report: &Report) -> String {
         table_of_ways(&report.principals),
         section("Accounts, whose principals get in with no groups", &report.accounts)
     );
-    let closing = Topic::sentence(&report.not_checked).into_iter().chain([verdict(report).to_owned()]);
-    [overview].into_iter().chain(findings).chain(closing).collect::<Vec<_>>().join("\n")
+    let closing = report.not_checked.sentence().into_iter().chain([verdict(report).to_owned()]);
+    format!("{overview}\n{}{}", findings_text(&report.findings, "error"), closing.collect::<Vec<_>>().join("\n"))
 }
 
 fn verdict(report: &Report) -> &'static str {

@@ -2,7 +2,7 @@ use anyhow::Result;
 
 use super::Exit;
 use super::cluster_flags::{ClusterFlags, connect};
-use super::output::OutputFlag;
+use super::output::{OutputFlag, print};
 use crate::ops::history::{self, StepRow, VersionRow};
 use crate::repair::history::Source;
 use crate::text::{fitted, inert_json, listed, shown, shown_lines};
@@ -36,7 +36,11 @@ impl History {
             let yaml = serde_yaml::to_string(&manifest)?;
             // Escaping for the terminal would change a block of YAML, and changes nothing in JSON.
             let is_inert = shown_lines(&yaml) == yaml.trim_end_matches('\n');
-            self.output.report(&manifest, || if is_inert { yaml } else { inert_json(&format!("{manifest:#}")) })?;
+            print(&if is_inert && self.output.is_text() {
+                shown_lines(&yaml)
+            } else {
+                inert_json(&format!("{manifest:#}"))
+            })?;
         } else {
             let steps = history::steps(&connection).await?;
             self.output.report(&steps, || {

@@ -6,9 +6,9 @@ use super::cluster_flags::ClusterFlags;
 use super::emit::{self, Format};
 use super::fleet::{FleetFlags, Summary};
 use super::membership::member_context;
-use super::output::{OutputFlag, print, remark, section, table};
+use super::output::{OutputFlag, print, remark, section};
 use super::rule_flags::RuleFlags;
-use crate::access::Topic;
+use super::table::table;
 use crate::aws_auth::PrincipalKey;
 use crate::aws_auth::arn::is_account;
 use crate::ops::migrate::{Report, migrate};
@@ -81,7 +81,7 @@ fn summary(report: &Report) -> Result<Summary> {
     Ok(Summary {
         text: text(report),
         cells: state.into_iter().chain(counts).collect(),
-        advice: [report.message.clone()].into_iter().chain(Topic::sentence(&report.not_checked)).collect(),
+        advice: [report.message.clone()].into_iter().chain(report.not_checked.sentence()).collect(),
         ..Summary::of(report, report.ready)?
     })
 }
@@ -97,7 +97,7 @@ fn text(report: &Report) -> String {
         section("Notes", notes.chain(report.notes.iter().cloned()))
     );
     let closing =
-        Topic::sentence(&report.not_checked).into_iter().chain([report.message.clone()]).chain(report.command.clone());
+        report.not_checked.sentence().into_iter().chain([report.message.clone()]).chain(report.command.clone());
     [overview].into_iter().chain(closing).collect::<Vec<_>>().join("\n")
 }
 

@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod access_sheet;
 mod add;
 mod allow;
 mod audit;
@@ -22,6 +23,7 @@ mod membership;
 #[cfg(feature = "aws")]
 mod migrate;
 mod output;
+mod pasteable;
 mod plan;
 #[cfg(feature = "aws")]
 mod rescue;
@@ -29,7 +31,10 @@ mod restore;
 mod rule_flags;
 mod serve;
 mod show;
+mod spreadsheet;
 mod status;
+mod table;
+mod terminal;
 mod values;
 #[cfg(feature = "aws")]
 mod watch;

@@ -1,12 +1,13 @@
 //! What commands print.
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{ErrorKind, Write};
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use crate::text::{inert_json, shown, shown_lines};
+use super::terminal::{STDERR, STDOUT};
+use crate::text::{clipped, inert_json, shown, shown_lines};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -23,9 +24,13 @@ pub struct OutputFlag {
 }
 
 impl OutputFlag {
+    pub fn is_text(&self) -> bool {
+        self.output == Format::Text
+    }
+
     pub fn report(&self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         print(&match self.output {
-            Format::Text => shown_lines(&text()),
+            Format::Text => STDOUT.fit(&shown_lines(&text())),
             Format::Json => inert_json(&serde_json::to_string_pretty(json)?),
         })
     }
@@ -85,14 +90,22 @@ impl ListOutputFlag {
         text: impl FnOnce() -> String,
         csv: impl FnOnce() -> Result<String>,
     ) -> Result<()> {
+        match self.unless_csv() {
+            Some(output) => output.report(json, text),
+            None => print(csv()?.trim_end()),
+        }
+    }
+
+    pub fn unless_csv(&self) -> Option<OutputFlag> {
         match self.output {
-            ListFormat::Text => OutputFlag { output: Format::Text }.report(json, text),
-            ListFormat::Json => OutputFlag { output: Format::Json }.report(json, text),
-            ListFormat::Csv => print(csv()?.trim_end()),
+            ListFormat::Text => Some(OutputFlag { output: Format::Text }),
+            ListFormat::Json => Some(OutputFlag { output: Format::Json }),
+            ListFormat::Csv => None,
         }
     }
 }
 
+/// As it is, however wide.
 pub fn print(report: &str) -> Result<()> {
     match writeln!(std::io::stdout(), "{report}") {
         // The reader, such as `head`, has all that it wants.
@@ -103,13 +116,13 @@ pub fn print(report: &str) -> Result<()> {
 
 /// To standard error, so that it never mixes with JSON.
 pub fn remark(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", shown_lines(text));
+    let _ = writeln!(std::io::stderr(), "{}", STDERR.fit(&shown_lines(text)));
 }
 
 /// Replaces the last such line on a terminal, and with no text clears it. Elsewhere it prints nothing.
 pub fn progress(text: &str) {
-    if std::io::stderr().is_terminal() {
-        let _ = write!(std::io::stderr(), "\r\x1b[K{}", shown(text));
+    if let Some(width) = STDERR.width {
+        let _ = write!(std::io::stderr(), "\r\x1b[K{}", clipped(&shown(text), width - 1));
     }
 }
 
@@ -120,31 +133,6 @@ pub fn confirmed(question: &str) -> Result<bool> {
         bail!("nobody answered, so nothing was written; pass --yes to go ahead without asking");
     }
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-}
-
-pub fn table<const COLUMNS: usize>(
-    header: [&str; COLUMNS],
-    rows: impl IntoIterator<Item = [String; COLUMNS]>,
-) -> String {
-    table_of(&header, rows.into_iter().map(Vec::from))
-}
-
-/// Aligned columns. An empty cell shows as `-`.
-pub fn table_of(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let cell = |text: &str| if text.is_empty() { "-".to_owned() } else { shown(text) };
-    let mut lines: Vec<Vec<String>> = vec![header.iter().copied().map(cell).collect()];
-    lines.extend(rows.map(|row| row.iter().map(|text| cell(text)).collect()));
-    let mut widths = vec![0; header.len()];
-    for line in &lines {
-        for (width, cell) in widths.iter_mut().zip(line) {
-            *width = cell.chars().count().max(*width);
-        }
-    }
-    let aligned = |line: &Vec<String>| {
-        let padded: String = line.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        format!("{}\n", padded.trim_end())
-    };
-    lines.iter().map(aligned).collect()
 }
 
 /// Each item on an indented line under a title, or nothing if there are none.

@@ -5,12 +5,11 @@ use jiff::Timestamp;
 
 use super::aws_flags::OptionalAws;
 use super::cluster_flags::ClusterFlags;
-use super::findings::finding_text;
+use super::findings::findings_text;
 use super::markdown::Markdown;
 use super::output::{ReviewOutputFlag, section};
 use super::rule_flags::RuleFlags;
 use super::{Exit, input};
-use crate::access::Topic;
 use crate::ops::plan::{self, GateOutcome, Report, Threshold};
 use crate::rules::gate::Gate;
 use crate::rules::{ApprovalList, ClusterState, Rule};
@@ -114,14 +113,12 @@ fn verdict(outcome: GateOutcome) -> String {
 
 pub fn text(report: &Report) -> String {
     let changes = Some(section("Access", &report.changes).trim_start().to_owned()).filter(|list| !list.is_empty());
-    let closing = Topic::sentence(&report.not_checked).into_iter().chain([verdict(report.outcome)]);
-    changes.into_iter().chain(report.findings.iter().map(finding_text)).chain(closing).collect::<Vec<_>>().join("\n")
+    let closing = report.not_checked.sentence().into_iter().chain([verdict(report.outcome)]);
+    let lead = changes.map(|list| list + "\n").unwrap_or_default();
+    lead + &findings_text(&report.findings, "blocked") + &closing.collect::<Vec<_>>().join("\n")
 }
 
 fn markdown(report: &Report) -> String {
     let start = Markdown::new("aws-auth-guard plan", &verdict(report.outcome));
-    start
-        .block("Access", "diff", &report.changes)
-        .findings(&report.findings)
-        .finish(Topic::sentence(&report.not_checked))
+    start.block("Access", "diff", &report.changes).findings(&report.findings).finish(report.not_checked.sentence())
 }

@@ -4,12 +4,12 @@ use anyhow::Result;
 
 use super::aws_flags::OptionalAws;
 use super::cluster_flags::{ClusterFlags, connect};
-use super::findings::table_of_ways;
+use super::findings::{findings_text, table_of_ways};
 use super::fleet::{FleetFlags, Summary};
-use super::output::{OutputFlag, section, table};
+use super::output::{ListOutputFlag, section};
 use super::rule_flags::RuleFlags;
-use super::{Exit, input};
-use crate::access::Topic;
+use super::table::table;
+use super::{Exit, access_sheet, input};
 use crate::aws_auth::{NAME, NAMESPACE};
 use crate::ops::history;
 use crate::ops::show::{MapRow, ProtectedAs, Report, show, show_past};
@@ -29,7 +29,7 @@ pub struct Show {
     #[cfg_attr(feature = "aws", arg(conflicts_with = "aws"))]
     at: Option<Moment>,
     #[command(flatten)]
-    output: OutputFlag,
+    output: ListOutputFlag,
     #[command(flatten)]
     rules: RuleFlags,
     #[command(flatten)]
@@ -43,12 +43,11 @@ pub struct Show {
 impl Show {
     pub async fn run(self) -> Result<Exit> {
         if let Some(fleet) = self.fleet.read(&self.cluster).await? {
-            return fleet.report(&self.output, fleet.one_by_one());
+            return fleet.report_list(&self.output, fleet.one_by_one());
         }
         if let Some(moment) = self.at {
             let (policy, past) = history::past(&connect(&self.cluster).await?, self.rules.settings(), moment).await?;
-            let report = show_past(&policy, past);
-            return Summary { text: text(&report), ..Summary::of(&report, true)? }.deliver(&report, &self.output);
+            return self.deliver(&show_past(&policy, past), true);
         }
         let file = self.file.as_deref().map(|file| input::manifest(file, Manifest::into_base)).transpose()?;
         let sources = self.aws.open(&self.cluster).await?;
@@ -64,8 +63,17 @@ impl Show {
         let named = [base.named_principals(), policy.declared.creators.clone()].concat();
         sources.inform(&mut base.facts, || named).await?;
         let report = show(policy.on(&base.as_stated()), &base.placeholders);
-        let summary = Summary::of(&report, (report.exists || report.needs_no_map) && report.is_readable)?;
-        Summary { text: text(&report), ..summary }.deliver(&report, &self.output)
+        self.deliver(&report, (report.exists || report.needs_no_map) && report.is_readable)
+    }
+
+    fn deliver(&self, report: &Report, passed: bool) -> Result<Exit> {
+        let rows = access_sheet::rows(&report.ways_in, &report.every_finding(), &report.not_checked);
+        let context = self.cluster.target().context_name().filter(|_| self.file.is_none()).unwrap_or_default();
+        Summary { text: text(report), rows, ..Summary::of(report, passed)? }.deliver_list(
+            report,
+            &self.output,
+            &context,
+        )
     }
 }
 
@@ -89,10 +97,14 @@ fn text(report: &Report) -> String {
         if report.access.is_empty() { String::new() } else { format!("\n{}", table_of_ways(&report.access)) },
         section("Accounts, whose principals get in with no groups", &report.accounts),
         section("Defects", defects),
-        section("Findings", report.findings.iter().map(|finding| &finding.message)),
+        report
+            .findings
+            .first()
+            .map(|_| format!("\n{}\n", findings_text(&report.findings, "error").trim_end()))
+            .unwrap_or_default(),
         section("Override not counted", &report.idle_overrides),
         section("Notes", &report.notes),
-        Topic::sentence(&report.not_checked).map(|line| format!("\n{line}")).unwrap_or_default(),
+        report.not_checked.sentence().map(|line| format!("\n{line}")).unwrap_or_default(),
     ]
     .concat()
 }

@@ -21,7 +21,7 @@ use crate::log::{self, Log};
 use crate::ops::doctor;
 use crate::ops::restore_report::{OpenLoss, left_alone};
 use crate::ops::site::Site;
-use crate::rules::{ClusterState, Severity};
+use crate::rules::{ClusterState, Finding, Severity};
 use crate::server::watcher::{Pass, Reading, WatchMetrics};
 use crate::server::webhook::Server;
 use crate::signals::StopSignals;
@@ -116,20 +116,21 @@ impl Watch {
                 return metrics.show_part(&[], &Topic::ALL.into());
             }
         };
+        let unseen = doctor.not_checked.topics().collect();
         match &open_losses {
             Some(open) => metrics.show_whole(
                 &doctor.findings,
-                &doctor.not_checked,
+                &unseen,
                 doctor.principals.iter().filter(|own| own.admin).count(),
                 open.len(),
             ),
-            None => metrics.show_part(&doctor.findings, &doctor.not_checked),
+            None => metrics.show_part(&doctor.findings, &unseen),
         }
-        let errors: Vec<&String> = doctor
+        let errors: Vec<String> = doctor
             .findings
             .iter()
             .filter(|own| own.severity == Severity::Error)
-            .map(|own| &own.message)
+            .map(Finding::in_words)
             .take(20)
             .collect();
         let open = open_losses.as_ref().map(|all| all.iter().take(20).collect::<Vec<_>>());
@@ -161,7 +162,11 @@ impl Watch {
                 if !state.facts.are_fit_to_store() || (pass.doubts(&state.facts) && !is_steady) {
                     remark("note: AWS gave two different answers, so this pass stores nothing");
                     let mut report = unstored(&state);
-                    report.doctor.not_checked.extend([Topic::AccessEntries, Topic::Iam]);
+                    report
+                        .doctor
+                        .not_checked
+                        .add(Topic::AccessEntries, "which answer about the access entries is current");
+                    report.doctor.not_checked.add(Topic::Iam, "which answer about IAM is");
                     return Ok(report);
                 }
             }

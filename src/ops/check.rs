@@ -1,10 +1,8 @@
 //! Judges a manifest against the one before it, or against the live cluster.
 
-use std::collections::BTreeSet;
-
 use super::connection::Connection;
 use super::views::of_a_change;
-use crate::access::{Caller, Facts, IamArn, Topic};
+use crate::access::{Caller, Facts, IamArn, NotChecked};
 use crate::aws_auth::{Key, NAME};
 use crate::rules::gate::{Gate, seen_from_aws};
 use crate::rules::{ApprovalList, Change, Comparison, Decision, Finding, Policy, Settings, Severity, Verdict, Write};
@@ -39,7 +37,7 @@ pub struct Report {
     pub changes: Vec<Change>,
     pub message: Option<String>,
     pub command: Option<String>,
-    pub not_checked: BTreeSet<Topic>,
+    pub not_checked: NotChecked,
 }
 
 impl Baseline {
@@ -79,11 +77,11 @@ impl Baseline {
             .extend(new.unread.iter().map(|object| format!("{} is Crossplane's, which is not read", shown(object))));
         let has = |severity| access_findings.iter().any(|finding| finding.severity == severity);
         let is_warned = has(Severity::Warning) || !decision.warnings.is_empty();
-        let not_checked = states.iter().flat_map(Facts::not_checked).collect();
+        let not_checked = NotChecked::of(states);
         let advice = [
             fitted(seen_from_aws.iter(), MAX_AWS_ADVICE_BYTES),
             advice(&write, &decision, new, options),
-            Vec::from_iter(Topic::sentence(&not_checked)),
+            Vec::from_iter(not_checked.sentence()),
         ]
         .concat();
         let allowed = decision.verdict != Verdict::Denied;

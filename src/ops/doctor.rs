@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::connection::Connection;
 use super::site::Site;
-use super::status;
+use super::status::{self, StatusCause};
 use super::views::{WayIn, of_a_state, ways_in};
-use crate::access::{AuthMode, Topic};
+use crate::access::{AuthMode, NotChecked};
 use crate::kube_api::causes;
 use crate::rules::{ClusterState, Finding, Rule, Settings, Severity};
 use anyhow::Result;
@@ -25,7 +25,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// The map was not seen, and without it an admin or a node role has no way in.
     pub inconclusive: bool,
-    pub not_checked: BTreeSet<Topic>,
+    pub not_checked: NotChecked,
 }
 
 pub async fn doctor(site: &Site, settings: Settings, is_strict: bool) -> Result<Report> {
@@ -48,22 +48,27 @@ pub fn report(site: &Site, state: &ClusterState, of_the_guard: Option<Finding>, 
         principals: ways_in(access),
         accounts: facts.mapped().accounts.iter().filter(|_| facts.map_may_count()).cloned().collect(),
         findings,
-        not_checked: facts.not_checked(),
+        not_checked: NotChecked::of([facts]),
     }
 }
 
 async fn unguarded(connection: Option<&Connection>) -> Option<Finding> {
     let Some(connection) = connection else {
-        let message = "The cluster did not let this command in, so the map, RBAC, the nodes and the guard were not checked. If \
-                       you are locked out, run aws-auth-guard rescue.";
-        return Some(Finding::new(Rule::GuardNotChecked, message).rated(Severity::Warning));
+        let finding = Finding::new(
+            Rule::GuardNotChecked,
+            "The cluster did not let this command in, so nothing in it was checked.",
+        );
+        return Some(finding.remedied("If you are locked out, run aws-auth-guard rescue.").rated(Severity::Warning));
+    };
+    let unchecked = |why: &str| {
+        Finding::new(Rule::GuardNotChecked, format!("The guard was not checked: {why}."))
+            .remedied("As an admin, run aws-auth-guard status.")
     };
     match status::status(connection).await {
-        Ok(status) => (!status.protected).then(|| Finding::new(Rule::GuardNotProtecting, status.message)),
-        Err(error) => {
-            let message =
-                format!("The guard was not checked: {}. Run aws-auth-guard status as an admin.", causes(&error));
-            Some(Finding::new(Rule::GuardNotChecked, message))
+        Ok(status) if status.cause == Some(StatusCause::ReadOnly) => {
+            Some(unchecked("a dry run needs the right to write aws-auth"))
         }
+        Ok(status) => (!status.protected).then(|| Finding::new(Rule::GuardNotProtecting, status.message)),
+        Err(error) => Some(unchecked(&causes(&error))),
     }
 }

@@ -1,12 +1,10 @@
 //! How far a cluster is on its way from aws-auth to access entries. It writes nothing.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::site::Site;
-use crate::access::{AuthMode, IamArn, Topic};
+use crate::access::{AuthMode, IamArn, NotChecked};
 use crate::aws_auth::PrincipalKey;
 use crate::repair::migration::{Migration, NextStep, Row, Status, Wanted, Wishes};
 use crate::rules::{Rule, Settings, Severity};
@@ -24,7 +22,7 @@ pub struct Report {
     pub message: String,
     pub command: Option<String>,
     pub notes: Vec<String>,
-    pub not_checked: BTreeSet<Topic>,
+    pub not_checked: NotChecked,
 }
 
 pub async fn migrate(site: &Site, settings: Settings, wishes: &Wishes) -> Result<Report> {
@@ -56,8 +54,8 @@ pub async fn migrate(site: &Site, settings: Settings, wishes: &Wishes) -> Result
         next,
         message: message.to_owned(),
         command,
-        notes: stranded.map(|finding| finding.message).collect(),
-        not_checked: facts.not_checked(),
+        notes: stranded.map(|finding| finding.in_words()).collect(),
+        not_checked: NotChecked::of([facts]),
     })
 }
 

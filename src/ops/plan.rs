@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::connection::Connection;
 use super::views::of_a_change;
-use crate::access::Topic;
+use crate::access::NotChecked;
 use crate::rules::gate::{Gate, Judgement};
 use crate::rules::{Change, ClusterState, Finding, Rule, Settings, Severity};
 use crate::sources::terraform::{Live, Plan};
@@ -25,7 +25,7 @@ pub struct Report {
     pub changes: Vec<Change>,
     #[serde(serialize_with = "of_a_change")]
     pub findings: Vec<Finding>,
-    pub not_checked: BTreeSet<Topic>,
+    pub not_checked: NotChecked,
     #[serde(skip)]
     pub outcome: GateOutcome,
     #[serde(skip)]

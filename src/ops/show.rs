@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::check::placeholder_note;
 use super::views::{WayIn, of_a_state, ways_in};
-use crate::access::Topic;
+use crate::access::NotChecked;
 use crate::aws_auth::node::NODES;
 use crate::aws_auth::{Annotations, Entry, Key};
 use crate::repair::history::Past;
-use crate::rules::{Approval, Finding, Policy, Protection, Rule};
+use crate::rules::{Approval, Finding, Policy, Protection, Rule, Severity};
 use crate::sources::manifest::Placeholders;
 use crate::text::shown;
 use jiff::Timestamp;
@@ -30,7 +30,7 @@ pub struct Report {
     pub access: Vec<WayIn>,
     /// `None` where the nodes were not seen.
     pub nodes_with_unknown_role: Option<usize>,
-    pub not_checked: BTreeSet<Topic>,
+    pub not_checked: NotChecked,
     #[serde(skip)]
     pub idle_overrides: Vec<String>,
     #[serde(skip)]
@@ -38,6 +38,24 @@ pub struct Report {
     /// It is a file of access entries.
     #[serde(skip)]
     pub needs_no_map: bool,
+    /// As `access`, also where only the map was seen.
+    #[serde(skip)]
+    pub ways_in: Vec<WayIn>,
+}
+
+impl Report {
+    /// With the map's defects as findings.
+    pub fn every_finding(&self) -> Vec<Finding> {
+        let missing =
+            (!self.exists && !self.needs_no_map).then(|| Finding::new(Rule::MapDefect, "aws-auth does not exist"));
+        let defects = self.defects.iter().map(|defect| Finding {
+            arn: defect.arn.clone(),
+            ..Finding::new(Rule::MapDefect, &defect.problem).rated(Severity::error_if(!self.is_readable))
+        });
+        let mut all: Vec<Finding> = self.findings.iter().cloned().chain(missing).chain(defects).collect();
+        all.sort_by_key(|finding| finding.severity);
+        all
+    }
 }
 
 #[derive(Serialize)]
@@ -103,9 +121,10 @@ pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
         notes: placeholder_note(placeholders).into_iter().chain(unmapped).collect(),
         findings,
         access: if sees_aws { ways_in(protection) } else { Vec::new() },
+        ways_in: ways_in(protection),
         needs_no_map: protection.facts.map.seen().is_none(),
         nodes_with_unknown_role: nodes.map(|nodes| nodes.unknown),
-        not_checked: protection.facts.not_checked(),
+        not_checked: NotChecked::of([protection.facts]),
         idle_overrides: approval.flaws,
         is_readable: map.is_readable(),
     }

@@ -38,6 +38,7 @@ pub enum StatusCause {
     Terminating,
     OtherWebhook,
     ApiMode,
+    ReadOnly,
 }
 
 impl StatusCause {
@@ -67,6 +68,10 @@ impl StatusCause {
             Self::ApiMode => {
                 "the mode is API, so aws-auth counts for nothing, and no webhook can guard access entries."
             }
+            Self::ReadOnly => {
+                "the guard is registered and set to enforce. Only a dry run shows that the API server reaches it, and that \
+                 needs the right to write kube-system/aws-auth."
+            }
             Self::OtherWebhook => {
                 "another webhook or admission policy stopped the dry run, which hides the guard's answer."
             }
@@ -86,6 +91,8 @@ enum Reading {
     Stopped(StatusCause, Rejection),
     Warned,
     LetThrough,
+    /// The caller may not write the map, even as a dry run.
+    NotPermitted,
 }
 
 pub async fn status(connection: &Connection) -> Result<Report> {
@@ -107,7 +114,12 @@ pub async fn status(connection: &Connection) -> Result<Report> {
             notes.push(format!("{consequence}The API server said: {}", shown(&answer.message)));
             Some(cause)
         }
-        Reading::LetThrough if map.as_ref().is_some_and(|map| map.immutable) => Some(StatusCause::Immutable),
+        Reading::LetThrough | Reading::NotPermitted if map.as_ref().is_some_and(|map| map.immutable) => {
+            Some(StatusCause::Immutable)
+        }
+        Reading::NotPermitted => Some(as_declared(connection).await.with_context(|| {
+            format!("the dry run needs the right to write {NAMESPACE}/{NAME}, and got: {}", answer.message)
+        })?),
         Reading::LetThrough => Some(why_let_through(connection, &mut notes).await?),
     };
     if let Some(metadata) = stored.map(|map| map.metadata).filter(|metadata| metadata.deletion_timestamp.is_some()) {
@@ -120,7 +132,9 @@ pub async fn status(connection: &Connection) -> Result<Report> {
     }
     let message = match cause {
         None => "Protected: the guard denied a harmful dry run.".to_owned(),
-        Some(StatusCause::OtherWebhook) => format!("NOT proved: {}{culprit}", StatusCause::OtherWebhook.advice()),
+        Some(cause @ (StatusCause::OtherWebhook | StatusCause::ReadOnly)) => {
+            format!("NOT proved: {}{culprit}", cause.advice())
+        }
         Some(cause) => format!("NOT protected: {}", cause.advice()),
     };
     Ok(Report { protected: cause.is_none(), cause, message, notes })
@@ -130,7 +144,8 @@ fn read(Answer { code, message, is_warned }: &Answer) -> Result<Reading> {
     let Some(rejection) = Rejection::in_message(message) else {
         return match code {
             200..300 => Ok(if *is_warned { Reading::Warned } else { Reading::LetThrough }),
-            _ => bail!("the dry run needs the right to write {NAMESPACE}/{NAME}, and got: {message}"),
+            403 => Ok(Reading::NotPermitted),
+            _ => bail!("the dry run failed: {message}"),
         };
     };
     let cause = match (rejection.is_the_guards(), rejection.is_unreachable) {
@@ -165,6 +180,22 @@ async fn probe(client: &Client, map_exists: bool) -> Result<Answer> {
     let is_warned = warnings.any(|warning| warning.contains(&format!("{GUARD_NAME}: {WARN_MODE_PREFIX}")));
     let status: kube::core::Status = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
     Ok(Answer { code: head.status.as_u16(), message: status.message, is_warned })
+}
+
+/// What can be read shows some faults, and never that the guard works.
+async fn as_declared(connection: &Connection) -> Result<StatusCause> {
+    let configuration =
+        Api::<ValidatingWebhookConfiguration>::all(connection.client.clone()).get_opt(GUARD_NAME).await?;
+    let (webhooks, guard) =
+        (configuration.as_ref().map(webhooks).unwrap_or_default(), connection.installation().await?);
+    Ok(match guard {
+        _ if webhooks.is_empty() => StatusCause::NotRegistered,
+        Some(guard) if guard.ready_replicas == Some(0) => StatusCause::Unreachable,
+        None => StatusCause::Unreachable,
+        _ if webhooks.iter().any(|webhook| bundle(webhook).is_empty()) => StatusCause::CertificateMismatch,
+        Some(guard) if guard.value_of("--mode") == Some("warn") => StatusCause::WarnMode,
+        Some(_) => StatusCause::ReadOnly,
+    })
 }
 
 async fn why_let_through(connection: &Connection, notes: &mut Vec<String>) -> Result<StatusCause> {

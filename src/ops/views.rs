@@ -14,13 +14,15 @@ pub fn of_a_state<S: Serializer>(findings: &[Finding], serializer: S) -> Result<
         severity: &'static str,
         kind: Rule,
         arn: &'a Option<String>,
-        message: &'a str,
+        message: String,
+        remedy: &'a Option<String>,
     }
     serializer.collect_seq(findings.iter().map(|own| View {
         severity: severity(own, "error"),
         kind: own.rule,
         arn: &own.arn,
-        message: &own.message,
+        message: own.in_words(),
+        remedy: &own.remedy,
     }))
 }
 
@@ -32,13 +34,23 @@ pub fn of_a_change<S: Serializer>(findings: &[Finding], serializer: S) -> Result
         kind: Rule,
         arn: &'a Option<String>,
         resources: &'a [String],
-        message: &'a str,
+        message: String,
+        remedy: &'a Option<String>,
         losses: &'a [Finding],
         command: &'a Option<String>,
     }
     serializer.collect_seq(findings.iter().map(|own| {
-        let Finding { rule, arn, resources, message, losses, command, .. } = own;
-        View { severity: severity(own, "blocked"), kind: *rule, arn, resources, message, losses, command }
+        let Finding { rule, arn, resources, remedy, losses, command, .. } = own;
+        View {
+            severity: severity(own, "blocked"),
+            kind: *rule,
+            arn,
+            resources,
+            message: own.in_words(),
+            remedy,
+            losses,
+            command,
+        }
     }))
 }
 

@@ -9,6 +9,8 @@ use crate::access::IamArn;
 use crate::aws_auth::PrincipalKey;
 use crate::text::shown;
 
+pub const HOW_TO_APPROVE: &str = "If a loss is intended, name its ARN in the file that you pass as --approvals.";
+
 /// It serializes as a loss does in stored records and in JSON. `ops/views.rs` has its other shapes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -18,7 +20,7 @@ pub struct Finding {
     /// Absent for the rules about the whole map, which `allow-removal` cannot lift.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arn: Option<String>,
-    /// Of a write, what is lost. Otherwise what is wrong, then what to do.
+    /// Of a write, what is lost. Otherwise who, and what is wrong.
     #[serde(rename = "loss")]
     pub message: String,
     /// Of a write only.
@@ -38,6 +40,12 @@ pub struct Finding {
     pub losses: Vec<Finding>,
     #[serde(skip)]
     pub command: Option<String>,
+    /// The one thing to do. `explain` has the alternatives.
+    #[serde(skip)]
+    pub remedy: Option<String>,
+    /// By `--approvals`.
+    #[serde(skip)]
+    pub is_approvable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +71,8 @@ impl Finding {
             resources: Vec::new(),
             losses: Vec::new(),
             command: None,
+            remedy: None,
+            is_approvable: false,
         }
     }
 
@@ -77,6 +87,22 @@ impl Finding {
 
     pub fn because(self, cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), ..self }
+    }
+
+    pub fn remedied(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    pub fn approvable(self) -> Self {
+        Self { is_approvable: true, ..self }
+    }
+
+    /// For where it stands alone, as in JSON.
+    pub fn in_words(&self) -> String {
+        let joint = if self.message.contains('\n') { "\n" } else { " " };
+        let remedy = self.remedy.as_deref().map(|remedy| [joint, remedy]);
+        let approval = self.is_approvable.then_some(["\n", HOW_TO_APPROVE]);
+        [self.message.as_str()].into_iter().chain(remedy.into_iter().chain(approval).flatten()).collect()
     }
 
     pub fn rated(self, severity: Severity) -> Self {

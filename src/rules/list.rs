@@ -19,6 +19,13 @@ impl Severity {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Family {
+    Write,
+    State,
+    Change,
+}
+
 /// One row a rule, so that the enum and its table cannot drift apart.
 macro_rules! rules {
     ($($rule:ident $name:literal $severity:ident $meaning:literal,)*) => {
@@ -161,11 +168,19 @@ rules! {
 
 impl Rule {
     pub fn of_webhook() -> impl Iterator<Item = Self> {
-        Self::ALL.iter().copied().filter(|rule| *rule <= Self::MassAccessLost)
+        Self::ALL.iter().copied().filter(|rule| rule.family() == Family::Write)
     }
 
     pub fn of_a_state() -> impl Iterator<Item = Self> {
         Self::ALL.iter().copied().filter(|rule| (Self::PrincipalMissing..=Self::OnlyInMap).contains(rule))
+    }
+
+    pub fn family(self) -> Family {
+        match self {
+            _ if self <= Self::MassAccessLost => Family::Write,
+            _ if self <= Self::GuardNotChecked => Family::State,
+            _ => Family::Change,
+        }
     }
 
     pub fn name(self) -> &'static str {

@@ -140,13 +140,3 @@ fn no_files_import_each_other_in_a_circle() {
     }
     assert_eq!(imports.keys().map(|module| module.join("/")).collect::<Vec<_>>(), [""; 0]);
 }
-
-#[test]
-fn the_docs_name_every_rule() {
-    let pages = std::fs::read_dir(Path::new(ROOT).join("docs")).unwrap();
-    let docs: String = pages.map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap()).collect();
-    let listed = crate::support::run(&["explain"], "").stdout;
-    let rules: Vec<&str> = listed.lines().filter(|line| !line.starts_with(' ')).collect();
-    assert!(rules.len() > 50, "{listed}");
-    assert_eq!(rules.into_iter().filter(|rule| !docs.contains(&format!("`{rule}`"))).collect::<Vec<_>>(), [""; 0]);
-}

@@ -3,6 +3,7 @@
 
 mod commands;
 mod decisions;
+mod docs;
 mod entry_files;
 mod entry_rules;
 mod files;

@@ -145,7 +145,7 @@ fn entries_that_leave_the_map_are_sorted_into_covered_and_not() {
     assert_eq!(ran.code, 1);
     assert!(
         ran.stdout.contains(&format!(
-            "exists: {ROLE}nodes, {ROLE}ops\nNot covered by an access entry in this plan: {ROLE}ci\n"
+            "exists: {ROLE}nodes, {ROLE}ops\n  Not covered by an access entry in this plan: {ROLE}ci\n"
         )),
         "{ran:?}"
     );

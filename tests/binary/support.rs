@@ -59,7 +59,7 @@ pub fn check(old: &str, new: &str, flags: &[&str]) -> Ran {
     run_among(&[("old", old), ("new", new)], &[&["check", "old", "new"], flags].concat())
 }
 
-fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Ran {
+pub fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Ran {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     // It may refuse its input before reading all of it.
     let _ = child.stdin.take().unwrap().write_all(stdin.as_ref());

@@ -175,6 +175,7 @@ def test_all_says_who_armed_granted_and_removed(guard, cluster):
     wait_for("the alert's counter", lambda: guard.metric("mass_removals_total") == 1)
     flushed(guard)
     assert [(record["user"], record["summary"]) for record in guard.report("audit", "--all")] == [
+        ("quiet", "gave access to role/team-0, role/team-1, role/team-2 and 6 more"),
         ("armer", "armed role/nodes"),
         ("giver", "gave admin access to role/friend"),
         ("sweeper", "removed role/team-0, role/team-1, role/team-2 and 6 more"),

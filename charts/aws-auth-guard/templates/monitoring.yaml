@@ -6,8 +6,13 @@ metadata:
   {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard" .Values.serviceMonitor.labels) | nindent 2 }}
 spec:
   selector:
+    {{- if include "aws-auth-guard.hasWatcher" . }}
     matchExpressions:
       - {key: app.kubernetes.io/name, operator: In, values: [aws-auth-guard, aws-auth-guard-watch]}
+    {{- else }}
+    matchLabels:
+      {{- include "aws-auth-guard.selector" . | nindent 6 }}
+    {{- end }}
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}

@@ -11,12 +11,13 @@ use super::Exit;
 use super::cluster_flags::{ClusterFlags, connect};
 use super::fleet::{self, Fleet, FleetFlags, Item, Summary};
 use super::membership::member_context;
-use super::output::{ListOutputFlag, remark, table_of};
+use super::output::{ListOutputFlag, print, remark};
+use super::table::table_of;
 use crate::duration;
 use crate::ops::audit::{self, Filter, Named, Report};
 use crate::pattern::Pattern;
 use crate::store::RecordVerdict;
-use crate::text::shown;
+use crate::text::{inert_json, shown};
 
 #[derive(clap::Args)]
 pub struct Audit {
@@ -72,6 +73,13 @@ impl Audit {
         if let Some(name) = &self.record {
             let named = audit::one(&connection, name).await?;
             self.output.report(&named, || named.in_full(), || csv(std::slice::from_ref(&named)))?;
+            let is_text = self.output.unless_csv().is_some_and(|output| output.is_text());
+            named
+                .record
+                .manifest
+                .iter()
+                .filter(|_| is_text)
+                .try_for_each(|own| print(&inert_json(&format!("{own:#}"))))?;
             return Ok(Exit::Passed);
         }
         let Report { records, mut caveat } = audit::list(&connection, &self.filter()).await?;

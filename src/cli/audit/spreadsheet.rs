@@ -1,9 +1,9 @@
-//! Records as CSV. Whoever writes to the map chooses much of the text.
+//! Records as CSV.
 
 use anyhow::Result;
 
+use crate::cli::spreadsheet::csv;
 use crate::ops::audit::Named;
-use crate::text::escaped;
 
 const COLUMNS: [&str; 19] = [
     "context",
@@ -26,22 +26,15 @@ const COLUMNS: [&str; 19] = [
     "error",
     "sessionName",
 ];
-const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
 /// Each line is a context, with a record or with why the cluster could not be read.
 pub fn of<'a>(lines: impl Iterator<Item = (&'a str, Result<&'a Named, &'a str>)>) -> Result<String> {
-    let mut sheet = csv::Writer::from_writer(Vec::new());
-    sheet.write_record(COLUMNS)?;
-    for (context, line) in lines {
-        let (record, session) =
-            (line.map(cells).unwrap_or_default(), line.ok().and_then(|own| own.record.session_name.as_deref()));
-        let row = [context]
-            .into_iter()
-            .chain(record.iter().map(String::as_str))
-            .chain([line.err(), session].map(Option::unwrap_or_default));
-        sheet.write_record(row.map(inert))?;
-    }
-    Ok(String::from_utf8(sheet.into_inner()?)?)
+    let rows = lines.map(|(context, line)| {
+        let session = line.ok().and_then(|own| own.record.session_name.as_deref());
+        let last = [line.err(), session].map(|cell| cell.unwrap_or_default().to_owned());
+        [&[context.to_owned()][..], &line.map(cells).unwrap_or_default(), &last].concat()
+    });
+    csv(&COLUMNS, rows)
 }
 
 fn cells(Named { name, record }: &Named) -> [String; COLUMNS.len() - 3] {
@@ -65,33 +58,4 @@ fn cells(Named { name, record }: &Named) -> [String; COLUMNS.len() - 3] {
         text(&record.overrides.allow_until),
         text(&record.overrides.break_glass),
     ]
-}
-
-/// In much of Europe a spreadsheet starts a new cell at each semicolon.
-fn inert(text: &str) -> String {
-    let quoted = |part: &str| {
-        let is_formula = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(FORMULA_SIGNS);
-        format!("{}{part}", if is_formula { "'" } else { "" })
-    };
-    escaped(text).split(';').map(quoted).collect::<Vec<_>>().join(";")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::inert;
-
-    #[test]
-    fn no_cell_starts_a_formula() {
-        for (text, cell) in [
-            ("=1+1", "'=1+1"),
-            (" @SUM(A1)", "' @SUM(A1)"),
-            ("-2", "'-2"),
-            ("＋1", "'＋1"),
-            ("a;=1;\"+2", "a;'=1;'\"+2"),
-            ("\t=1\r\n=2", "\\t=1\\r\\n=2"),
-            ("arn:aws:iam::111122223333:role/a=b", "arn:aws:iam::111122223333:role/a=b"),
-        ] {
-            assert_eq!(inert(text), cell);
-        }
-    }
 }

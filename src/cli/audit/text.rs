@@ -1,10 +1,10 @@
 //! Records for a terminal.
 
-use crate::cli::output::{section, table};
+use crate::cli::output::section;
 use crate::ops::audit::Named;
 use crate::ops::watched::cloudtrail_lookup;
 use crate::store::IN_AWS;
-use crate::text::{inert_json, listed};
+use crate::text::{listed, shown};
 
 pub const COLUMNS: [&str; 7] = ["RECORD", "LAST SEEN", "COUNT", "VERDICT", "USER", "FIELD MANAGER", "AFFECTS"];
 
@@ -51,8 +51,10 @@ impl Named {
             ("allow-until", record.overrides.allow_until.clone()),
             ("break-glass", record.overrides.break_glass.clone()),
         ];
-        let fields =
-            table(["Record", name], fields.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?])));
+        let fields = [("Record", Some(name.clone()))].into_iter().chain(fields);
+        let fields: String = fields
+            .filter_map(|(label, value)| Some(format!("{:15}{}\n", format!("{label}:"), shown(&value?))))
+            .collect();
         let omitted = |count: usize| (count > 0).then(|| format!("and {count} more"));
         let findings = section(
             "Findings",
@@ -60,12 +62,8 @@ impl Named {
         );
         let changes =
             section("Access", record.changes.iter().map(ToString::to_string).chain(omitted(record.omitted_changes)));
-        let manifest = record.manifest.as_ref().map(|manifest| {
-            format!(
-                "\nThe object as it was. To recreate it, pass this to kubectl apply -f -\n{}",
-                inert_json(&format!("{manifest:#}"))
-            )
-        });
+        let manifest =
+            record.manifest.as_ref().map(|_| "\nThe object as it was. To recreate it, pass this to kubectl apply -f -");
         format!("{fields}{findings}{changes}{}", manifest.unwrap_or_default())
     }
 }

@@ -11,9 +11,10 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
 use super::Member;
-use crate::cli::Exit;
 use crate::cli::membership::{CONTEXT_VARIABLE, member_context};
-use crate::cli::output::{OutputFlag, print};
+use crate::cli::output::{ListOutputFlag, OutputFlag, print};
+use crate::cli::terminal::{WIDTH_VARIABLE, table_width};
+use crate::cli::{Exit, access_sheet};
 use crate::kube_api::causes;
 
 /// A plugin that gets no answer may ask for ever.
@@ -31,6 +32,8 @@ pub struct Summary {
     pub cells: Vec<String>,
     /// What the row leaves out, and someone should act on.
     pub advice: Vec<String>,
+    /// Its part of the CSV.
+    pub rows: Vec<access_sheet::Row>,
 }
 
 impl Summary {
@@ -46,6 +49,17 @@ impl Summary {
         let status = self.status();
         output.report(report, || self.text)?;
         Ok(Exit::Status(status))
+    }
+
+    pub fn deliver_list(self, report: &impl Serialize, output: &ListOutputFlag, context: &str) -> Result<Exit> {
+        match output.unless_csv() {
+            Some(output) => self.deliver(report, &output),
+            None if member_context().is_some() => answer(Ok(self)),
+            None => {
+                print(access_sheet::of([(context, Ok(&self.rows[..]))].into_iter())?.trim_end())?;
+                Ok(Exit::Status(self.status()))
+            }
+        }
     }
 
     pub fn status(&self) -> u8 {
@@ -76,6 +90,7 @@ pub async fn read(context: String, timeout: Duration) -> (Member, String) {
 async fn run(context: &str, timeout: Duration, said: &mut Vec<u8>) -> Result<Result<Summary, String>> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args(std::env::args_os().skip(1)).env(CONTEXT_VARIABLE, context).kill_on_drop(true);
+    command.envs(table_width().map(|width| (WIDTH_VARIABLE, width.to_string())));
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut session = Session(command.spawn().context("cannot start a reader")?);
     let (mut stdout, stderr) = session.0.stdout.take().zip(session.0.stderr.take()).context("it has no pipes")?;

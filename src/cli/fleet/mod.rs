@@ -11,10 +11,11 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Exit;
 use super::cluster_flags::ClusterFlags;
 use super::membership::member_context;
-use super::output::{OutputFlag, progress, remark, section, table_of};
+use super::output::{ListOutputFlag, OutputFlag, print, progress, remark, section};
+use super::table::table_of;
+use super::{Exit, access_sheet};
 use crate::pattern::Pattern;
 use crate::signals::StopSignals;
 use crate::text::{listed, shown};
@@ -109,6 +110,17 @@ impl FleetFlags {
 impl Fleet {
     pub fn report(&self, output: &OutputFlag, text: String) -> Result<Exit> {
         output.report(&self.0.iter().map(Member::item).collect::<Vec<_>>(), || text)?;
+        Ok(self.worst_exit())
+    }
+
+    pub fn report_list(&self, output: &ListOutputFlag, text: String) -> Result<Exit> {
+        if let Some(output) = output.unless_csv() {
+            return self.report(&output, text);
+        }
+        let clusters = self.0.iter().map(|Member { context, outcome }| {
+            (context.as_str(), outcome.as_ref().map(|read| &read.rows[..]).map_err(String::as_str))
+        });
+        print(access_sheet::of(clusters)?.trim_end())?;
         Ok(self.worst_exit())
     }
 

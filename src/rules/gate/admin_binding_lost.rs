@@ -1,6 +1,6 @@
 //! Removing a ClusterRoleBinding locks its admins out with no write to the map.
 
-use super::wording::{HOW_TO_APPROVE, SUPPLY_THE_MAP, lines_of};
+use super::wording::{SUPPLY_THE_MAP, lines_of};
 use crate::access::{Facts, IamArn, Lost, Shift, Topic};
 use crate::aws_auth::PrincipalKey;
 use crate::aws_auth::edit::NewEntry;
@@ -59,15 +59,18 @@ fn grouped(comparison: &Comparison, lost: Vec<Finding>) -> Vec<Finding> {
     let lost = lost.into_iter().map(|loss| Finding { lifted_by: comparison.lift(&loss), ..loss });
     let (approved, others): (Vec<_>, Vec<_>) = lost.partition(|loss| loss.lifted_by == Some(Lift::Approvals));
     let is_refused = comparison.policy.bindings_mode == BindingsMode::Enforce && others.iter().any(Finding::stands);
-    let finding = |rule, losses: Vec<Finding>, ending: &str| {
+    let finding = |rule, losses: Vec<Finding>, lead: &str| {
         let lines: Vec<String> = losses.iter().map(|loss| format!("- {loss}")).collect();
-        let message = format!("This change to RBAC takes admin access away:\n{}\n{ending}", lines_of(&lines));
+        let message = format!("This change to RBAC takes admin access away{lead}:\n{}", lines_of(&lines));
         (!losses.is_empty()).then(|| Finding { losses, ..Finding::new(rule, message) })
     };
-    let advice = format!("Keep the binding, or bind another of their groups first. {HOW_TO_APPROVE}");
-    let unapproved =
-        finding(Rule::AdminBindingLost, others, &advice).map(|finding| finding.rated(Severity::error_if(is_refused)));
-    unapproved.into_iter().chain(finding(Rule::LossApproved, approved, "This is approved.")).collect()
+    let unapproved = finding(Rule::AdminBindingLost, others, "").map(|finding| {
+        finding
+            .rated(Severity::error_if(is_refused))
+            .remedied("Keep the binding, or bind another of their groups first.")
+            .approvable()
+    });
+    unapproved.into_iter().chain(finding(Rule::LossApproved, approved, ", which is approved")).collect()
 }
 
 /// Who is in a group that stops being admin is for the map to say.
@@ -85,8 +88,8 @@ fn unmapped(Comparison { write, will_be, .. }: &Comparison) -> Option<Finding> {
         .chain(old.users.keys().filter(|user| is_lost(user, Vec::new())).map(|name| format!("user {name}")))
         .collect();
     let message = format!(
-        "This change to RBAC takes admin access from {}. The plan does not show who that is. {SUPPLY_THE_MAP}.",
+        "This change to RBAC takes admin access from {}.  The plan does not show who that is.",
         listed(&lost, 10)
     );
-    (!lost.is_empty()).then(|| Finding::new(Rule::AdminBindingLost, message))
+    (!lost.is_empty()).then(|| Finding::new(Rule::AdminBindingLost, message).remedied(SUPPLY_THE_MAP))
 }

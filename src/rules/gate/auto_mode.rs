@@ -21,10 +21,8 @@ pub fn findings(Comparison { write, will_be, .. }: &Comparison) -> Vec<Finding> 
     {
         return Vec::new();
     }
-    let message = format!(
-        "Auto Mode is on with no built-in node pools, so EKS makes no access entry for its nodes, and none was seen. Nodes \
-         of your own node classes cannot join until their role has an entry of type {}.",
-        NodeKind::AutoMode
-    );
-    vec![Finding::new(Rule::AutoModeWithoutNodeEntry, message).at(&cluster.origin)]
+    let message =
+        "Auto Mode has no built-in node pools, so EKS makes no access entry for its nodes, and none was seen.";
+    let remedy = format!("Give their role an entry of type {}.", NodeKind::AutoMode);
+    vec![Finding::new(Rule::AutoModeWithoutNodeEntry, message).remedied(remedy).at(&cluster.origin)]
 }

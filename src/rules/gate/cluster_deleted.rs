@@ -5,6 +5,8 @@ use crate::rules::finding::Finding;
 use crate::rules::list::{Rule, Severity};
 use crate::text::{listed, shown};
 
+const INTENDED: &str = "If this is intended, pass --allow-cluster-delete.";
+
 pub fn findings(proposal: &Proposal, is_allowed: bool) -> Vec<Finding> {
     let deletions = proposal.circumstances.iter().filter_map(|(origin, circumstance)| match circumstance {
         Circumstance::ClusterDeleted(deletion) => Some(finding(deletion, is_allowed).at(origin)),
@@ -22,21 +24,20 @@ fn finding(Deletion { name, is_replacement, forced_by, reason }: &Deletion, is_a
     } else if let Some(reason) = reason {
         lines.push(format!("Terraform's reason: {}.", shown(&reason.replace('_', " "))));
     }
-    for (path, old) in forced_by {
-        let Some(flag) =
-            [BOOTSTRAP_FLAG, "bootstrap_self_managed_addons"].into_iter().find(|flag| path.ends_with(flag))
-        else {
-            continue;
-        };
-        let old = old.map_or("null".to_owned(), |old| old.to_string());
-        let instead =
-            if flag == BOOTSTRAP_FLAG { " Grant access with an access entry (aws_eks_access_entry)." } else { "" };
-        lines.push(format!(
-            "{flag} matters only at creation, so changing it gains nothing. Keep the old value ({old}), or add \
-             lifecycle {{ ignore_changes = [{}] }}.{instead}",
-            shown(path)
-        ));
-    }
-    lines.extend((!is_allowed).then(|| "If this is intended, pass --allow-cluster-delete.".to_owned()));
-    Finding::new(rule, lines.join("\n")).rated(if is_allowed { Severity::Note } else { Severity::Error })
+    let only_at_creation =
+        |path: &str| [BOOTSTRAP_FLAG, "bootstrap_self_managed_addons"].iter().any(|flag| path.ends_with(flag));
+    let idle: Vec<_> = forced_by.iter().filter(|(path, _)| only_at_creation(path)).collect();
+    let flags = idle.iter().map(|(path, _)| path.rsplit('.').next().unwrap_or_default());
+    lines.extend(flags.map(|flag| format!("{} matters only at creation.", shown(flag))));
+    lines.extend((!is_allowed && !idle.is_empty()).then(|| INTENDED.to_owned()));
+    let remedy = match idle.first() {
+        Some(_) => Some(format!(
+            "Keep the old value ({}), or add lifecycle {{ ignore_changes = [{}] }}.",
+            listed(idle.iter().map(|(_, old)| old.map_or("null".to_owned(), |old| old.to_string())), 2),
+            listed(idle.iter().map(|(path, _)| path), 2)
+        )),
+        None => (!is_allowed).then(|| INTENDED.to_owned()),
+    };
+    let severity = if is_allowed { Severity::Note } else { Severity::Error };
+    Finding { remedy, severity, ..Finding::new(rule, lines.join("\n")) }
 }

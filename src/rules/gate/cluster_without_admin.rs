@@ -12,11 +12,10 @@ pub fn findings(Comparison { write, will_be, .. }: &Comparison) -> Vec<Finding> 
         return Vec::new();
     };
     if cluster.mode == Some(AuthMode::ConfigMap) {
-        let message = format!(
-            "EKS will refuse a new CONFIG_MAP cluster whose creator gets no admin permissions, since nobody could ever get \
-             in. Set {BOOTSTRAP_FLAG} = true, or use API_AND_CONFIG_MAP with an admin's access entry."
-        );
-        return vec![Finding::new(Rule::ClusterWithoutAdmin, message).at(&cluster.origin).rated(Severity::Error)];
+        let message = "EKS will refuse a new CONFIG_MAP cluster whose creator gets no admin permissions.";
+        let finding =
+            Finding::new(Rule::ClusterWithoutAdmin, message).remedied(format!("Set {BOOTSTRAP_FLAG} = true."));
+        return vec![finding.at(&cluster.origin).rated(Severity::Error)];
     }
     let may_have_policy = |own: &Principal| own.entry().is_some() && own.has_policy(ADMIN_POLICY) != Some(false);
     let has_nameless_admin = after.accepted_entries(None).next().is_some()
@@ -29,9 +28,7 @@ pub fn findings(Comparison { write, will_be, .. }: &Comparison) -> Vec<Finding> 
     if has_nameless_admin || will_be.possible_admins().any(|own| may_have_policy(&own)) {
         return Vec::new();
     }
-    let message = format!(
-        "This plan creates a cluster with no admin: its creator gets no admin permissions, and no access entry has \
-         {ADMIN_POLICY} at cluster scope. Add one, or set {BOOTSTRAP_FLAG} = true."
-    );
-    vec![Finding::new(Rule::ClusterWithoutAdmin, message).at(&cluster.origin)]
+    let message = "This plan creates a cluster with no admin: neither its creator nor an access entry is one.";
+    let remedy = format!("Add an access entry with {ADMIN_POLICY} at cluster scope.");
+    vec![Finding::new(Rule::ClusterWithoutAdmin, message).remedied(remedy).at(&cluster.origin)]
 }

@@ -23,22 +23,22 @@ pub fn findings(comparison: &Comparison) -> Vec<Finding> {
     refused_mode(before, after).into_iter().chain(entries).chain(policies).collect()
 }
 
+/// `why` may end in a sentence that says what to do.
 fn refused(what: &str, principal: Option<&IamArn>, why: &str) -> Finding {
     let whose = principal.map(|arn| format!(" for {arn}")).unwrap_or_default();
+    let (why, remedy) = why.split_once(". ").unwrap_or((why, "Correct it, or leave it out"));
     let finding = Finding::new(Rule::AccessEntryRefused, format!("EKS will refuse this {what}{whose}: {why}."));
-    Finding { arn: principal.map(|arn| arn.as_str().to_owned()), ..finding }
+    Finding { arn: principal.map(|arn| arn.as_str().to_owned()), ..finding.remedied(format!("{remedy}.")) }
 }
 
 fn refused_mode(before: &Facts, after: &Facts) -> Option<Finding> {
     let cluster = after.cluster().filter(|cluster| !cluster.is_new)?;
     let (old, new) = (before.mode()?, cluster.mode?);
-    let message = format!(
-        "EKS will refuse to change authentication_mode from {} to {}: {}.",
-        old.name(),
-        new.name(),
-        old.refusal_to_become(new)?
-    );
-    Some(Finding::new(Rule::ModeChangeRefused, message).at(&cluster.origin))
+    let why = old.refusal_to_become(new)?;
+    let (why, remedy) = why.split_once(". ").unwrap_or((why, "Keep the mode as it is"));
+    let message =
+        format!("EKS will refuse to change authentication_mode from {} to {}: {why}.", old.name(), new.name());
+    Some(Finding::new(Rule::ModeChangeRefused, message).remedied(format!("{remedy}.")).at(&cluster.origin))
 }
 
 /// A stored node entry shows the groups and the username that EKS gave it, so only a change to them is refused.
@@ -73,8 +73,12 @@ fn policy_without_entry(comparison: &Comparison, eks: &Eks, policy: &Association
             "that ARN has no access entry. Add one, and let the policy refer to it",
         ));
     }
-    let message = format!(
-        "EKS will refuse this access policy unless {arn} has an access entry, and this change shows none. Pass --aws to look for it."
-    );
-    Some(Finding::new(Rule::AccessEntryRefused, message).about(arn.as_str()).rated(Severity::Warning))
+    let message =
+        format!("EKS will refuse this access policy unless {arn} has an access entry,  and this change shows none.");
+    Some(
+        Finding::new(Rule::AccessEntryRefused, message)
+            .remedied("Pass --aws to look for it.")
+            .about(arn.as_str())
+            .rated(Severity::Warning),
+    )
 }

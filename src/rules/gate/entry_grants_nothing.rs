@@ -10,7 +10,9 @@ pub fn findings(Comparison { write, shifts, .. }: &Comparison, so_far: &[Finding
     let has_nameless_policy = write.after.eks.seen().is_some_and(|eks| !eks.associations_of(None).is_empty());
     let findings = shifts.iter().filter_map(|Shift { before, after }| {
         // One that stands in for an entry of the map is judged by what that grants.
-        let entry = after.entry().filter(|entry| entry.freshness == Freshness::New && before.mapped.is_none() && before.entry().is_none())?;
+        let entry = after
+            .entry()
+            .filter(|entry| entry.freshness == Freshness::New && before.mapped.is_none() && before.entry().is_none())?;
         let is_empty = entry.entry_type == Some(EntryType::Standard)
             && entry.groups.as_ref().is_some_and(Vec::is_empty)
             && entry.username.as_ref().is_some_and(String::is_empty)
@@ -18,13 +20,10 @@ pub fn findings(Comparison { write, shifts, .. }: &Comparison, so_far: &[Finding
             && !after.is_admin();
         let is_told = || so_far.iter().any(|finding| finding.is_about(&after.key));
         (is_empty && !has_nameless_policy && !is_told()).then(|| {
-            let message = format!(
-                "The new access entry of {} has no policy, no group and no username, so it lets that principal log in and \
-                 do nothing. Associate a policy, or give it a group. In terraform-aws-eks, check the spelling of \
-                 policy_associations.",
-                shown(after.arn())
-            );
-            Finding::new(Rule::AccessEntryGrantsNothing, message).about(after.arn()).at(&entry.origin)
+            let message =
+                format!("The new access entry of {} has no policy, no group and no username.", shown(after.arn()));
+            let remedy = "Associate a policy. In terraform-aws-eks, check the spelling of policy_associations.";
+            Finding::new(Rule::AccessEntryGrantsNothing, message).remedied(remedy).about(after.arn()).at(&entry.origin)
         })
     });
     findings.collect()

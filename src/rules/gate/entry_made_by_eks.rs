@@ -22,10 +22,8 @@ fn finding(Comparison { write, was, will_be, .. }: &Comparison, Shift { before, 
         None if was.by_map_alone(key).lets_in(NodeKind::Fargate) == Some(true) => "a Fargate profile's role".to_owned(),
         None => will_be.creator(key).map(|_| "the cluster's creator".to_owned())?,
     };
-    let message = format!(
-        "{} is {whose}, so EKS makes its access entry itself, and a second one fails with a 409. Leave this one out, or \
-         import EKS's once it exists.",
-        shown(after.arn())
-    );
-    Some(Finding::new(Rule::AccessEntryMadeByEks, message).about(after.arn()).at(&entry.origin))
+    let message =
+        format!("{} is {whose}, so EKS makes its access entry itself, and a second one fails.", shown(after.arn()));
+    let remedy = "Leave this one out, or import EKS's once it exists.";
+    Some(Finding::new(Rule::AccessEntryMadeByEks, message).remedied(remedy).about(after.arn()).at(&entry.origin))
 }

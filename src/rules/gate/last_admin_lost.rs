@@ -31,10 +31,11 @@ pub fn finding(Comparison { policy, write, was, will_be, .. }: &Comparison, so_f
         return None;
     }
     let arns = listed(last.iter().map(Principal::arn), 10);
-    let message = if is_certain {
-        format!(
-            "No admin is left after this change, which takes admin access from {arns}. No approval lifts this. Make another role an admin in an earlier change."
-        )
+    let (message, remedy) = if is_certain {
+        let message = format!(
+            "No admin is left after this change, which takes admin access from {arns}. No approval lifts this."
+        );
+        (message, "Make another role an admin in an earlier change.".to_owned())
     } else {
         let unseen = write.after.not_checked();
         let hints = [
@@ -44,9 +45,10 @@ pub fn finding(Comparison { policy, write, was, will_be, .. }: &Comparison, so_f
         ];
         let hints: Vec<&str> = hints.into_iter().filter_map(|(helps, hint)| helps.then_some(hint)).collect();
         let advice = if hints.is_empty() { "log in as another admin first".to_owned() } else { hints.join(", and ") };
-        format!(
-            "This change takes admin access from {arns}, and no other admin was seen. One may get in by what was not seen. To be sure, {advice}."
+        (
+            format!("This change takes admin access from {arns}, and no other admin was seen."),
+            format!("To be sure, {advice}."),
         )
     };
-    Some(Finding::new(Rule::LastAdminLost, message).rated(Severity::error_if(is_certain)))
+    Some(Finding::new(Rule::LastAdminLost, message).remedied(remedy).rated(Severity::error_if(is_certain)))
 }

@@ -22,10 +22,8 @@ pub fn findings(comparison: &Comparison, proposal: &Proposal) -> Vec<Finding> {
         findings.extend(of_decision(write, decision).into_iter().flatten().map(|finding| finding.at(&write.origin)));
     }
     if is_refused && !comparison.write.before.map.is_whole() {
-        let advice = format!(
-            "This plan does not show the map's own annotations. If you have approved a loss there: {SUPPLY_THE_MAP}."
-        );
-        findings.push(Finding::new(Rule::AnnotationsNotKnown, advice));
+        let message = "This plan does not show the map's own annotations, which may approve a loss.";
+        findings.push(Finding::new(Rule::AnnotationsNotKnown, message).remedied(SUPPLY_THE_MAP));
     }
     findings
 }
@@ -52,9 +50,7 @@ fn of_decision(write: &MapWrite, decision: Decision) -> [Option<Finding>; 2] {
     } else {
         (Severity::Error, "The webhook would refuse")
     };
-    let in_git = "To approve it in Git, name each ARN in a file, pass that as --approvals, and apply with aws-auth-guard \
-                  allow --plan. With --approvals, a role or a cluster that the plan destroys needs no line, and neither \
-                  does a principal whose equivalent access entry exists already.";
+    let in_git = "To approve it in Git, name each ARN in the file that you pass as --approvals.";
     let advice = Vec::from_iter(is_approvable.then(|| in_git.to_owned()));
     let message = format!("{lead}{verdict} {action}, because {}", denial.message_with(&advice));
     [note, Some(Finding { severity, command: denial.command, losses, ..Finding::new(Rule::WriteDenied, message) })]

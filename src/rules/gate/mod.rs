@@ -38,7 +38,7 @@ use super::finding::{Finding, Lift};
 use super::list::{Rule, Severity};
 use super::settings::{Mode, Policy};
 use super::write::Write;
-use crate::access::{Circumstance, Facts, Proposal, Topic};
+use crate::access::{Circumstance, NotChecked, Proposal, Topic};
 
 type GateRule = fn(&Comparison) -> Vec<Finding>;
 
@@ -75,7 +75,7 @@ pub struct Judgement {
     pub findings: Vec<Finding>,
     /// New admins first.
     pub changes: Vec<Change>,
-    pub not_checked: BTreeSet<Topic>,
+    pub not_checked: NotChecked,
     /// The approved losses that the webhook may meet during the apply, as the map spells them.
     pub to_arm: BTreeSet<String>,
 }
@@ -95,13 +95,10 @@ impl Gate<'_> {
 
                 let has_unknown_content =
                     proposal.circumstances.iter().any(|(_, own)| matches!(own, Circumstance::UnknownContent { .. }));
-                judgement.not_checked.extend(
-                    proposal
-                        .states
-                        .iter()
-                        .flat_map(Facts::not_checked)
-                        .chain(has_unknown_content.then_some(Topic::Map)),
-                );
+                if has_unknown_content {
+                    judgement.not_checked.add(Topic::Map, "what aws-auth will hold");
+                }
+                proposal.states.iter().for_each(|facts| judgement.not_checked.add_those_of(facts));
                 judgement.to_arm.extend(to_arm(comparison, &findings, has_unknown_content));
                 let changes = resolved_changes(comparison).into_iter();
                 judgement.changes.extend(changes.map(|change| Change { cluster: proposal.cluster.clone(), ..change }));

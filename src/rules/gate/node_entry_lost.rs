@@ -18,11 +18,12 @@ fn finding(comparison: &Comparison, shift: &Shift) -> Option<Finding> {
     // A role that goes or is made again has a finding of its own.
     let old = before.entry().filter(|_| !after.is_void())?;
     let by_unknown_mode = before.is_node() && after.map_entry().is_some() && facts.mode().is_none();
-    let doubt = |advice: &str| (false, "is destroyed".to_owned(), advice.to_owned());
+    let doubt = |rest: &str, advice: &str| (false, format!("is destroyed{rest}"), advice.to_owned());
     let may_serve = |entry: &AccessEntry| entry.entry_type.is_none() || entry.entry_type == old.entry_type;
     let (is_certain, fate, advice) = match (shift.loss_of(Lost::Node), after.entry()) {
         (None, _) if by_unknown_mode => doubt(
-            "aws-auth lists the role, which helps unless the mode is API. Add an aws_eks_cluster data source to show the mode, or pass --aws.",
+            ", and aws-auth helps only if the mode is not API",
+            "To show the mode, pass --aws or add an aws_eks_cluster data source.",
         ),
         (None, _) => return None,
         (Some(loss), Some(_)) if !loss.is_certain => {
@@ -34,17 +35,17 @@ fn finding(comparison: &Comparison, shift: &Shift) -> Option<Finding> {
         }
         (Some(loss), Some(_)) => (true, format!("changes, so that {}", loss.words), KEEP.to_owned()),
         _ if facts.accepted_entries(None).any(may_serve) => {
-            doubt("A new entry, whose principal is unknown until apply, may be for the same role. Apply it first.")
+            doubt(", though a new entry whose principal is unknown until apply may replace it", "Apply that one first.")
         }
         _ if after.unseen.contains(&Topic::Map) && before.node_kind() != NodeKind::AutoMode => {
-            doubt(&format!("aws-auth may still let them in. {SUPPLY_THE_MAP}."))
+            doubt(", though aws-auth may still let them in", SUPPLY_THE_MAP)
         }
-        _ => (true, "is destroyed".to_owned(), format!("Nothing else lets them in. {KEEP}")),
+        _ => (true, "is destroyed, and nothing else lets them in".to_owned(), KEEP.to_owned()),
     };
     let message = format!(
-        "The {} access entry of {} {fate}, and the nodes that use the role get in by it.",
-        old.entry_type.as_ref()?,
-        shown(before.arn())
+        "The nodes of {} get in by its {} access entry. That {fate}.",
+        shown(before.arn()),
+        old.entry_type.as_ref()?
     );
     let finding =
         Finding::new(Rule::NodeAccessEntryLost, message).at(&old.origin).rated(Severity::error_if(is_certain));

@@ -15,16 +15,18 @@ pub fn findings(Comparison { write, was, will_be, .. }: &Comparison) -> Vec<Find
         let entry = now.entry().filter(|_| !now.is_void() && now.lets_in(kind) == Some(false))?;
         // Nodes that got in before have the rule about lost ways in, and a fault that was there is not this change's.
         let is_new_compute = !write.before.compute().any(|old| old.runs_as(&key) && old.kind == kind);
-        let is_new_fault = is_new_compute || (entry.is_being_made() && then.entry().is_none() && then.lets_in(kind) != Some(true));
+        let is_new_fault =
+            is_new_compute || (entry.is_being_made() && then.entry().is_none() && then.lets_in(kind) != Some(true));
         (is_new_fault && judged.insert((key, kind))).then_some(())?;
         let message = format!(
-            "{} is the role of {}, and its access entry has type {}, by which those nodes cannot join. Give them a role of \
-             their own, or replace the entry with one of type {kind}.",
+            "{} is the role of {}, and its access entry has type {}, by which those nodes cannot join.",
             shown(now.arn()),
             shown(&compute.origin),
             entry.entry_type.as_ref()?
         );
-        Some(Finding::new(Rule::NodeEntryOfWrongKind, message).about(now.arn()).at(&compute.origin).at(&entry.origin))
+        let finding = Finding::new(Rule::NodeEntryOfWrongKind, message)
+            .remedied(format!("Replace the entry with one of type {kind}."));
+        Some(finding.about(now.arn()).at(&compute.origin).at(&entry.origin))
     });
     findings.collect()
 }

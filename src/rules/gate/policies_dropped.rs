@@ -10,12 +10,17 @@ pub fn findings(Comparison { write, will_be, .. }: &Comparison) -> Vec<Finding> 
         let arn = policy.principal.as_ref()?;
         let entry = will_be.resolve(&arn.key()).entry()?;
         let message = format!(
-            "The access entry of {arn} is deleted and made again, and {} goes with it. Terraform still has that association \
-             in its state, so it makes it again only in the next apply. Replace both together, with replace_triggered_by. \
-             If the entry only moves to another address, use a moved block.",
+            "The access entry of {arn} is deleted and made again, and {} goes with it until the next apply.",
             shown(&policy.described().unwrap_or_default())
         );
-        Some(Finding::new(Rule::AccessPoliciesDropped, message).about(arn.as_str()).at(&entry.origin).at(&policy.origin))
+        let remedy = "Replace both together, with replace_triggered_by. If the entry only moves, use a moved block.";
+        Some(
+            Finding::new(Rule::AccessPoliciesDropped, message)
+                .remedied(remedy)
+                .about(arn.as_str())
+                .at(&entry.origin)
+                .at(&policy.origin),
+        )
     });
     dropped.collect()
 }

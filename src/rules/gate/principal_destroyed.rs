@@ -1,6 +1,5 @@
 //! The map and an access entry both keep looking sound after the role or user behind them has gone.
 
-use super::wording::HOW_TO_APPROVE;
 use crate::access::{IN_EKS, Identity, Life};
 use crate::aws_auth::PrincipalKey;
 use crate::rules::comparison::Comparison;
@@ -44,5 +43,5 @@ fn finding(comparison: &Comparison, key: &PrincipalKey, identity: &Identity) -> 
     if (identity.life == Life::Destroyed && !drops_nodes) || write.approvals.is_some_and(|list| list.names(key)) {
         return Some(comparison.weighed(&now, finding, advice));
     }
-    Some(Finding { message: format!("{} {advice}\n{HOW_TO_APPROVE}", finding.message), ..finding.about(now.arn()) })
+    Some(finding.about(now.arn()).remedied(advice).approvable())
 }

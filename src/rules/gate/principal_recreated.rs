@@ -27,7 +27,7 @@ pub fn findings(comparison: &Comparison) -> Vec<Finding> {
             && write.before.may_have_unseen_entries()
             && write.after.compute_with(key).is_some()
     });
-    let advice = "EKS made that entry for the role's node groups. Give the new role another name, or delete the entry and make it again.";
+    let advice = "Give the new role another name, since EKS made that entry for its node groups.";
     let unseen = recreated.map(|(key, _)| will_be.resolve(key)).filter(|role| role.entry().is_none());
     findings.extend(unseen.map(|role| finding(write.after, &role, advice)));
     findings
@@ -36,10 +36,13 @@ pub fn findings(comparison: &Comparison) -> Vec<Finding> {
 fn finding(facts: &Facts, principal: &Principal, advice: &str) -> Finding {
     let identity = facts.identity(&principal.key);
     let message = format!(
-        "{} is {} its access entry. An entry is tied to the old one's unique ID, so it will look sound and let nobody in. {advice}",
+        "{} is {} its access entry, which will look sound and let nobody in.",
         principal.iam_arn(),
         if identity.is_some() { "recreated under" } else { "made again under what was left of" }
     );
     let origin = identity.map(|identity| &identity.origin).or(principal.entry().map(|entry| &entry.origin));
-    Finding::new(Rule::PrincipalRecreated, message).about(principal.arn()).at(origin.map_or("", String::as_str))
+    Finding::new(Rule::PrincipalRecreated, message)
+        .remedied(advice)
+        .about(principal.arn())
+        .at(origin.map_or("", String::as_str))
 }

@@ -26,9 +26,7 @@ fn finding(write: &Write) -> Option<Finding> {
     } else {
         format!("no longer takes all of {}", listed(closed, 10))
     };
-    let message = format!(
-        "The cluster's public endpoint {what}. Whoever connects from there is shut out, whatever their access, and so may \
-         this pipeline be in mid-apply. Check that it and the admins reach the cluster another way."
-    );
-    Some(Finding::new(Rule::PublicEndpointNarrowed, message).at(&cluster.origin))
+    let message = format!("The cluster's public endpoint {what}, which may shut out the admins or this pipeline.");
+    let remedy = "Check that they reach the cluster another way.";
+    Some(Finding::new(Rule::PublicEndpointNarrowed, message).remedied(remedy).at(&cluster.origin))
 }

@@ -51,7 +51,7 @@ pub fn warnings(comparison: &Comparison, told: &[Finding]) -> Vec<String> {
     });
     let idle = idle
         .map(|(_, entry)| format!("{} has an access entry, so its change in the map has no effect", shown(&entry.arn)));
-    news.map(|finding| finding.message).chain(idle).collect()
+    news.map(|finding| finding.in_words()).chain(idle).collect()
 }
 
 /// For each loss that the webhook would refuse, whether AWS shows it to be a real one.

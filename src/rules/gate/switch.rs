@@ -1,6 +1,6 @@
 //! The switch to `API` turns the map off for good, so whoever has no access entry by then is out.
 
-use super::wording::{HOW_TO_APPROVE, SUPPLY_THE_MAP, lines_of};
+use super::wording::{SUPPLY_THE_MAP, lines_of};
 use crate::access::{AccessEntry, AuthMode, Freshness, NodeKind, Obstacle, Principal};
 use crate::aws_auth::{Entry, Key};
 use crate::rules::comparison::Comparison;
@@ -8,7 +8,7 @@ use crate::rules::finding::Finding;
 use crate::rules::list::{Rule, Severity};
 use crate::text::{listed, shown};
 
-const SWITCH: &str = "The authentication mode goes to API, which switches aws-auth off and cannot be undone.";
+const SWITCH: &str = "The mode goes to API, which switches aws-auth off and cannot be undone.";
 
 pub fn findings(comparison: &Comparison, updates_cluster_first: bool) -> Vec<Finding> {
     let write = comparison.write;
@@ -24,40 +24,29 @@ pub fn findings(comparison: &Comparison, updates_cluster_first: bool) -> Vec<Fin
             None => doubtful.push(line),
         }
     }
-    let listing = |rule, lead: &str, lines: &[String], advice: &str| {
-        (!lines.is_empty())
-            .then(|| Finding::new(rule, format!("{SWITCH} {lead}:\n{}\n{advice}", lines_of(lines)).trim_end()))
+    let listing = |rule, lead: &str, lines: &[String]| {
+        (!lines.is_empty()).then(|| Finding::new(rule, format!("{SWITCH} {lead}:\n{}", lines_of(lines))))
     };
-    let apply_first = format!("Apply their access entries first, and switch in a later apply. {HOW_TO_APPROVE}");
     let accounts = &comparison.before.accounts;
     let accounts = (!accounts.is_empty()).then(|| {
-        let message = format!(
-            "{SWITCH} Access entries have nothing like mapAccounts, so whoever gets in only by the account {} is out. Give \
-             each such role an access entry first.",
-            listed(accounts, 10)
-        );
-        Finding::new(Rule::AccountsDropped, message)
+        let message = format!("{SWITCH} Whoever gets in only by mapAccounts ({}) is out.", listed(accounts, 10));
+        Finding::new(Rule::AccountsDropped, message).remedied("Give each such role an access entry first.")
     });
-    let supply = format!("{SUPPLY_THE_MAP}, to check that each node and admin has an access entry.");
     let unknown_map = match [Key::Roles, Key::Users].map(|key| write.before.knows(key)) {
-        [false, _] => Some(Finding::new(Rule::LiveMapNotKnown, format!("{SWITCH} The map is not known. {supply}"))),
-        [true, false] => Some(
-            Finding::new(Rule::LiveMapNotKnown, format!("The change does not show mapUsers. {supply}"))
-                .rated(Severity::Note),
-        ),
+        [false, _] => Some(Finding::new(Rule::LiveMapNotKnown, format!("{SWITCH} The map is not known."))),
+        [true, false] => {
+            Some(Finding::new(Rule::LiveMapNotKnown, "The change does not show mapUsers.").rated(Severity::Note))
+        }
         [true, true] => None,
     };
     let findings = [
-        listing(Rule::AccessEntryMissing, "These would lose their access", &lacking, &apply_first),
-        listing(
-            Rule::AccessEntryNotShown,
-            "Nothing shows that these keep their access",
-            &doubtful,
-            "Check them with aws eks list-access-entries before you apply.",
-        ),
-        listing(Rule::LossApproved, "These lose their access", &approved, ""),
+        listing(Rule::AccessEntryMissing, "These would lose their access", &lacking)
+            .map(|own| own.remedied("Apply their access entries first, and switch in a later apply.").approvable()),
+        listing(Rule::AccessEntryNotShown, "Nothing shows that these keep their access", &doubtful)
+            .map(|own| own.remedied("Before you apply, check them with aws eks list-access-entries.")),
+        listing(Rule::LossApproved, "These lose their access", &approved),
         accounts,
-        unknown_map,
+        unknown_map.map(|own| own.remedied(SUPPLY_THE_MAP)),
     ];
     findings.into_iter().flatten().map(|finding| finding.at(&cluster.origin)).collect()
 }

@@ -12,11 +12,10 @@ pub fn findings(proposal: &Proposal) -> Vec<Finding> {
             Circumstance::SharedKeys { rival, keys, content } => (rival, shared_keys(keys, content)),
             Circumstance::SharedFieldManager { rival, manager } => {
                 let message = format!(
-                    "Both apply to aws-auth as field manager \"{}\", so each wipes what the other wrote. Give one of them \
-                     another field_manager.",
+                    "Both apply to aws-auth as field manager \"{}\", so each wipes what the other wrote.",
                     shown(manager)
                 );
-                (rival, Finding::new(Rule::TwoOwners, message))
+                (rival, Finding::new(Rule::TwoOwners, message).remedied("Give one of them another field_manager."))
             }
             _ => return None,
         };
@@ -33,9 +32,12 @@ fn shared_keys(keys: &[Key], content: &SharedContent) -> Finding {
         SharedContent::Differs => " on every apply".to_owned(),
     };
     let message = format!(
-        "Both own {} of aws-auth and will revert each other{outlook}. Merge them: give one resource every entry, with \
-         yamlencode(concat(local.first, local.second)), and drop the other with a removed block that has destroy = false.",
+        "Both own {} of aws-auth and will revert each other{outlook}.",
         listed(keys.iter().map(|key| key.name()), 3)
     );
-    Finding::new(Rule::TwoOwners, message).rated(Severity::error_if(matches!(content, SharedContent::Differs)))
+    let remedy =
+        "Merge them: give one resource every entry, and drop the other with a removed block that has destroy = false.";
+    Finding::new(Rule::TwoOwners, message)
+        .remedied(remedy)
+        .rated(Severity::error_if(matches!(content, SharedContent::Differs)))
 }

@@ -8,8 +8,7 @@ use crate::rules::list::{Rule, Severity};
 use crate::text::fitted;
 
 const MAX_LIST_BYTES: usize = 20_000;
-pub const SUPPLY_THE_MAP: &str = "Pass --live, or the live map with --aws-auth FILE";
-pub const HOW_TO_APPROVE: &str = "If the loss is intended, name the ARN in the file that you pass as --approvals.";
+pub const SUPPLY_THE_MAP: &str = "Pass --live, or the live map with --aws-auth FILE.";
 
 impl<'a> Comparison<'a> {
     /// An entry that leaves in the same change counts: destroying the map proves nothing about it.
@@ -32,7 +31,7 @@ impl<'a> Comparison<'a> {
         }
         let severity =
             if self.is_armed_for(&loser.key) { finding.severity.max(Severity::Warning) } else { finding.severity };
-        Finding { severity, message: format!("{} {advice}\n{HOW_TO_APPROVE}", finding.message), ..finding }
+        finding.rated(severity).remedied(advice).approvable()
     }
 }
 

@@ -18,11 +18,8 @@ pub fn finding(state: Protection, principal: &Principal) -> Option<Finding> {
         Lost::Groups => state.policy.pinned_by(principal).is_some(),
         _ => loss.is_vital(),
     };
-    let message = format!(
-        "An access entry hides the aws-auth entry of {}, and {}. Give the access entry the same rights, or delete it \
-         so that the map counts again.",
-        shown(principal.arn()),
-        loss.words
-    );
-    Some(Finding::new(Rule::EntryHidesMap, message).about(principal.arn()).rated(Severity::error_if(is_grave)))
+    let message =
+        format!("An access entry hides the aws-auth entry of {}, and {}.", shown(principal.arn()), loss.words);
+    let finding = Finding::new(Rule::EntryHidesMap, message).remedied("Give the access entry the same rights.");
+    Some(finding.about(principal.arn()).rated(Severity::error_if(is_grave)))
 }

@@ -9,11 +9,11 @@ use crate::text::shown;
 pub fn finding(state: Protection, principal: &Principal) -> Option<Finding> {
     (principal.obstacle == Some(Obstacle::EntryIsOlder)).then(|| {
         let message = format!(
-            "The access entry of {} is older than that principal, which must have been recreated. An entry is tied to \
-             the old one's unique ID, so it lets nobody in. Delete the entry, and create it again with its policies.",
+            "{} was recreated after its access entry was made, so the entry lets nobody in.",
             shown(principal.arn())
         );
         Finding::new(Rule::EntryOlderThanPrincipal, message)
+            .remedied("Delete the entry, and create it again with its policies.")
             .about(principal.arn())
             .rated(Severity::error_if(state.matters(principal)))
     })

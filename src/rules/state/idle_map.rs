@@ -14,14 +14,16 @@ pub fn findings(state: Protection) -> Vec<Finding> {
         had.gets_in != Some(false) && state.resolve(&had.key).entry().is_none() && !facts.may_have_unseen_entries()
     });
     let left_behind = left_behind.map(|had| {
-        let message = format!(
-            "{} is only in aws-auth, which no longer counts, so it has no way in. aws-auth-guard migrate --emit aws-cli \
-             prints its access entry. If it is meant to be out, remove it from the map.",
-            shown(had.arn())
-        );
-        Finding::new(Rule::OnlyInMap, message).about(had.arn()).rated(Severity::error_if(state.policy.protects(&had)))
+        let message = format!("{} is only in aws-auth, which no longer counts, so it has no way in.", shown(had.arn()));
+        let finding = Finding::new(Rule::OnlyInMap, message)
+            .remedied("To print its access entry: aws-auth-guard migrate --emit aws-cli");
+        finding.about(had.arn()).rated(Severity::error_if(state.policy.protects(&had)))
     });
-    let message = "The authentication mode is API, so aws-auth no longer counts, and a write to it changes nothing. Stop \
-                   the tools that write it, retire the guard, and delete the map.";
-    left_behind.chain([Finding::new(Rule::MapNotCounted, message)]).collect()
+    let idle = Finding::new(
+        Rule::MapNotCounted,
+        "The mode is API, so aws-auth no longer counts, and a write to it changes nothing.",
+    );
+    left_behind
+        .chain([idle.remedied("Stop the tools that write it, retire the webhook, and delete the map.")])
+        .collect()
 }

@@ -12,7 +12,7 @@ pub fn findings(state: Protection) -> Vec<Finding> {
     let finding = |defect: &Defect| Finding {
         arn: defect.arn.as_deref().map(str::to_owned),
         severity: Severity::error_if(costs_a_way_in(state, defect) && !state.facts.may_have_unseen_entries()),
-        ..Finding::new(Rule::MapDefect, format!("{defect}. Mend it where the map comes from, or with kubectl edit."))
+        ..Finding::new(Rule::MapDefect, format!("{defect}.")).remedied("Mend it where the map comes from.")
     };
     defects.map(finding).collect()
 }

@@ -10,11 +10,10 @@ pub fn finding(_: Protection, principal: &Principal) -> Option<Finding> {
     let is_standard = principal.entry()?.entry_type == Some(EntryType::Standard);
     (is_standard && principal.is_for_nodes() && principal.obstacle != Some(Obstacle::NotInIam)).then(|| {
         let message = format!(
-            "{} is a node role with a STANDARD access entry, by which no node gets in, whatever aws-auth says. A type \
-             cannot be changed: delete the entry, and create one of type {}.",
-            shown(principal.arn()),
-            principal.node_kind()
+            "{} is a node role with a STANDARD access entry, by which no node gets in.",
+            shown(principal.arn())
         );
-        Finding::new(Rule::NodeRoleWithStandardEntry, message).about(principal.arn())
+        let remedy = format!("Delete the entry, and create one of type {}.", principal.node_kind());
+        Finding::new(Rule::NodeRoleWithStandardEntry, message).remedied(remedy).about(principal.arn())
     })
 }

@@ -22,12 +22,17 @@ pub fn finding(state: Protection, principal: &Principal) -> Option<Finding> {
             "Delete the entry: a role that is made under this name would be locked out by it.",
             false,
         ),
-        Way::Creator => ("--creator-arn", "A role of the same name would be the creator again.", true),
+        Way::Creator => ("--creator-arn", "Make a role of the same name, which is the creator again.", true),
         Way::Matcher(_) | Way::Account | Way::Nothing => return None,
     };
     let (arn, near_miss) = (shown(principal.arn()), state.facts.did_you_mean(&principal.key));
-    let message = format!("{place} names {arn}, and IAM has no such principal{near_miss}. {remedy}");
-    Some(Finding::new(Rule::PrincipalMissing, message).about(principal.arn()).rated(Severity::error_if(is_grave)))
+    let message = format!("{place} names {arn}, and IAM has no such principal{near_miss}.");
+    Some(
+        Finding::new(Rule::PrincipalMissing, message)
+            .remedied(remedy)
+            .about(principal.arn())
+            .rated(Severity::error_if(is_grave)),
+    )
 }
 
 pub fn at_earlier_paths(state: Protection) -> Vec<Finding> {
@@ -35,8 +40,13 @@ pub fn at_earlier_paths(state: Protection) -> Vec<Finding> {
     let left = entries.filter(|entry| state.facts.is_for_an_earlier_path(entry)).filter_map(|entry| {
         let arn = entry.principal.as_ref()?;
         let real = &state.facts.identity(&arn.key())?.arn;
-        let message = format!("an access entry names {arn}, and IAM now has that role as {real}. Delete the entry, and give the new ARN one.");
-        Some(Finding::new(Rule::PrincipalMissing, message).about(arn.as_str()).rated(Severity::Warning))
+        let message = format!("an access entry names {arn}, and IAM now has that role  as {real}.");
+        Some(
+            Finding::new(Rule::PrincipalMissing, message)
+                .remedied("Delete the entry, and give the new ARN one.")
+                .about(arn.as_str())
+                .rated(Severity::Warning),
+        )
     });
     left.collect()
 }

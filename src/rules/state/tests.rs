@@ -15,7 +15,7 @@ fn finds(world: World, expected: &[(Severity, Rule, &str)]) {
     let problems = Policy::default().on(&world.facts()).diagnosis();
     let is_as_expected = problems.len() == expected.len()
         && problems.iter().zip(expected).all(|(problem, (severity, kind, words))| {
-            (problem.severity, problem.rule) == (*severity, *kind) && problem.message.contains(words)
+            (problem.severity, problem.rule) == (*severity, *kind) && problem.in_words().contains(words)
         });
     assert!(is_as_expected, "{problems:#?}");
 }

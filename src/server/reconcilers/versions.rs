@@ -5,7 +5,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::StreamExt;
@@ -33,6 +33,9 @@ use crate::store::{Store, Stored};
 const RESYNC_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 const RESYNC_INTERVAL: Duration = Duration::from_secs(300);
 
+/// The watch reports a write while the API server is still answering it. Saving at once would compete with that answer.
+const OUT_OF_THE_WAY: Duration = Duration::from_millis(50);
+
 pub struct VersionSaver {
     pub store: Store,
     pub state: WatchedState,
@@ -49,7 +52,10 @@ impl VersionSaver {
         // Until this replica has saved a version, the latest may be an earlier release's, which lists no reasons.
         let mut knows_reasons = false;
         loop {
+            let idle_since = Instant::now();
             let seen = timeout(resync, changes.next()).await.ok().flatten();
+            // A backlog is not held up.
+            sleep(OUT_OF_THE_WAY.min(idle_since.elapsed())).await;
             let snapshot = match &seen {
                 Some(Sighting::Present(map, is_watched)) => {
                     Some(Snapshot { is_watched: *is_watched, ..Snapshot::of(map) })

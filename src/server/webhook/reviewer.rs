@@ -132,7 +132,10 @@ impl Reviewer {
         let (occurrence, judged) = (judged.occurrence.take(), Arc::<Judged>::from(judged));
         let Some((recorder, staleness)) = &self.audit else { return self.conclude(&judged, false) };
         let mut is_stale = false;
+        // The read would be most of what the guard adds to a harmless write, whose record moves no alert.
+        let is_worth_a_read = judged.decision.verdict != Verdict::Allowed || staleness.follows_a_write();
         if let Some((old, uid)) = judged.states[0].document().zip(judged.attempt.object_uid.as_deref())
+            && is_worth_a_read
             && judged.attempt.rbac.is_none()
             && let Some(current) = staleness.newer_than(old, uid).await
         {
@@ -146,6 +149,8 @@ impl Reviewer {
 
     fn conclude(&self, Judged { uid, attempt, states, time, decision, .. }: &Judged, is_stale: bool) -> String {
         let write = attempt.write(states, *time);
+        let changes_the_map = attempt.rbac.is_none() && !attempt.dry_run && decision.verdict != Verdict::Denied;
+        self.audit.iter().filter(|_| changes_the_map).for_each(|(_, staleness)| staleness.note_write());
         if is_stale {
             self.metrics.stale_reviews.inc();
             log::info("review of a stale object", json!({"uid": clipped(uid, 1000), "verdict": decision.verdict}));

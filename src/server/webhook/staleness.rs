@@ -1,7 +1,9 @@
-//! What a review or a watch shows may be out of date. For one, the API server may review a patch against an outdated object from its cache. Whatever the answer,
-//! it then tries again on the current one, and the caller never hears of the first attempt.
+//! What a review or a watch shows may be out of date. For one, the API server may review a patch
+//! against an outdated object from its cache. Whatever the answer, it then tries again on the
+//! current one, and the caller never hears of the first attempt.
 
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use kube::Client;
 use tokio::sync::Semaphore;
@@ -14,6 +16,8 @@ use crate::rules::ClusterState;
 const MAX_WAIT: Duration = Duration::from_millis(400);
 /// Half of the time-out of the webhook for bindings.
 const MAX_WAIT_FOR_RBAC: Duration = Duration::from_secs(1);
+/// The API server's cache catches up with a write well within this.
+const CACHE_LAG: Duration = Duration::from_millis(500);
 const MAX_READS_AT_ONCE: usize = 8;
 
 pub struct Staleness {
@@ -21,11 +25,25 @@ pub struct Staleness {
     reads: Semaphore,
     /// One at a time, since each holds every binding.
     rbac_read: Semaphore,
+    last_write: Mutex<Option<Instant>>,
 }
 
 impl Staleness {
     pub fn new(client: Client) -> Self {
-        Self { client, reads: Semaphore::new(MAX_READS_AT_ONCE), rbac_read: Semaphore::new(1) }
+        Self {
+            client,
+            reads: Semaphore::new(MAX_READS_AT_ONCE),
+            rbac_read: Semaphore::new(1),
+            last_write: Mutex::default(),
+        }
+    }
+
+    pub fn note_write(&self) {
+        *self.last_write.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+    }
+
+    pub fn follows_a_write(&self) -> bool {
+        self.last_write.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|time| time.elapsed() < CACHE_LAG)
     }
 
     /// A watch may not show yet the binding that was made a moment ago to replace this one, or that

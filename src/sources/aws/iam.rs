@@ -24,7 +24,7 @@ impl Aws {
         let named = named.into_iter().map(|arn| (arn.key(), arn));
         let named: BTreeMap<PrincipalKey, IamArn> =
             named.filter(|(key, _)| key.flaw().is_none() || key.as_str().starts_with(SSO_PREFIX)).collect();
-        let mut iam = Iam::default();
+        let mut iam = Iam { was_asked: true, ..Iam::default() };
         for (kind, word) in [(IdentityKind::Role, "role"), (IdentityKind::User, "user")] {
             let prefix = format!("arn:{}:iam::{}:{word}/", self.place.partition(), self.place.account());
             let own = named.iter().filter(|(key, _)| key.as_str().trim_start_matches(SSO_PREFIX).starts_with(&prefix));

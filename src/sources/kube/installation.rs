@@ -18,6 +18,8 @@ pub struct Installation {
     /// That holds its certificate, unless it makes its own.
     pub mounted_secret: Option<String>,
     pub created: Option<jiff::Timestamp>,
+    /// `None` until a controller has reported on it.
+    pub ready_replicas: Option<u64>,
 }
 
 impl Installation {
@@ -47,7 +49,9 @@ pub async fn find(client: &Client, name: &str, namespace: Option<&str>) -> Resul
             let volumes = deployment.data.pointer("/spec/template/spec/volumes").and_then(|all| all.as_array());
             let secret =
                 volumes.into_iter().flatten().find_map(|volume| volume.pointer("/secret/secretName")?.as_str());
+            let status = |field: &str| deployment.data.pointer(&format!("/status/{field}"))?.as_u64();
             Ok(Some(Installation {
+                ready_replicas: status("observedGeneration").map(|_| status("readyReplicas").unwrap_or_default()),
                 mounted_secret: secret.map(str::to_owned),
                 namespace: deployment.namespace().unwrap_or_default(),
                 arguments,
