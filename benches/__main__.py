@@ -2,9 +2,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benches import doctor, growth, peer, plan, restore, scale, soak, write
+from benches import doctor, growth, peer, plan, restore, scale, soak, watch, write
 
-PARTS = {part.__name__.split(".")[1]: part.run for part in (peer, write, growth, plan, restore, scale, doctor, soak)}
+PARTS = {
+    part.__name__.split(".")[1]: part.run for part in (peer, write, growth, plan, restore, scale, doctor, watch, soak)
+}
 
 parser = argparse.ArgumentParser(prog="scripts/bench")
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))

@@ -1,12 +1,13 @@
 """One replica on a large cluster."""
 
 import http.client
+import json
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benches.measure import header, memory_mib, row
+from benches.measure import cpu_seconds, header, memory_mib, row
 from harness import maps, objects
 from harness.control_plane import AWS_AUTH, ControlPlane
 from harness.paths import SERVER_BINARY
@@ -14,6 +15,7 @@ from harness.processes import wait_for
 from harness.release import NAME, Release
 
 COUNT, CALLERS, STATUS_UPDATES = 5000, 4, 500
+USERS, LOSSES = 400, (10, 100)
 STATES = f"/apis/aws-auth-guard.io/v1/namespaces/{NAME}/awsauthstates"
 
 
@@ -36,6 +38,16 @@ def for_each(cluster: ControlPlane, count: int, send: Callable[[int, http.client
 
 
 def run(folder: Path) -> None:
+    served = [f"Writes after {STATUS_UPDATES} status updates", "A binding's denial, s", "CPU to delete every Node, s"]
+    header("Of each", "Ready, s", "Every role known, s", "Peak MiB", *served)
+    for count in (COUNT // 10, COUNT):
+        (folder / str(count)).mkdir()
+        large_cluster(folder / str(count), count)
+    print()
+    losses_of_a_large_binding(folder)
+
+
+def large_cluster(folder: Path, count: int) -> None:
     with ControlPlane(folder) as cluster, Release(cluster, binary=SERVER_BINARY) as release:
 
         def create(n: int, connection: http.client.HTTPSConnection) -> None:
@@ -49,13 +61,15 @@ def run(folder: Path) -> None:
             path, patch = f"{objects.NODES}/node-{n}/status", {"status": {"conditions": [ready]}}
             assert cluster.request("PATCH", path, patch, connection=connection).status == 200
 
+        def delete(n: int, connection: http.client.HTTPSConnection) -> None:
+            assert cluster.request("DELETE", f"{objects.NODES}/node-{n}", connection=connection).status == 200
+
         def stored() -> list[str]:
             return [state["metadata"]["resourceVersion"] for state in cluster.request("GET", STATES).json["items"]]
 
-        for_each(cluster, COUNT, create)
-        cluster.request(
-            "POST", AWS_AUTH.rsplit("/", 1)[0], maps.config_map(maps.GOOD + maps.entry("sre", "a", "team-0"))
-        )
+        for_each(cluster, count, create)
+        roles = maps.GOOD + maps.entry("sre", "a", "team-0")
+        cluster.request("POST", AWS_AUTH.rsplit("/", 1)[0], maps.config_map(roles))
         release.apply_chart(replicaCount=1, rules={"bindingsMode": "enforce"})
         started = time.perf_counter()
         release.start_pods(1)
@@ -63,7 +77,7 @@ def run(folder: Path) -> None:
         [pod] = release.pods
         wait_for("every role", lambda: (pod.metric("nodes_known"), pod.metric("nodes_with_unknown_role")) == (1, 0))
         known = time.perf_counter() - started
-        wait_for("the sixteen shards and the admins", lambda: len(stored()) == 17)
+        wait_for("the sixteen shards and the ledger", lambda: len(stored()) == 17)
         time.sleep(5)
         before = stored()
         for_each(cluster, STATUS_UPDATES, heartbeat)
@@ -71,12 +85,28 @@ def run(folder: Path) -> None:
         writes = sum(old != new for old, new in zip(before, stored(), strict=True))
         started = time.perf_counter()
         assert cluster.request("DELETE", objects.BINDINGS + "/team-0").status == 403
-        denial = time.perf_counter() - started
-        header(
-            "Ready, s",
-            "Every role known, s",
-            "Peak MiB",
-            f"Writes after {STATUS_UPDATES} status updates",
-            "A binding's denial, s",
-        )
-        row(ready, known, round(memory_mib(pod)), writes, denial)
+        denial, cpu = time.perf_counter() - started, cpu_seconds(pod)
+        for_each(cluster, count, delete)
+        time.sleep(5)
+        row(count, ready, known, round(memory_mib(pod)), writes, denial, cpu_seconds(pod) - cpu)
+
+
+def losses_of_a_large_binding(folder: Path) -> None:
+    """Each write takes one more user out of the binding."""
+    names = [f"person-{n}" for n in range(USERS)]
+    binding = {**objects.binding("people"), "subjects": [{"kind": "User", "name": name} for name in names]}
+    with ControlPlane(folder) as cluster, Release(cluster, binary=SERVER_BINARY) as release:
+        roles = maps.GOOD + "".join(maps.entry(name, name, "people") for name in names)
+        assert cluster.request("POST", AWS_AUTH.rsplit("/", 1)[0], maps.config_map(roles)).status == 201
+        assert cluster.request("POST", objects.BINDINGS, binding).status == 201
+        [pod] = release.install(replicaCount=1).pods
+        release.wait_for_status(None)
+        wait_for("the ledger", lambda: cluster.request("GET", f"{STATES}/access").status == 200)
+        header(f"Losses of a {USERS}-user binding", "Stored state, kB", "Peak MiB")
+        for lost in range(1, max(LOSSES) + 1):
+            patch = {"subjects": binding["subjects"][lost:]}
+            assert cluster.request("PATCH", f"{objects.BINDINGS}/people", patch).status == 200
+            wait_for("the loss", lambda: pod.metric("open_binding_losses") == lost)  # noqa: B023
+            if lost in LOSSES:
+                specs = [state["spec"] for state in cluster.request("GET", STATES).json["items"]]
+                row(lost, len(json.dumps(specs)) / 1000, round(memory_mib(pod)))

@@ -25,7 +25,7 @@ def _die_with_parent() -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:
+def environment(extra: Mapping[str, str] | None) -> dict[str, str]:
     """Never the user's cluster, and no proxy between loopback addresses."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("KUBE", "HELM_", "TF_", "AWS_"))}
     inherited = {k: v for k, v in inherited.items() if not k.lower().endswith("_proxy")}
@@ -41,7 +41,7 @@ def run(
     seconds: float = 300,
 ) -> Completed:
     result = subprocess.run(
-        command, env=_environment(env), input=stdin, cwd=cwd, capture_output=True, text=True, timeout=seconds
+        command, env=environment(env), input=stdin, cwd=cwd, capture_output=True, text=True, timeout=seconds
     )
     if check and result.returncode != 0:
         raise RuntimeError(f"{command} exited with {result.returncode}\n{result.stdout}{result.stderr}")
@@ -56,7 +56,7 @@ class Daemon:
         with log.open("ab") as output:
             self.process = subprocess.Popen(
                 command,
-                env=_environment(env),
+                env=environment(env),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

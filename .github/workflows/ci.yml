@@ -3,8 +3,10 @@ on:
   pull_request:
   push:
     branches: [main]
+  # Every night, and on demand, with the slow tests.
   schedule:
-    - cron: "17 3 * * 1"
+    - cron: "17 3 * * *"
+  workflow_dispatch:
 permissions:
   contents: read
 
@@ -15,7 +17,9 @@ jobs:
     container:
       image: rust:1.95-bookworm
       options: --privileged
-    timeout-minutes: 120
+    timeout-minutes: 240
+    env:
+      SLOW: ${{ (github.event_name == 'schedule' || github.event_name == 'workflow_dispatch') && '--slow' || '' }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -25,7 +29,13 @@ jobs:
           apt-get update && apt-get install -y --no-install-recommends python3-venv
           rustup component add clippy rustfmt
           git config --global --add safe.directory "$PWD"
-      - run: scripts/test ${{ github.event_name == 'schedule' && '--slow' || '' }}
+      - uses: Swatinem/rust-cache@v2
+        with:
+          key: test${{ env.SLOW }}-${{ hashFiles('harness/install.py', 'harness/requirements.txt') }}
+          cache-directories: |
+            .tools/conda
+            .tools/venv
+      - run: scripts/test ${SLOW:+"$SLOW"}
 
   other-systems:
     strategy:
@@ -40,4 +50,5 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal
+      - uses: Swatinem/rust-cache@v2
       - run: cargo run --locked -- --version

@@ -16,15 +16,16 @@ jobs:
     strategy:
       matrix:
         include:
-          # The oldest runners, since the CLI needs the glibc that it was built with.
-          - {runner: ubuntu-22.04, part: cli}
-          - {runner: ubuntu-22.04-arm, part: cli}
+          # The CLI needs the glibc that it was built with, and Debian's is older than the runner's.
+          - {runner: ubuntu-24.04, part: cli, container: "rust:1.95-bookworm"}
+          - {runner: ubuntu-24.04-arm, part: cli, container: "rust:1.95-bookworm"}
           - {runner: macos-15, part: cli}
           - {runner: macos-15-intel, part: cli}
           - {runner: windows-2025, part: cli}
           - {runner: ubuntu-24.04, part: image}
           - {runner: ubuntu-24.04-arm, part: image}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -33,12 +34,14 @@ jobs:
         run: grep -F "version = \"${GITHUB_REF_NAME#v}\"" <(head -n 3 Cargo.toml)
       - run: rustup toolchain install 1.95 --profile minimal
       - if: matrix.part == 'cli'
+        uses: Swatinem/rust-cache@v2
+      - if: matrix.part == 'cli'
         run: scripts/release cli
       - if: matrix.part == 'image'
         run: sudo --preserve-env env "PATH=$PATH" "RELEASE_REPOSITORY=ghcr.io/${GITHUB_REPOSITORY,,}" scripts/release image image-aws
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.runner }}
+          name: ${{ matrix.runner }}-${{ matrix.part }}
           path: dist
 
   publish:

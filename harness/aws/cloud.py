@@ -23,6 +23,7 @@ CLUSTER = "prod"
 class Cloud:
     def __init__(self, account: Account, endpoint: Endpoint, cluster: ControlPlane) -> None:
         self.account, self.endpoint, self.cluster, self.binary = account, endpoint, cluster, DEBUG_BINARY
+        self._tokens: dict[str, str] = {}
         authority = {"data": base64.b64encode(cluster.ca.read_bytes()).decode()}
         endpoint.where = {"endpoint": f"https://127.0.0.1:{cluster.port}", "certificateAuthority": authority}
 
@@ -39,6 +40,7 @@ class Cloud:
         reset = urllib.request.Request(f"http://127.0.0.1:{self.account.port}/moto-api/reset", method="POST")
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(reset).close()
         self.account.start_afresh(region)
+        self._tokens.clear()
         self.endpoint.eks, self.endpoint.conditions = Eks(self.account, CLUSTER), Conditions()
 
     def env(self, identity: Identity | None) -> dict[str, str]:
@@ -84,7 +86,15 @@ class Cloud:
         return run("sh", "-ec", script, env=self.env(identity), cwd=self.cluster.folder)
 
     def kubectl(self, identity: Identity, *arguments: Argument) -> Completed:
-        return run("kubectl", "--kubeconfig", self.kubeconfig(), *arguments, env=self.env(identity), check=False)
+        flags = ["--kubeconfig", str(self.kubeconfig()), "--token", self._token(identity)]
+        return run("kubectl", *flags, *arguments, env=self.env(identity), check=False)
+
+    def _token(self, identity: Identity) -> str:
+        """From the AWS CLI, which takes a second to start, so once for each key."""
+        if identity.key not in self._tokens:
+            result = run("aws", "eks", "get-token", "--cluster-name", CLUSTER, env=self.env(identity))
+            self._tokens[identity.key] = json.loads(result.stdout)["status"]["token"]
+        return self._tokens[identity.key]
 
     def whoami(self, identity: Identity) -> Json:
         """`None` for a 401."""

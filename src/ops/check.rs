@@ -135,7 +135,9 @@ fn advice(write: &Write, decision: &Decision, new: &Manifest, options: &Options)
         ));
     }
     if decision.is_approvable() {
-        advice.push("To approve it in Git, name each ARN in a file, and pass that as --approvals here and to aws-auth-guard allow.".to_owned());
+        advice.push("To approve it in Git, name each ARN in the file that you pass as --approvals.".to_owned());
     }
+    advice
+        .extend(decision.standing().next().map(|loss| format!("To learn more: aws-auth-guard explain {}", loss.rule)));
     advice
 }

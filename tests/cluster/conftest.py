@@ -12,11 +12,6 @@ from harness.processes import run, wait_for
 from harness.release import NAME, Release
 
 
-def pytest_collection_modifyitems(items):
-    """The rig goes last, by when scripts/test has built the image."""
-    items.sort(key=lambda item: item.get_closest_marker("rig") is not None)
-
-
 @pytest.fixture(scope="session")
 def built():
     assert shutil.which("kube-apiserver"), "run these through scripts/test, which installs the tools"

@@ -90,7 +90,10 @@ def test_the_table_names_who_is_not_protected_and_audits_merge(guard, cluster, f
         assert fleet.run("status", "--contexts=prod-a").returncode == 0
         table = fleet.run("status", "--contexts=prod-*")
         rows = [line.split() for line in table.stdout.splitlines()[1:3]]
-        assert table.returncode == 1 and rows == [["Prod-a", "yes", "-", "no"], ["prod-\\u{1b}[2Jb", "NO", "warn_mode", "no"]]
+        assert table.returncode == 1 and rows == [
+            ["Prod-a", "yes", "-", "no"],
+            ["prod-\\u{1b}[2Jb", "NO", "warn_mode", "no"],
+        ]
         assert "Set mode=enforce" in table.stdout and "1 of 2 protected" in table.stdout
         shown = fleet.run("show", "--all-contexts")
         assert shown.returncode == 2 and shown.stdout.count(maps.ROLE + "ops") == 2 and "gone: " in shown.stdout

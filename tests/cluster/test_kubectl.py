@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from support import NODES, OPS, printed_command, refused
 
 from harness import maps
@@ -77,6 +78,7 @@ def test_a_verdict_reaches_the_api_servers_audit_log(guard, cluster):
     assert found == {"verdict": "denied", "reasons": "admin_access_lost", "principals": OPS, "field-manager": "audited"}
 
 
+@pytest.mark.alone
 def test_a_full_map_stays_within_kubernetes_limits(guard, cluster):
     full = "".join(maps.node(f"n{n}") for n in range(6800))
     assert 1_000_000 < len(full) < 1 << 20

@@ -25,6 +25,6 @@ def test_every_situation_holds(built):
     assert script("situations.py") == "28 of 28 hold"
 
 
-@pytest.mark.parametrize(("first", "count"), [(30, 40), pytest.param(0, 1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("first", "count"), [(30, 20), pytest.param(0, 1000, marks=pytest.mark.slow)])
 def test_no_random_cluster_shows_a_mismatch(built, first, count):
     assert script("random_worlds.py", str(first), str(count)) == f"0 of {count} worlds have a mismatch"

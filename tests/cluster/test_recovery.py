@@ -135,7 +135,9 @@ def test_restore_repairs_the_latest_damage_and_lists_the_rest(release, cluster):
     report = release.report("restore", "--yes")
     assert (report["result"], report["version"]) == ("restored", 3)
     assert [change["arn"] for change in report["changes"]] == [NODES, maps.ROLE + "dev"]
-    assert report["leftAlone"] == [{"arn": leaver, "version": 2, "source": "map", "command": f"aws-auth-guard restore --arn {leaver}"}]
+    assert report["leftAlone"] == [
+        {"arn": leaver, "version": 2, "source": "map", "command": f"aws-auth-guard restore --arn {leaver}"}
+    ]
     assert cluster.stored()["data"]["mapRoles"].startswith(before) and mapped(release) == ["ops", "rescue", "nodes"]
     flushed(release)
     assert [record["count"] for record in release.report("audit", "--all") if "restored" in record["name"]] == [1]

@@ -91,7 +91,7 @@ class Workspace:
         return result.stderr
 
 
-@pytest.fixture(params=["terraform", "tofu"])
+@pytest.fixture(params=["terraform", pytest.param("tofu", marks=pytest.mark.slow)])
 def program(request):
     return request.param
 

@@ -28,15 +28,15 @@ resource "kubernetes_config_map_v1_data" "aws_auth" {{
 WITHOUT_ADMIN = maps.node("nodes") + maps.entry("ci", "ci", "aws-auth-guard-gate")
 
 
-def block(page, language):
-    text = (ROOT / "docs" / page).read_text()
+def block(page, language, after="# "):
+    text = (ROOT / "docs" / page).read_text().split(after, 1)[1]
     return textwrap.dedent(re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1])
 
 
 @pytest.fixture
 def pipeline(cloud, tmp_path):
     """Its pull request removes ops, with an approval. Gives the environment of a job with read-only rights."""
-    cloud.cluster.kubectl("apply", "-f-", stdin=block("terraform.md", "yaml"))
+    cloud.cluster.kubectl("apply", "-f-", stdin=block("checking.md", "yaml"))
     cloud.eks.switch("API_AND_CONFIG_MAP")
     terraform = Terraform("terraform", tmp_path, {"KUBE_CONFIG_PATH": str(cloud.cluster.kubeconfig)})
     terraform.plan(MAP.format(json.dumps(WITHOUT_ADMIN + maps.admin("ops"))))
@@ -47,7 +47,7 @@ def pipeline(cloud, tmp_path):
     env |= {"KUBECONFIG": str(cloud.kubeconfig()), "PATH": f"{cloud.binary.parent}:{os.environ['PATH']}"}
     cloud.conditions.policy = least_policy("doctor")
     yield env
-    cloud.cluster.kubectl("delete", "-f-", stdin=block("terraform.md", "yaml"))
+    cloud.cluster.kubectl("delete", "-f-", stdin=block("checking.md", "yaml"))
 
 
 def step(script, env, folder):
@@ -56,12 +56,12 @@ def step(script, env, folder):
 
 def test_each_recipe_stops_and_nothing_is_applied(cloud, pipeline, tmp_path):
     stored = cloud.cluster.stored()
-    check, *others = (block(page, "sh") for page in ("terraform.md", "approvals.md", "writers.md"))
+    check, *others = (block(page, "sh") for page in ("checking.md", "approvals.md"))
     result = step(check, pipeline, tmp_path)
     assert result.returncode == 1 and "No admin is left" in result.stdout, result
     assert "Not checked" not in result.stdout and "forbidden" not in result.stderr, result
     lines = [line for recipe in others for line in recipe.splitlines() if "plan.json --" in line]
-    assert len(lines) == 3
+    assert len(lines) == 2
     for line in lines:
         result = step(line, pipeline, tmp_path)
         assert result.returncode == 1 and "last_admin_lost" in result.stdout, result
@@ -77,7 +77,7 @@ def test_each_recipe_stops_and_nothing_is_applied(cloud, pipeline, tmp_path):
 
 
 def test_so_does_the_action(pipeline, tmp_path):
-    plan, action = yaml.safe_load(block("action.md", "yaml"))
+    plan, action = yaml.safe_load(block("checking.md", "yaml", "## The GitHub Action"))
     assert step(plan["run"], pipeline, tmp_path).returncode == 0
     env = {f"GUARD_{name.upper()}": value for name, value in action["with"].items()}
     env |= {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary"), "GITHUB_OUTPUT": os.devnull}

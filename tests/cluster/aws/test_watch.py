@@ -43,7 +43,10 @@ class Watched:
         return losses and sorted(loss["arn"] for loss in losses)
 
     def restore(self, *flags, status=0):
-        return self.cloud.report(self.cloud.ops, "restore", "--aws", *flags, status=status)
+        self.cloud.conditions.policy = least_policy("doctor") + least_policy("restore --aws")
+        report = self.cloud.report(self.cloud.ops, "restore", "--aws", *flags, status=status)
+        self.cloud.conditions.policy = None
+        return report
 
     def ledger(self):
         return self.cloud.cluster.request("GET", f"{STATES}/access").json["spec"]

@@ -9,7 +9,7 @@ from harness.processes import run, wait_for
 from harness.release import NAME
 from harness.rig.cluster import PATIENCE_SECONDS
 
-pytestmark = pytest.mark.rig
+pytestmark = [pytest.mark.rig, pytest.mark.slow]
 
 
 def test_the_chart_installs_denies_and_learns_roles_from_real_kubelets(guard, chart):
@@ -30,7 +30,6 @@ def test_the_manifests_install_and_deny(guard, dist):
     assert maps.ROLE + "nodes" in guard.denial()
 
 
-@pytest.mark.slow
 def test_the_manifests_warn_and_then_enforce(guard, dist):
     guard.cluster.kubectl("apply", "-f", next(dist.glob("*-warn.yaml")))
     guard.wait_for_rollout()
