@@ -59,7 +59,9 @@ impl Mapping {
     }
 
     pub fn grants_the_same_as(&self, other: &Self) -> bool {
-        self.username == other.username && (self.groups == other.groups || self.group_set() == other.group_set())
+        std::ptr::eq(self, other)
+            || (self.username == other.username
+                && (self.groups == other.groups || self.group_set() == other.group_set()))
     }
 
     /// Its groups that `other` lacks.

@@ -44,7 +44,8 @@ use reading::Reading;
 pub struct AuthMap {
     /// From the last written to the first.
     principals: Vec<Entry>,
-    index: HashMap<PrincipalKey, usize>,
+    /// SipHash was a tenth of a review.
+    index: HashMap<PrincipalKey, usize, foldhash::fast::RandomState>,
     /// Further entries of `mapUsers` whose ARN differs only in letter case. Any may be picked.
     twins: HashMap<PrincipalKey, Vec<Entry>>,
     /// Those whose ARN no caller can have.
@@ -74,7 +75,7 @@ impl AuthMap {
 
     fn resolve(Reading { entries, accounts, unreadable, mut defects, .. }: Reading) -> Self {
         let mut principals: Vec<Entry> = Vec::with_capacity(entries.len());
-        let mut index = HashMap::with_capacity(entries.len());
+        let mut index = HashMap::with_capacity_and_hasher(entries.len(), Default::default());
         let (mut losers, mut never_matching) = (Vec::new(), Vec::new());
         for entry in entries.into_iter().rev() {
             if let Some(flaw) = entry.flaw {

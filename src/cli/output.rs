@@ -116,7 +116,8 @@ pub fn print(report: &str) -> Result<()> {
 
 /// To standard error, so that it never mixes with JSON.
 pub fn remark(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", STDERR.fit(&shown_lines(text)));
+    // In one write, so that a line of the log cannot land inside it.
+    let _ = std::io::stderr().write_all((STDERR.fit(&shown_lines(text)) + "\n").as_bytes());
 }
 
 /// Replaces the last such line on a terminal, and with no text clears it. Elsewhere it prints nothing.

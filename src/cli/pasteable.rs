@@ -2,12 +2,13 @@
 //!
 //! A command that starts a line or follows a colon runs to the end of the line. Any other ends with its clause.
 
-const PROGRAMS: [(&str, &str); 5] = [
+const PROGRAMS: [(&str, &str); 6] = [
     (
         "aws-auth-guard",
         "add allow audit check doctor explain history migrate plan rescue restore serve show status watch",
     ),
     ("aws", "cloudtrail configure eks iam sso sts"),
+    ("curl", "--insecure"),
     ("helm", "install rollback template uninstall upgrade"),
     ("kubectl", "annotate apply auth config create delete describe edit get kustomize logs patch replace rollout"),
     ("terraform", "apply import plan show state"),
@@ -18,6 +19,8 @@ pub fn is_arn(word: &str) -> bool {
 }
 
 pub fn starts_with_a_command(text: &str) -> bool {
+    // Our scripts capture a command's output, or loop on it.
+    let text = ["update=$(", "while [ \"$("].iter().find_map(|lead| text.strip_prefix(lead)).unwrap_or(text);
     let mut words = text.split(' ').map(|word| word.trim_matches(['(', ')', '`', '.', ',', ';']));
     let (program, verb) = (words.next(), words.next().unwrap_or_default());
     PROGRAMS.iter().any(|(own, verbs)| program == Some(own) && verbs.split(' ').any(|own| own == verb))

@@ -73,6 +73,18 @@ fn a_binding_that_an_earlier_release_saw_lost_is_open_and_can_be_restored() {
 }
 
 #[test]
+fn a_stored_ledger_keeps_an_open_loss_of_each_source() {
+    let stored: StoredLedger = super::collection::decode(&sample("format-1-history/access.json")["spec"]).unwrap();
+    let ledger = stored.open().unwrap();
+    for (source, name) in [(Source::Map, "ops"), (Source::Rbac, "oncall"), (Source::Aws, "sre")] {
+        let open = ledger.open_principals(&[source]);
+        assert_eq!(open.iter().map(|key| key.name()).collect::<Vec<_>>(), [name]);
+    }
+    let facts = ledger.facts_at(u64::MAX);
+    assert_eq!((facts.mode(), facts.eks.seen().unwrap().entries().count()), (Some(crate::access::AuthMode::Both), 2));
+}
+
+#[test]
 fn the_crds_match_the_types() {
     let text = include_str!("../../charts/aws-auth-guard/files/crds.yaml");
     let mut samples = samples();

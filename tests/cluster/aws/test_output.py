@@ -15,7 +15,8 @@ from harness.terminal import on_a_terminal
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 PROGRESS = re.compile(r"\r\x1b\[K[^\r\n]*?(?=\r)|\r\x1b\[K")
-COMMAND = r"(?:kubectl (?:annotate|delete)|aws (?:eks|iam|cloudtrail)|aws-auth-guard (?:add|allow|restore|migrate)) .*"
+PROGRAMS = r"kubectl (?:annotate|delete)|aws (?:eks|iam|cloudtrail)|aws-auth-guard (?:add|allow|restore|migrate)"
+COMMAND = rf"(?:{PROGRAMS}|terraform import|\w+=\$\(aws|while \[) .*"
 LONG = "a-role-whose-name-is-nearly-as-long-as-iam-allows-it-to-be-0123"
 STRANGER = "arn:aws:iam::444455556666:role/stranger"
 
@@ -39,7 +40,7 @@ def troubled(cloud, release):
 
 
 def is_one_thing_to_paste(line):
-    words = line.strip().removeprefix("- ").removeprefix("+ ").removeprefix("~ ")
+    words = line.strip().removeprefix("- ").removeprefix("+ ").removeprefix("~ ").removeprefix("# ")
     return re.fullmatch(COMMAND, words) or ("arn:" in words and " " not in words)
 
 
@@ -125,7 +126,7 @@ def test_what_was_not_checked_is_named_and_csv_drops_nothing(cloud, troubled, tm
 
     config = json.loads(cloud.kubectl(cloud.ops, "config", "view", "--raw", "-ojson").stdout)
     [own] = config["contexts"]
-    config["contexts"].append({"name": "broken", "context": {**own["context"], "cluster": "none"}})
+    config["contexts"].append({"name": "broken", "context": {"cluster": "none", "user": "none"}})
     (tmp_path / "fleet").write_text(json.dumps(config))
     for name, rows in ("doctor", doctor), ("show", show):
         *read, unread = sheet(name, "--all-contexts", status=2, KUBECONFIG=str(tmp_path / "fleet"))
