@@ -19,8 +19,9 @@ pub fn is_arn(word: &str) -> bool {
 }
 
 pub fn starts_with_a_command(text: &str) -> bool {
-    // Our scripts capture a command's output, or loop on it.
-    let text = ["update=$(", "while [ \"$("].iter().find_map(|lead| text.strip_prefix(lead)).unwrap_or(text);
+    // Some that we print capture another's output.
+    let text =
+        ["update=$(", "eval \"$(", "while [ \"$("].iter().find_map(|lead| text.strip_prefix(lead)).unwrap_or(text);
     let mut words = text.split(' ').map(|word| word.trim_matches(['(', ')', '`', '.', ',', ';']));
     let (program, verb) = (words.next(), words.next().unwrap_or_default());
     PROGRAMS.iter().any(|(own, verbs)| program == Some(own) && verbs.split(' ').any(|own| own == verb))

@@ -94,7 +94,11 @@ fn text(report: &Report) -> String {
     });
     [
         if report.principals.is_empty() && !report.access.is_empty() { String::new() } else { principals(report) },
-        if report.access.is_empty() { String::new() } else { format!("\n{}", table_of_ways(&report.access)) },
+        if report.access.is_empty() {
+            String::new()
+        } else {
+            format!("\nWho gets in:\n{}", table_of_ways(&report.access))
+        },
         section("Accounts, whose principals get in with no groups", &report.accounts),
         section("Defects", defects),
         report

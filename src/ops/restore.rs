@@ -255,7 +255,7 @@ impl Draft {
     fn nothing(&mut self, request: &Request, Assessed { saved, state, unknowable, .. }: &Assessed) -> Option<Document> {
         let (facts, left) = (&state.facts, &self.report.left_alone);
         let is_sound = !facts.map_may_count() || (facts.document().is_some() && facts.mapped().is_readable());
-        let choose = "aws-auth-guard history lists the versions, for restore VERSION or restore --arn ARN";
+        let choose = "To choose what to restore, by VERSION or --arn, run aws-auth-guard history";
         let since =
             saved.versions.values().next().map(|oldest| format!(" since {:.0}", oldest.changed_at)).unwrap_or_default();
         let is_asked_for = |arn: &String| !matches!(request, Request::Principals(arns) if arns.iter().all(|own| IamArn::new(own).key() != IamArn::new(arn).key()));
@@ -270,9 +270,7 @@ impl Draft {
             _ if !unknowable.is_empty() => {
                 return self.refuse(format!("Cannot tell whether a loss is open. {choose}."));
             }
-            _ if is_sound => format!(
-                "Nothing to restore: the versions saved{since} show no open loss. If you miss someone, {choose}."
-            ),
+            _ if is_sound => format!("Nothing to restore: the versions saved{since} show no open loss. {choose}."),
             _ => format!(
                 "{NAMESPACE}/{NAME} is missing or unreadable, and the versions saved{since} show no open loss. {choose}."
             ),
@@ -332,7 +330,7 @@ impl Draft {
             report.notes.push("the map is terminating, so this lasts only until its last finalizer goes".to_owned());
         }
         let refusal = if !report.findings.is_empty() && !allows_loss {
-            "Refused. aws-auth-guard restore with no version adds back what was lost and drops nobody. To put a whole version \
+            "Refused. To add back what was lost and drop nobody, run aws-auth-guard restore. To put a whole version \
              back all the same, pass --allow-loss."
         } else if is_immutable {
             "Refused: the live map is immutable, so it can only be deleted and then restored. See the runbook."

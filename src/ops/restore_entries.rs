@@ -48,7 +48,7 @@ pub async fn plan(
     let Assessed { ledger, state, .. } = Assessed::read(connection, state).await?;
     let mut report = Report::new(Ending::Unchanged, "");
     if ledger.last_step(Source::Aws, u64::MAX).is_none() {
-        report.notes.push("no access entries are stored, since aws-auth-guard watch has never run here".to_owned());
+        report.notes.push("no access entries are stored, since no watcher has run here".to_owned());
     }
     let named: Vec<_> = if let Request::Principals(arns) = request {
         arns.iter().map(|arn| IamArn::new(arn).key()).collect()
@@ -68,7 +68,7 @@ pub async fn plan(
         let repair = match &had {
             EarlierGrant::AccessEntry(entry) => state.protection().entry_repair(entry, !named.is_empty()),
             _ => Err(
-                "it got in by the map, so it has no access entry to put back. aws-auth-guard doctor says what it needs"
+                "it got in by the map, so it has no access entry to put back. To see what it needs: aws-auth-guard doctor"
                     .to_owned(),
             ),
         };

@@ -28,7 +28,7 @@ impl ApprovalList {
             }
         };
         let mut list = Self { follows_plan: true, ..Self::default() };
-        for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+        for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim)) {
             let uncommented = line.split('#').next().unwrap_or_default().trim_end();
             if uncommented.is_empty() {
                 continue;

@@ -162,7 +162,7 @@ fn an_approvals_file_holds_arns_and_comments_only() {
     let approving = |text: &str| {
         run_among(&[("old", &old), ("new", &new), ("ok", text)], &["check", "old", "new", "--strict", "--approvals=ok"])
     };
-    approving(&format!("\u{feff}# why\r\n\r\n  {ROLE}eks/NODES# ticket a/b\r\n{ROLE}dev"))
+    approving(&format!("\u{feff}# why\r\n\r\n  {ROLE}eks/NODES# ticket a/b\r{ROLE}dev"))
         .ends(0, "Notes:\n  approved by name");
     approving(&format!("{ROLE}nodes")).ends(1, "role/dev loses its access");
     approving("# nobody").ends(1, "--approvals");

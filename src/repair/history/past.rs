@@ -76,7 +76,7 @@ impl Ledger {
             _ => None,
         });
         caveats.push(match (last(Source::Aws), next(Source::Aws)) {
-            (None, _) => "the access entries of that time are not known; aws-auth-guard watch stores them".to_owned(),
+            (None, _) => "the access entries of that time are not known, since no watcher stored them".to_owned(),
             (Some(last), None) => {
                 format!("the access entries are as first seen at {:.0}, and no later pass saw a change", last.at)
             }

@@ -31,8 +31,8 @@ const MAX_REVIEWS_IN_FLIGHT: usize = 64;
 /// Larger bodies share a budget of bytes, so that they cannot crowd out ordinary ones.
 const SMALL_BODY_BYTES: usize = MIB / 4;
 const LARGE_BODIES_BUDGET_BYTES: usize = 48 * MIB;
-/// Up to here, handing a review to the worker would cost about as much as judging it.
-const INLINE_BODY_BYTES: usize = 16 << 10;
+/// Up to here, waking the worker and being woken by it would be a large share of a review.
+const INLINE_BODY_BYTES: usize = 128 << 10;
 /// Leaves a second of the API server's three for the verdict.
 const MAX_WAIT: Duration = Duration::from_secs(2);
 const MAX_BODY_TIME: Duration = Duration::from_secs(5);

@@ -85,7 +85,7 @@ impl fmt::Display for Failure {
             Cause::Credentials => {
                 write!(
                     f,
-                    "the AWS credentials have expired or are not valid; log in again, as with aws sso login ({said})"
+                    "the AWS credentials have expired or are not valid ({said}); log in again, as with aws sso login"
                 )
             }
             Cause::NotPermitted => write!(f, "these AWS credentials lack the right {action} ({said})"),
