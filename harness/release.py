@@ -27,7 +27,7 @@ class Release:
         self.folder = Path(tempfile.mkdtemp(prefix="release-", dir=cluster.folder))
         self.pods: list[Guard] = []
         self.all_pods: list[Pod] = []
-        self._proxy: ServiceProxy | None = None
+        self.proxy: ServiceProxy | None = None
 
     def __enter__(self) -> "Release":
         return self
@@ -50,9 +50,9 @@ class Release:
 
     def serve(self) -> None:
         """Starts to pass on what is sent to the Service."""
-        if self._proxy is None:
+        if self.proxy is None:
             service = self._get("/api/v1", f"services/{NAME}")["spec"]
-            self._proxy = ServiceProxy(service["clusterIP"], service["ports"][0]["port"])
+            self.proxy = ServiceProxy(service["clusterIP"], service["ports"][0]["port"])
 
     def install(self, **values: Json) -> "Release":
         self.apply_chart(**values)
@@ -151,10 +151,10 @@ class Release:
         return self.cluster.request("GET", f"{group}/namespaces/{self.namespace}/{path}").json
 
     def _route(self) -> None:
-        if self._proxy:
-            self._proxy.endpoints = [pod.port for pod in self.pods]
+        if self.proxy:
+            self.proxy.endpoints = [pod.port for pod in self.pods]
 
     def _close_proxy(self) -> None:
-        if self._proxy:
-            self._proxy.close()
-            self._proxy = None
+        if self.proxy:
+            self.proxy.close()
+            self.proxy = None

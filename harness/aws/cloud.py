@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import urllib.request
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -94,7 +95,8 @@ class Cloud:
         if identity.key not in self._tokens:
             result = run("aws", "eks", "get-token", "--cluster-name", CLUSTER, env=self.env(identity))
             self._tokens[identity.key] = json.loads(result.stdout)["status"]["token"]
-        return self._tokens[identity.key]
+        # The API server remembers a token's user for 10 s, which would hide a change of access.
+        return f"{self._tokens[identity.key]}{login.SERIAL_MARK}{uuid.uuid4().hex}"
 
     def whoami(self, identity: Identity) -> Json:
         """`None` for a 401."""

@@ -16,6 +16,8 @@ from harness.aws.eks import AccessEntry, Eks
 from harness.maps import Json
 
 PREFIX = "k8s-aws-v1."
+# What follows it only makes a token new to the API server.
+SERIAL_MARK = "~"
 
 
 def signer(eks: Eks, token: str) -> Identity | None:
@@ -63,7 +65,7 @@ def mapping(eks: Eks, identity: Identity, read_map: Callable[[], Json]) -> tuple
 
 
 def token_review(eks: Eks, review: Json, read_map: Callable[[], Json]) -> Json:
-    identity = signer(eks, review["spec"]["token"])
+    identity = signer(eks, review["spec"]["token"].partition(SERIAL_MARK)[0])
     found = identity and mapping(eks, identity, read_map)
     if not identity or not found:
         return {**review, "status": {"authenticated": False}}

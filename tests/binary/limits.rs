@@ -73,3 +73,10 @@ fn idle_connections_are_closed_and_never_shut_a_caller_out() {
         eventually(|| server.raw_log().find(limit));
     }
 }
+
+#[test]
+fn a_connection_that_was_never_used_is_ended_with_a_request_to_send_again() {
+    let server = Server::start(&[]);
+    let last_words = std::io::read_to_string(server.connect()).unwrap();
+    assert!(last_words.starts_with("HTTP/1.1 503 ") && last_words.contains("\r\nretry-after: 0\r\n"), "{last_words}");
+}

@@ -4,6 +4,8 @@ import collections
 import os
 import random
 import signal
+import socket
+import threading
 import time
 
 from support import NODES, OPS, flushed, settled_history, traffic
@@ -26,6 +28,8 @@ def writers(cluster):
         is_harmful = generators[writer].random() < 0.5
         roles = generators[writer].choice(HARMFUL) if is_harmful else maps.GOOD + maps.viewer(f"dev-{writer}-{turn}")
         reply = cluster.write_roles(roles)
+        if reply.status not in (200, 403):
+            print(reply.text)
         time.sleep(0.3)
         return is_harmful, reply.status
 
@@ -105,6 +109,24 @@ def test_graceful_events_fail_no_request(release, cluster):
     logged = sum(map(denials_logged, release.all_pods))
     assert results.count((True, 403)) <= logged <= accounted_for(release) <= logged + counted_twice_at_most(release)
     assert_no_harm_was_stored(release, results)
+
+
+def has_stopped_listening(pod):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", pod.port)) != 0
+
+
+def test_a_write_that_crosses_the_close_of_an_idle_connection_goes_to_another_replica(release, cluster):
+    release.install(replicaCount=1).wait_for_status(None)
+    [leaving] = release.pods
+    release.start_pods(1)
+    release.proxy.endpoints.remove(leaving.port)
+    release.proxy.flowing.clear()
+    leaving.process.terminate()
+    wait_for("the replica to close its connections", lambda: has_stopped_listening(leaving))
+    threading.Timer(0.5, release.proxy.flowing.set).start()
+    reply = cluster.write_roles(maps.GOOD + maps.viewer("crossing"))
+    assert reply.status == 200, reply.text
 
 
 def test_outages_let_no_harm_in_and_lose_no_denial(release, cluster):

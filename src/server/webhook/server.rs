@@ -1,5 +1,6 @@
 //! Connections: how many, how slow, and how they end without failing a request.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
@@ -25,6 +26,9 @@ const MAX_TIME_TO_FIRST_REQUEST: Duration = Duration::from_secs(10);
 const MAX_IDLE_TIME: Duration = Duration::from_secs(120);
 const MAX_LINGER: Duration = Duration::from_secs(2);
 const MAX_HEAD_BYTES: usize = 64 << 10;
+/// Ends an idle connection. A review that crosses it is sent again, where a bare close would fail the write.
+const SEND_AGAIN: &[u8] =
+    b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 0\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
 #[derive(Clone, Default)]
 pub struct Server {
@@ -48,19 +52,12 @@ impl Connection {
         self.last_request.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn overstayed(&self) {
-        self.evicted
-            .run_until_cancelled(async {
-                sleep(MAX_TIME_TO_FIRST_REQUEST).await;
-                if self.last_request().is_some() {
-                    std::future::pending::<()>().await;
-                }
-                log::warn(
-                    "closed a connection",
-                    format_args!("no request within the limit of {MAX_TIME_TO_FIRST_REQUEST:?}"),
-                );
-            })
-            .await;
+    async fn never_used(&self) {
+        sleep(MAX_TIME_TO_FIRST_REQUEST.saturating_sub(self.opened.elapsed())).await;
+        if self.last_request().is_some() {
+            std::future::pending::<()>().await;
+        }
+        log::warn("closed a connection", format_args!("no request within the limit of {MAX_TIME_TO_FIRST_REQUEST:?}"));
     }
 }
 
@@ -79,10 +76,7 @@ impl Server {
                     open.push(Arc::downgrade(&connection));
                     let server = self.clone();
                     self.tasks.spawn(async move {
-                        tokio::select! {
-                            () = server.accept(stream, &connection) => {}
-                            () = connection.overstayed() => {}
-                        }
+                        connection.evicted.run_until_cancelled(server.accept(stream, &connection)).await
                     });
                 }
                 Err(error) => {
@@ -96,7 +90,11 @@ impl Server {
     async fn accept(&self, stream: TcpStream, connection: &Connection) {
         let _ = stream.set_nodelay(true);
         let Some(tls) = &self.tls else { return self.serve(stream, connection).await };
-        match tls.accept(stream).await {
+        let handshake = tokio::select! {
+            handshake = tls.accept(stream) => handshake,
+            () = connection.never_used() => return,
+        };
+        match handshake {
             Ok(stream) => self.serve(stream, connection).await,
             // A port check, which hangs up at once.
             Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
@@ -105,22 +103,37 @@ impl Server {
     }
 
     async fn serve(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin, connection: &Connection) {
-        if self.answer(&mut stream, connection).await.is_err_and(|error| error.is_parse()) {
-            // Closing with bytes unread resets the connection, and the caller would never see the status.
-            let _ =
-                timeout(MAX_LINGER, async { stream.shutdown().await.and(copy(&mut stream, &mut sink()).await) }).await;
-        }
+        let last_words = match self.answer(&mut stream, connection).await {
+            None => SEND_AGAIN,
+            Some(Err(error)) if error.is_parse() => &[],
+            Some(_) => return,
+        };
+        // Closing with bytes unread resets the connection, and the caller would never see the status.
+        let linger = async {
+            stream.write_all(last_words).await?;
+            stream.shutdown().await.and(copy(&mut stream, &mut sink()).await)
+        };
+        let _ = timeout(MAX_LINGER, linger).await;
     }
 
-    async fn answer(&self, stream: impl AsyncRead + AsyncWrite + Unpin, connection: &Connection) -> hyper::Result<()> {
+    /// `None` if it is for us to end the connection, and no answer is owed on it.
+    async fn answer(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        connection: &Connection,
+    ) -> Option<hyper::Result<()>> {
+        let is_idle = AtomicBool::new(true);
         let router = TowerToHyperService::new(self.router.clone());
         let service = service_fn(|request| {
             *connection.last_request() = Some(Instant::now());
+            is_idle.store(false, Ordering::Relaxed);
             let response = router.call(request);
             async {
                 response.await.map(|mut response| {
                     if self.draining.is_cancelled() {
                         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                    } else {
+                        is_idle.store(true, Ordering::Relaxed);
                     }
                     response
                 })
@@ -134,11 +147,17 @@ impl Server {
                 .max_header_size(MAX_HEAD_BYTES)
                 .serve_connection(TokioIo::new(stream), service)
         );
-        if let Some(ended) = self.closing.run_until_cancelled(http.as_mut()).await {
-            return ended;
+        tokio::select! {
+            biased;
+            ended = http.as_mut() => return Some(ended),
+            () = connection.never_used() => return None,
+            () = self.closing.cancelled() => {}
+        }
+        if is_idle.load(Ordering::Relaxed) {
+            return None;
         }
         http.as_mut().graceful_shutdown();
-        http.await
+        Some(http.await)
     }
 }
 
