@@ -8,6 +8,7 @@ import shlex
 import signal
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from harness import maps
@@ -79,7 +80,7 @@ def lockout(cloud: Cloud) -> None:
     (cluster.folder / "slip.json").write_text(json.dumps(slip))
     show(cluster, "kubectl replace -f slip.json", env=as_ops)
     # A token that was signed in the same second is still in the API server's cache.
-    wait_for("the lockout", lambda: cloud.whoami(ops) is None)
+    time.sleep(1)
     show(cluster, "kubectl get configmap aws-auth -n kube-system", expected_status=1, env=as_ops)
 
     heading("With nothing but AWS credentials, one command gets back in and says what to put back")
