@@ -1,5 +1,6 @@
 import contextlib
 import re
+import signal
 import threading
 
 from harness import maps
@@ -49,6 +50,15 @@ def settled_history(guard, versions):
 
 def flushed(guard):
     wait_for("the audit queue to empty", lambda: guard.metric("audit_queued") == 0)
+
+
+@contextlib.contextmanager
+def frozen(daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
 
 
 @contextlib.contextmanager

@@ -3,12 +3,11 @@
 import collections
 import os
 import random
-import signal
 import socket
 import threading
 import time
 
-from support import NODES, OPS, flushed, settled_history, traffic
+from support import NODES, OPS, flushed, frozen, settled_history, traffic
 
 from harness import maps
 from harness.processes import wait_for
@@ -81,11 +80,8 @@ def restart_api_server(guard):
 
 
 def stall_etcd(guard):
-    guard.cluster.etcd.process.send_signal(signal.SIGSTOP)
-    try:
+    with frozen(guard.cluster.etcd):
         time.sleep(8)
-    finally:
-        guard.cluster.etcd.process.send_signal(signal.SIGCONT)
 
 
 def assert_no_harm_was_stored(guard, results):

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import SRE, WITH_SRE, delete, flushed, overrides, settled_history, wait_until_stored
+from support import SRE, WITH_SRE, delete, flushed, frozen, overrides, settled_history, wait_until_stored
 
 from harness import maps
 from harness.objects import BINDINGS, EVERYTHING, binding, cluster_role
@@ -32,6 +32,10 @@ def is_admin(guard, *flags):
 
 def open_losses(guard):
     return (guard.metric("open_losses") + guard.metric("open_binding_losses")) / len(guard.pods)
+
+
+def assessed_version(cluster):
+    return cluster.request("GET", f"{OBJECTS}/awsauthstates/access").json["spec"]["ledger"]["assessed"]["version"]
 
 
 @pytest.mark.parametrize("is_up", [True, False])
@@ -118,17 +122,23 @@ def test_the_approval_of_a_killed_run_stays_cleared(guard, cluster, tmp_path):
     assert json.loads(during.stdout)["metadata"]["annotations"][maps.ALLOW_REMOVAL] == maps.ROLE + "ops"
 
 
-def test_the_creators_own_write_is_an_open_loss_on_every_replica(release, cluster):
-    release.install(mode="warn").wait_for_status("warn_mode")
+@pytest.mark.parametrize("is_reviewer_late", [True, False])
+def test_the_creators_own_write_is_an_open_loss_on_every_replica(release, cluster, is_reviewer_late):
+    release.install(mode="warn", replicaCount=1).wait_for_status("warn_mode")
+    [reviewer], other = release.pods, release.launch()
+    other.wait_for("the pod to be ready", other.is_ready)
     settled_history(release, 1)
     caller = {"Impersonate-User": "kubernetes-admin", "Impersonate-Group": "system:masters"}
     caller |= {"Impersonate-Extra-canonical%41rn": maps.ROLE + "creator", "Impersonate-Extra-session%4Eame": "pat"}
     patch = {"data": {"mapRoles": maps.GOOD + maps.viewer("creator")}}
     assert cluster.request("PATCH", "/api/v1/namespaces/kube-system/configmaps/aws-auth", patch, caller).status == 200
+    if is_reviewer_late:
+        with frozen(reviewer):
+            wait_for("the other replica to pass the write", lambda: assessed_version(cluster) == 2)
     wait_for("the outcome", lambda: release.report("history")[-1]["outcome"] == "warned")
     flushed(release)
     assert release.report("audit")[0]["sessionName"] == "pat"
-    wait_for("the gauge", lambda: open_losses(release) == 1)
+    wait_for("the gauges", lambda: reviewer.metric("open_losses") == other.metric("open_losses") == 1)
     release.command("restore", "--yes")
     assert cluster.stored()["data"]["mapRoles"] == maps.GOOD
 

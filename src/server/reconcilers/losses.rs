@@ -51,6 +51,7 @@ struct Memory {
     /// How far the history went at each moment since it last had nothing to wait for.
     sightings: VecDeque<(Instant, Position)>,
     has_watched: bool,
+    last_worked: Option<Instant>,
 }
 
 impl Memory {
@@ -65,7 +66,10 @@ impl Memory {
     }
 
     fn pause(&self) -> Duration {
-        if self.ledger.as_ref().is_some_and(|ledger| !ledger.incidents.is_empty()) { WHILE_OPEN } else { WHILE_QUIET }
+        let is_open = self.ledger.as_ref().is_some_and(|ledger| !ledger.incidents.is_empty());
+        // The replica that reviewed a write may yet find a loss in it which this one could not see.
+        let may_open = self.last_worked.is_some_and(|time| time.elapsed() < GRACE);
+        if is_open || may_open { WHILE_OPEN } else { WHILE_QUIET }
     }
 }
 
@@ -111,7 +115,7 @@ impl LossReconciler {
         let mut books =
             Books::open(store, stored, ledger, listed, recent.iter().any(|own| own.creator.is_some())).await?;
         books.observe_rbac(store, state, !memory.has_watched).await?;
-        memory.has_watched = true;
+        (memory.has_watched, memory.last_worked) = (true, Some(Instant::now()));
         let overdue = memory.overdue(books.end());
         let (mut books, findings) = books.assess(store, state, recent, overdue).await?;
 
