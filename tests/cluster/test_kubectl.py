@@ -80,6 +80,10 @@ def test_a_verdict_reaches_the_api_servers_audit_log(guard, cluster):
 
 @pytest.mark.alone
 def test_a_full_map_stays_within_kubernetes_limits(guard, cluster):
+    # This is about sizes. The debug build needs seconds for a map that a release reads in milliseconds.
+    patient = json.dumps([{"op": "add", "path": f"/webhooks/{lane}/timeoutSeconds", "value": 30} for lane in (0, 1)])
+    cluster.kubectl("patch", "validatingwebhookconfiguration", "aws-auth-guard", "--type=json", "-p", patient)
+    guard.wait_for_status(None)
     full = "".join(maps.node(f"n{n}") for n in range(6800))
     assert 1_000_000 < len(full) < 1 << 20
     assert cluster.request("PUT", AWS_AUTH, maps.config_map(maps.GOOD + full)).status == 200
