@@ -50,7 +50,7 @@ struct Memory {
     done_with: Option<Vec<ObjectMeta>>,
     /// How far the history went at each moment since it last had nothing to wait for.
     sightings: VecDeque<(Instant, Position)>,
-    has_watched: bool,
+    /// The last round that had anything to do. `None` after a start or a failure, when a change may have gone unseen.
     last_worked: Option<Instant>,
 }
 
@@ -81,7 +81,7 @@ impl LossReconciler {
             let result = self.round(&state, &mut memory).await;
             retry.note(&result);
             let pause = result.unwrap_or_else(|_| {
-                (memory.sightings, memory.done_with, memory.has_watched) = Default::default();
+                (memory.sightings, memory.done_with, memory.last_worked) = Default::default();
                 retry.pause()
             });
             // Nodes come and go all day, and do not matter here.
@@ -114,8 +114,8 @@ impl LossReconciler {
         let recent = self.recorder.recently_let_through();
         let mut books =
             Books::open(store, stored, ledger, listed, recent.iter().any(|own| own.creator.is_some())).await?;
-        books.observe_rbac(store, state, !memory.has_watched).await?;
-        (memory.has_watched, memory.last_worked) = (true, Some(Instant::now()));
+        books.observe_rbac(store, state, memory.last_worked.is_none()).await?;
+        memory.last_worked = Some(Instant::now());
         let overdue = memory.overdue(books.end());
         let (mut books, findings) = books.assess(store, state, recent, overdue).await?;
 
