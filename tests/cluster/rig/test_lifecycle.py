@@ -1,10 +1,9 @@
 """Upgrades, drains and failures, under real kubelets."""
 
 import contextlib
-import signal
 
 import pytest
-from support import traffic
+from support import frozen, traffic
 
 from harness import maps
 from harness.certificates import inject_like_cert_manager, install_cert_manager_kinds, store_pair
@@ -54,14 +53,11 @@ def test_replicas_stay_apart_and_outlast_a_frozen_node_and_a_drain(guard, chart,
             guard.wait_for_rollout()
             assert guard.nodes() == ["node1", "node2"]
 
-    rig.machines["node1"].process.send_signal(signal.SIGSTOP)
-    try:
+    with frozen(rig.machines["node1"]):
         harmless = (maps.GOOD + maps.viewer(f"new-{number}") for number in range(100_000))
         ten_in_a_row = lambda: all(rig.cluster.write_roles(next(harmless)).status == 200 for _ in range(10))  # noqa: E731
         wait_for("the other replica to take every write", ten_in_a_row, PATIENCE_SECONDS)
         assert maps.ROLE + "nodes" in guard.denial()
-    finally:
-        rig.machines["node1"].process.send_signal(signal.SIGCONT)
     rig.wait_for_nodes()
     guard.wait_for_rollout()
 
