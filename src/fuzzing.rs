@@ -23,7 +23,10 @@ fn policy() -> Policy {
 
 fn assert_inert(decision: &Decision) {
     for warning in &decision.warnings {
-        assert!(!warning.contains('\n') && shown_lines(warning) == *warning, "{warning:?}");
+        assert!(
+            !warning.contains('\n') && shown_lines(warning) == *warning,
+            "{warning:?}"
+        );
     }
     if let Some(denial) = &decision.denial {
         assert_eq!(shown_lines(&denial.message()), denial.message());
@@ -33,19 +36,24 @@ fn assert_inert(decision: &Decision) {
 /// The text of a key. With two form feeds in it, what stands between them is also read as an edit.
 pub fn loader(text: &str) {
     let with_text = |keys: &[&str], text: &str| Document {
-        data: keys.iter().map(|&key| (key.to_owned(), text.to_owned())).collect(),
+        data: keys
+            .iter()
+            .map(|&key| (key.to_owned(), text.to_owned()))
+            .collect(),
         ..Document::default()
     };
     if let [head, edit, tail] = text.splitn(3, '\x0c').collect::<Vec<_>>()[..] {
-        let [short, long] =
-            [[head, tail].concat(), [head, edit, tail].concat()].map(|text| with_text(&["mapRoles"], &text));
+        let [short, long] = [[head, tail].concat(), [head, edit, tail].concat()]
+            .map(|text| with_text(&["mapRoles"], &text));
         assert_an_edit_reads_the_same(&short, &long);
         return assert_an_edit_reads_the_same(&long, &short);
     }
     let map = with_text(&["mapRoles", "mapUsers", "mapAccounts"], text);
     let judge = |old: Option<&Document>, new: Option<&Document>| {
-        policy()
-            .judge(&Write::between(&Facts::default().around_write(old.cloned(), new.cloned()), Timestamp::UNIX_EPOCH))
+        policy().judge(&Write::between(
+            &Facts::default().around_write(old.cloned(), new.cloned()),
+            Timestamp::UNIX_EPOCH,
+        ))
     };
     assert_eq!(
         judge(Some(&map), Some(&map)).verdict,
@@ -58,7 +66,13 @@ pub fn loader(text: &str) {
 
 /// The body of a request. Gives whether it was judged.
 pub fn review(body: &[u8]) -> bool {
-    let Ok(Review { uid, attempt: Some(mut attempt) }) = Review::decode(body) else { return false };
+    let Ok(Review {
+        uid,
+        attempt: Some(mut attempt),
+    }) = Review::decode(body)
+    else {
+        return false;
+    };
     let states = attempt.take_states(&Facts::default(), false, &Default::default());
     let decision = policy().judge(&attempt.write(&states, Timestamp::UNIX_EPOCH));
     assert_inert(&decision);
@@ -69,9 +83,21 @@ pub fn review(body: &[u8]) -> bool {
 
 /// The output of `terraform show -json`. Gives whether anything was found in it.
 pub fn plan(json: &[u8]) -> bool {
-    let gate = Gate { policy: &policy(), approvals: None, allows_cluster_delete: false, now: Timestamp::UNIX_EPOCH };
-    let proposals = terraform::read(json)
-        .and_then(|plan| plan.proposals(&Live { facts: &Facts::default(), place: None }, gate.now));
+    let gate = Gate {
+        policy: &policy(),
+        approvals: None,
+        allows_cluster_delete: false,
+        now: Timestamp::UNIX_EPOCH,
+    };
+    let proposals = terraform::read(json).and_then(|plan| {
+        plan.proposals(
+            &Live {
+                facts: &Facts::default(),
+                place: None,
+            },
+            gate.now,
+        )
+    });
     let findings = gate.judge(&proposals.unwrap_or_default()).findings;
     for finding in &findings {
         assert_eq!(shown_lines(&finding.in_words()), finding.in_words());
@@ -84,15 +110,29 @@ pub fn manifest(text: &str) -> bool {
     let judged = || {
         let base = Manifest::read(text)?.into_base()?;
         let proposal = Manifest::read(text)?.applied_to(&base, false)?.proposal;
-        let gate =
-            Gate { policy: &policy(), approvals: None, allows_cluster_delete: false, now: Timestamp::UNIX_EPOCH };
-        let decision = gate.policy.judge(&Write::between(&proposal.states, gate.now));
+        let gate = Gate {
+            policy: &policy(),
+            approvals: None,
+            allows_cluster_delete: false,
+            now: Timestamp::UNIX_EPOCH,
+        };
+        let decision = gate
+            .policy
+            .judge(&Write::between(&proposal.states, gate.now));
         for finding in gate.judge_beside_the_map(&proposal, &decision).0 {
             assert_eq!(shown_lines(&finding.in_words()), finding.in_words());
         }
         anyhow::Ok(decision)
     };
-    judged().inspect(|decision| assert_eq!(decision.verdict, Verdict::Allowed, "a file differs from itself")).is_ok()
+    judged()
+        .inspect(|decision| {
+            assert_eq!(
+                decision.verdict,
+                Verdict::Allowed,
+                "a file differs from itself"
+            )
+        })
+        .is_ok()
 }
 
 #[cfg(test)]
@@ -100,10 +140,16 @@ mod tests {
     #[test]
     fn every_kept_input_reaches_its_checks_and_passes() {
         let replay = |target: &str, run: fn(&str) -> bool| {
-            let folder = std::fs::read_dir(format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+            let folder = std::fs::read_dir(format!(
+                "{}/fuzz/seeds/{target}",
+                env!("CARGO_MANIFEST_DIR")
+            ))
+            .unwrap();
             let files: Vec<_> = folder.map(|file| file.unwrap().path()).collect();
             assert!(!files.is_empty(), "{target}");
-            files.iter().for_each(|file| assert!(run(&std::fs::read_to_string(file).unwrap()), "{file:?}"));
+            files
+                .iter()
+                .for_each(|file| assert!(run(&std::fs::read_to_string(file).unwrap()), "{file:?}"));
         };
         replay("loader", |text| {
             super::loader(text);

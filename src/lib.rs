@@ -8,15 +8,16 @@
 
 mod access;
 mod aws_auth;
-mod cli;
+mod commands;
 mod digest;
 mod duration;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
+mod history;
 mod kube_api;
 mod log;
-mod ops;
 mod pattern;
+mod render;
 mod repair;
 mod retry;
 mod rules;
@@ -27,4 +28,4 @@ mod store;
 mod supervisor;
 mod text;
 
-pub use cli::run;
+pub use commands::run;

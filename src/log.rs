@@ -20,7 +20,10 @@ const PAUSE_IN_A_BURST: Duration = Duration::from_millis(5);
 const MAX_ERROR_BYTES: usize = 2000;
 
 pub fn info(message: &str, fields: impl Serialize) {
-    tracing::info!(message, fields = serde_json::to_string(&fields).unwrap_or_default());
+    tracing::info!(
+        message,
+        fields = serde_json::to_string(&fields).unwrap_or_default()
+    );
 }
 
 pub fn warn(message: &str, error: impl Display) {
@@ -35,11 +38,21 @@ pub struct Log {
 
 impl Log {
     pub fn start(level: Level) -> anyhow::Result<Self> {
-        let stdout = Batched { output: BufWriter::new(std::io::stdout()), last_flush: Instant::now() };
-        let (output, writer) = NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LINES).finish(stdout);
+        let stdout = Batched {
+            output: BufWriter::new(std::io::stdout()),
+            last_flush: Instant::now(),
+        };
+        let (output, writer) = NonBlockingBuilder::default()
+            .buffered_lines_limit(MAX_QUEUED_LINES)
+            .finish(stdout);
         let dropped_lines = output.error_counter();
-        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(JsonLines { output, level }))?;
-        Ok(Self { writer: Some(writer), dropped_lines })
+        tracing::subscriber::set_global_default(
+            tracing_subscriber::registry().with(JsonLines { output, level }),
+        )?;
+        Ok(Self {
+            writer: Some(writer),
+            dropped_lines,
+        })
     }
 }
 
@@ -86,7 +99,11 @@ fn is_own(metadata: &Metadata) -> bool {
 
 impl<S: Subscriber> Layer<S> for JsonLines {
     fn enabled(&self, metadata: &Metadata, _: Context<S>) -> bool {
-        let level = if is_own(metadata) || self.level > Level::INFO { self.level } else { self.level.min(Level::WARN) };
+        let level = if is_own(metadata) || self.level > Level::INFO {
+            self.level
+        } else {
+            self.level.min(Level::WARN)
+        };
         metadata.is_event() && *metadata.level() <= level
     }
 
@@ -94,18 +111,31 @@ impl<S: Subscriber> Layer<S> for JsonLines {
         let (metadata, mut fields) = (event.metadata(), Fields::default());
         event.record(&mut fields);
         if !is_own(metadata) {
-            fields.flat.insert("target".to_owned(), metadata.target().into());
+            fields
+                .flat
+                .insert("target".to_owned(), metadata.target().into());
         }
-        let (time, level) = (jiff::Timestamp::now(), metadata.level().as_str().to_ascii_lowercase());
-        let mut line = format!("{{\"time\":\"{time}\",\"level\":\"{level}\",\"message\":{}", json!(fields.message));
+        let (time, level) = (
+            jiff::Timestamp::now(),
+            metadata.level().as_str().to_ascii_lowercase(),
+        );
+        let mut line = format!(
+            "{{\"time\":\"{time}\",\"level\":\"{level}\",\"message\":{}",
+            json!(fields.message)
+        );
         for object in [fields.nested, Value::from(fields.flat).to_string()] {
-            if let Some(members) =
-                object.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).filter(|members| !members.is_empty())
+            if let Some(members) = object
+                .strip_prefix('{')
+                .and_then(|rest| rest.strip_suffix('}'))
+                .filter(|members| !members.is_empty())
             {
                 line.extend([",", members]);
             }
         }
-        let _ = self.output.clone().write_all((inert_json(&line) + "}\n").as_bytes());
+        let _ = self
+            .output
+            .clone()
+            .write_all((inert_json(&line) + "}\n").as_bytes());
     }
 }
 
@@ -122,7 +152,10 @@ impl Visit for Fields {
         match field.name() {
             "message" => self.message = clipped(value, MAX_ERROR_BYTES),
             "fields" => self.nested = value.to_owned(),
-            name => drop(self.flat.insert(name.to_owned(), clipped(value, MAX_ERROR_BYTES).into())),
+            name => drop(
+                self.flat
+                    .insert(name.to_owned(), clipped(value, MAX_ERROR_BYTES).into()),
+            ),
         }
     }
 

@@ -15,10 +15,18 @@ impl Pattern {
     /// Against text in lower case.
     pub fn matches(&self, key: &str) -> bool {
         let mut pieces = self.0.split('*');
-        let Some(rest) = pieces.next().and_then(|first| key.strip_prefix(first)) else { return false };
-        let Some(last) = pieces.next_back() else { return rest.is_empty() };
+        let Some(rest) = pieces.next().and_then(|first| key.strip_prefix(first)) else {
+            return false;
+        };
+        let Some(last) = pieces.next_back() else {
+            return rest.is_empty();
+        };
         let middle = rest.strip_suffix(last);
-        middle.and_then(|middle| pieces.try_fold(middle, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
+        middle
+            .and_then(|middle| {
+                pieces.try_fold(middle, |rest, piece| Some(rest.split_once(piece)?.1))
+            })
+            .is_some()
     }
 }
 
@@ -37,7 +45,11 @@ mod tests {
             ("a?", "ab", false),
             ("*b", "abc", false),
         ] {
-            assert_eq!(Pattern::new(pattern).matches(key), expected, "{pattern} {key}");
+            assert_eq!(
+                Pattern::new(pattern).matches(key),
+                expected,
+                "{pattern} {key}"
+            );
         }
     }
 }

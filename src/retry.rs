@@ -20,14 +20,20 @@ pub struct Retry {
 impl Retry {
     /// `message` is what the log says when the work fails.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), last_error: None, pauses: None }
+        Self {
+            message: message.into(),
+            last_error: None,
+            pauses: None,
+        }
     }
 
     /// Logs a failure when it changes, not on each attempt. A success starts the pauses afresh.
     pub fn note<T, E: Display>(&mut self, result: &Result<T, E>) {
         let error = result.as_ref().err().map(|error| format!("{error:#}"));
         match &error {
-            Some(error) if Some(error) != self.last_error.as_ref() => log::warn(&self.message, error),
+            Some(error) if Some(error) != self.last_error.as_ref() => {
+                log::warn(&self.message, error)
+            }
             Some(_) => {}
             None => self.pauses = None,
         }
@@ -39,7 +45,9 @@ impl Retry {
         if self.last_error.is_none() {
             return Duration::ZERO;
         }
-        let policy = ExponentialBuilder::new().with_min_delay(SHORTEST_PAUSE).with_max_delay(LONGEST_PAUSE);
+        let policy = ExponentialBuilder::new()
+            .with_min_delay(SHORTEST_PAUSE)
+            .with_max_delay(LONGEST_PAUSE);
         self.pauses
             .get_or_insert_with(|| policy.with_jitter().without_max_times().build())
             .next()
@@ -59,7 +67,11 @@ mod tests {
             ([(); 12].map(|()| retry.pause()), retry)
         };
         let ((pauses, mut retry), (others, _)) = (failing(), failing());
-        assert!(pauses[0] <= SHORTEST_PAUSE * 2 && pauses[11] >= LONGEST_PAUSE && pauses[11] <= LONGEST_PAUSE * 2);
+        assert!(
+            pauses[0] <= SHORTEST_PAUSE * 2
+                && pauses[11] >= LONGEST_PAUSE
+                && pauses[11] <= LONGEST_PAUSE * 2
+        );
         assert_ne!(pauses, others);
         retry.note(&Ok::<_, &str>(()));
         assert_eq!(retry.pause(), Duration::ZERO);

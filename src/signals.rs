@@ -19,7 +19,11 @@ pub struct StopSignals([tokio::signal::unix::Signal; 3]);
 impl StopSignals {
     pub fn catch() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::hangup())?, signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        Ok(Self([
+            signal(SignalKind::hangup())?,
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ]))
     }
 
     pub async fn next(&mut self) -> Stop {
@@ -33,12 +37,18 @@ impl StopSignals {
 }
 
 #[cfg(windows)]
-pub struct StopSignals(tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlBreak);
+pub struct StopSignals(
+    tokio::signal::windows::CtrlC,
+    tokio::signal::windows::CtrlBreak,
+);
 
 #[cfg(windows)]
 impl StopSignals {
     pub fn catch() -> io::Result<Self> {
-        Ok(Self(tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?))
+        Ok(Self(
+            tokio::signal::windows::ctrl_c()?,
+            tokio::signal::windows::ctrl_break()?,
+        ))
     }
 
     pub async fn next(&mut self) -> Stop {

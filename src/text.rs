@@ -73,7 +73,11 @@ pub fn shell_quoted(text: &str) -> String {
 /// `a, b, c and 7 more`.
 pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
     let mut items = items.into_iter();
-    let first: Vec<String> = items.by_ref().take(most).map(|item| shown(item.as_ref())).collect();
+    let first: Vec<String> = items
+        .by_ref()
+        .take(most)
+        .map(|item| shown(item.as_ref()))
+        .collect();
     match items.count() {
         0 => first.join(", "),
         rest => format!("{} and {rest} more", first.join(", ")),
@@ -81,7 +85,10 @@ pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> 
 }
 
 /// The lines that fit in `max_bytes`, then a count of the rest. Only those are ever formatted.
-pub fn fitted(mut lines: impl ExactSizeIterator<Item = impl Display>, max_bytes: usize) -> Vec<String> {
+pub fn fitted(
+    mut lines: impl ExactSizeIterator<Item = impl Display>,
+    max_bytes: usize,
+) -> Vec<String> {
     let mut out = Vec::new();
     let mut used = 0;
     while let Some(line) = lines.next() {
@@ -96,20 +103,41 @@ pub fn fitted(mut lines: impl ExactSizeIterator<Item = impl Display>, max_bytes:
     out
 }
 
+/// Each of the webhook's paths is this and then a secret.
+pub const SECRET_PATH_PREFIX: &str = "/validate/";
+
+/// When the API server cannot reach a webhook, its error quotes the URL, and so the secret.
+pub fn without_secret_paths(text: &str) -> String {
+    let mut pieces = text.split(SECRET_PATH_PREFIX);
+    let mut redacted = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        redacted += SECRET_PATH_PREFIX;
+        redacted += "REDACTED";
+        redacted += piece.trim_start_matches(|c: char| c.is_ascii_alphanumeric());
+    }
+    redacted
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn terminal_controls_and_invisible_characters_are_spelt_out() {
-        assert_eq!(shown("a\x1b[2J\n\u{9b}\u{202e}\u{a0}é"), r"a\u{1b}[2J\n\u{9b}\u{202e}\u{a0}é");
+        assert_eq!(
+            shown("a\x1b[2J\n\u{9b}\u{202e}\u{a0}é"),
+            r"a\u{1b}[2J\n\u{9b}\u{202e}\u{a0}é"
+        );
     }
 
     #[test]
     fn json_keeps_its_value_when_made_inert() {
         let value = "a\u{9b}\u{2028}\u{7f}\n";
         let json = inert_json(&serde_json::to_string(value).unwrap());
-        assert!(json.is_ascii() && !json.contains(char::is_control), "{json}");
+        assert!(
+            json.is_ascii() && !json.contains(char::is_control),
+            "{json}"
+        );
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), value);
     }
 
@@ -121,6 +149,9 @@ mod tests {
     #[test]
     fn long_lists_end_in_a_count() {
         assert_eq!(listed(["a", "b", "c"], 2), "a, b and 1 more");
-        assert_eq!(fitted(["aa", "bb", "cc", "dd"].iter(), 5), ["aa", "bb", "and 2 more"]);
+        assert_eq!(
+            fitted(["aa", "bb", "cc", "dd"].iter(), 5),
+            ["aa", "bb", "and 2 more"]
+        );
     }
 }

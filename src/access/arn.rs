@@ -19,12 +19,18 @@ impl IamArn {
     }
 
     pub fn is_role(&self) -> bool {
-        self.0.split_once('/').is_some_and(|(head, _)| head.to_ascii_lowercase().ends_with(":role"))
+        self.0
+            .split_once('/')
+            .is_some_and(|(head, _)| head.to_ascii_lowercase().ends_with(":role"))
     }
 
     /// `/` where it has none.
     pub fn path(&self) -> &str {
-        self.0.find('/').zip(self.0.rfind('/')).and_then(|(first, last)| self.0.get(first..=last)).unwrap_or("/")
+        self.0
+            .find('/')
+            .zip(self.0.rfind('/'))
+            .and_then(|(first, last)| self.0.get(first..=last))
+            .unwrap_or("/")
     }
 
     pub fn name(&self) -> &str {
@@ -42,13 +48,22 @@ impl IamArn {
 
     /// The same kind of principal in the same account.
     pub fn sibling(&self, path: &str, name: &str) -> Self {
-        Self(format!("{}{path}{name}", self.0.split('/').next().unwrap_or_default()))
+        Self(format!(
+            "{}{path}{name}",
+            self.0.split('/').next().unwrap_or_default()
+        ))
     }
 
     /// The role of an assumed-role session, which shows no path. Any other ARN stays as it is.
     pub fn behind_session(self) -> Self {
-        let Some((head, session)) = self.0.split_once(":assumed-role/") else { return self };
-        Self(format!("{}:role/{}", head.replacen(":sts:", ":iam:", 1), session.split('/').next().unwrap_or_default()))
+        let Some((head, session)) = self.0.split_once(":assumed-role/") else {
+            return self;
+        };
+        Self(format!(
+            "{}:role/{}",
+            head.replacen(":sts:", ":iam:", 1),
+            session.split('/').next().unwrap_or_default()
+        ))
     }
 
     /// As aws-auth must list it: a role loses its path.
@@ -80,7 +95,13 @@ mod tests {
     #[test]
     fn only_roles_lose_their_path() {
         let role = IamArn::new("arn:aws:iam::1:role/a/b/C");
-        assert_eq!((role.key().as_str(), role.path()), ("arn:aws:iam::1:role/c", "/a/b/"));
-        assert_eq!(IamArn::new("arn:aws:iam::1:user/a/B").key().as_str(), "arn:aws:iam::1:user/a/b");
+        assert_eq!(
+            (role.key().as_str(), role.path()),
+            ("arn:aws:iam::1:role/c", "/a/b/")
+        );
+        assert_eq!(
+            IamArn::new("arn:aws:iam::1:user/a/B").key().as_str(),
+            "arn:aws:iam::1:user/a/b"
+        );
     }
 }

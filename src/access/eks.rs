@@ -64,7 +64,9 @@ pub enum AuthMode {
 
 impl AuthMode {
     pub fn parse(name: &str) -> Option<Self> {
-        [Self::ConfigMap, Self::Both, Self::Api].into_iter().find(|mode| mode.name() == name)
+        [Self::ConfigMap, Self::Both, Self::Api]
+            .into_iter()
+            .find(|mode| mode.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -114,7 +116,10 @@ impl AccessEntry {
     }
 
     pub fn is_for(&self, principal: Option<&IamArn>) -> bool {
-        self.principal.as_ref().zip(principal).is_some_and(|(own, other)| own.is(other))
+        self.principal
+            .as_ref()
+            .zip(principal)
+            .is_some_and(|(own, other)| own.is(other))
     }
 
     pub fn is_being_made(&self) -> bool {
@@ -126,7 +131,9 @@ impl AccessEntry {
     }
 
     pub fn is_rescues(&self) -> bool {
-        self.username.as_ref().is_some_and(|name| name.starts_with(RESCUE_USERNAME_PREFIX))
+        self.username
+            .as_ref()
+            .is_some_and(|name| name.starts_with(RESCUE_USERNAME_PREFIX))
     }
 }
 
@@ -152,7 +159,10 @@ impl Association {
         Self {
             origin: String::new(),
             principal: Some(principal.clone()),
-            policy_arn: Some(policy_arn(principal.as_str().split(':').nth(1).unwrap_or_default(), name)),
+            policy_arn: Some(policy_arn(
+                principal.as_str().split(':').nth(1).unwrap_or_default(),
+                name,
+            )),
             is_cluster_wide: Some(true),
             namespaces: Vec::new(),
             freshness: Freshness::New,
@@ -193,7 +203,9 @@ pub struct Compute {
 
 impl Compute {
     pub fn runs_as(&self, key: &PrincipalKey) -> bool {
-        self.role.as_ref().is_some_and(|role| role.name().eq_ignore_ascii_case(key.name()) && role.key() == *key)
+        self.role
+            .as_ref()
+            .is_some_and(|role| role.name().eq_ignore_ascii_case(key.name()) && role.key() == *key)
     }
 
     pub fn is_node_group(&self) -> bool {
@@ -207,20 +219,31 @@ impl Eks {
     }
 
     pub fn add_entry(&mut self, entry: AccessEntry) {
-        self.entries.entry(entry.principal.as_ref().map(IamArn::key)).or_default().push(entry);
+        self.entries
+            .entry(entry.principal.as_ref().map(IamArn::key))
+            .or_default()
+            .push(entry);
     }
 
     pub fn add_association(&mut self, association: Association) {
-        self.associations.entry(association.principal.as_ref().map(IamArn::key)).or_default().push(association);
+        self.associations
+            .entry(association.principal.as_ref().map(IamArn::key))
+            .or_default()
+            .push(association);
     }
 
     pub fn entry(&self, principal: &IamArn) -> Option<&AccessEntry> {
-        self.entries_of(Some(&principal.key())).iter().find(|entry| entry.is_for(Some(principal)))
+        self.entries_of(Some(&principal.key()))
+            .iter()
+            .find(|entry| entry.is_for(Some(principal)))
     }
 
     /// With its policies, unless this has one already.
     pub fn copy_entry(&mut self, from: &Self, principal: &IamArn) {
-        if let Some(entry) = from.entry(principal).filter(|_| self.entry(principal).is_none()) {
+        if let Some(entry) = from
+            .entry(principal)
+            .filter(|_| self.entry(principal).is_none())
+        {
             let policies = from
                 .associations_of(Some(&principal.key()))
                 .iter()
@@ -231,22 +254,39 @@ impl Eks {
     }
 
     pub fn entry_mut(&mut self, principal: &IamArn) -> Option<&mut AccessEntry> {
-        self.entries.get_mut(&Some(principal.key()))?.iter_mut().find(|entry| entry.is_for(Some(principal)))
+        self.entries
+            .get_mut(&Some(principal.key()))?
+            .iter_mut()
+            .find(|entry| entry.is_for(Some(principal)))
     }
 
     /// With its policies.
     pub fn remove_entry(&mut self, principal: &IamArn) {
-        self.entries.entry(Some(principal.key())).or_default().retain(|entry| !entry.is_for(Some(principal)));
+        self.entries
+            .entry(Some(principal.key()))
+            .or_default()
+            .retain(|entry| !entry.is_for(Some(principal)));
         self.remove_associations(principal, |_| true);
     }
 
     pub fn remove_associations(&mut self, principal: &IamArn, goes: impl Fn(&Association) -> bool) {
-        let is_own = |policy: &Association| policy.principal.as_ref().is_some_and(|own| own.is(principal));
-        self.associations.entry(Some(principal.key())).or_default().retain(|policy| !(is_own(policy) && goes(policy)));
+        let is_own = |policy: &Association| {
+            policy
+                .principal
+                .as_ref()
+                .is_some_and(|own| own.is(principal))
+        };
+        self.associations
+            .entry(Some(principal.key()))
+            .or_default()
+            .retain(|policy| !(is_own(policy) && goes(policy)));
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &PrincipalKey> {
-        self.entries.iter().filter(|(_, entries)| !entries.is_empty()).filter_map(|(key, _)| key.as_ref())
+        self.entries
+            .iter()
+            .filter(|(_, entries)| !entries.is_empty())
+            .filter_map(|(key, _)| key.as_ref())
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &AccessEntry> {
@@ -263,6 +303,8 @@ impl Eks {
     }
 
     pub fn associations_of(&self, key: Option<&PrincipalKey>) -> &[Association] {
-        self.associations.get(&key.cloned()).map_or(&[], Vec::as_slice)
+        self.associations
+            .get(&key.cloned())
+            .map_or(&[], Vec::as_slice)
     }
 }

@@ -24,7 +24,11 @@ impl<T> Clone for Fact<T> {
 
 impl<T> Fact<T> {
     pub fn new(value: T, is_whole: bool) -> Self {
-        if is_whole { Self::Whole(value.into()) } else { Self::Partial(value.into()) }
+        if is_whole {
+            Self::Whole(value.into())
+        } else {
+            Self::Partial(value.into())
+        }
     }
 
     pub fn whole(value: T) -> Self {
@@ -49,7 +53,11 @@ impl<T> Fact<T> {
 
     /// The same, where there may be more to it.
     pub fn doubted(self) -> Self {
-        if let Self::Whole(value) = self { Self::Partial(value) } else { self }
+        if let Self::Whole(value) = self {
+            Self::Partial(value)
+        } else {
+            self
+        }
     }
 
     pub fn is_whole(&self) -> bool {

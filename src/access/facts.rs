@@ -1,11 +1,12 @@
 //! Everything that decides who gets in to one cluster.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use serde::Serialize;
 
 use super::arn::IamArn;
+use super::before_after::BeforeAfter;
 use super::eks::{AuthMode, Cluster, Compute, Eks};
 use super::fact::Fact;
 use super::iam::{Iam, Identity};
@@ -24,7 +25,10 @@ pub struct Map {
 
 impl Map {
     pub fn of(document: Option<Document>) -> Self {
-        Self { grants: AuthMap::of(document.as_ref()), document }
+        Self {
+            grants: AuthMap::of(document.as_ref()),
+            document,
+        }
     }
 }
 
@@ -36,12 +40,15 @@ pub struct Facts {
     pub eks: Fact<Eks>,
     pub iam: Fact<Iam>,
     pub nodes: Fact<Nodes>,
-    pub witness: Option<Witness>,
+    pub witness: Option<ProvenCaller>,
+    /// Those who have lost their access under an approval with no end, and have got it back since.
+    /// Only the history knows them.
+    pub used_up_approvals: Arc<BTreeSet<PrincipalKey>>,
 }
 
 /// A caller whom the cluster has let in.
 #[derive(Clone)]
-pub struct Witness {
+pub struct ProvenCaller {
     pub arn: IamArn,
     pub key: PrincipalKey,
     /// It is in `system:masters`, and no entry in the map says so.
@@ -70,7 +77,13 @@ pub enum Topic {
 }
 
 impl Topic {
-    pub const ALL: [Self; 5] = [Self::Map, Self::Rbac, Self::AccessEntries, Self::Iam, Self::Nodes];
+    pub const ALL: [Self; 5] = [
+        Self::Map,
+        Self::Rbac,
+        Self::AccessEntries,
+        Self::Iam,
+        Self::Nodes,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -85,11 +98,14 @@ impl Topic {
 
 impl Facts {
     pub fn with_map(&self, document: Option<Document>) -> Self {
-        Self { map: Fact::whole(Map::of(document)), ..self.clone() }
+        Self {
+            map: Fact::whole(Map::of(document)),
+            ..self.clone()
+        }
     }
 
     /// These facts before and after a write to the map.
-    pub fn around_write(&self, old: Option<Document>, new: Option<Document>) -> [Self; 2] {
+    pub fn around_write(&self, old: Option<Document>, new: Option<Document>) -> BeforeAfter {
         self.around_write_after(&RecentReadings::default(), old, new)
     }
 
@@ -99,27 +115,41 @@ impl Facts {
         recent: &RecentReadings,
         old: Option<Document>,
         new: Option<Document>,
-    ) -> [Self; 2] {
+    ) -> BeforeAfter {
         let (before, after) = recent.before_and_after(old.as_ref(), new.as_ref());
-        [(old, before), (new, after)]
-            .map(|(document, grants)| Self { map: Fact::whole(Map { document, grants }), ..self.clone() })
+        BeforeAfter::new((old, before), (new, after)).map(|(document, grants)| Self {
+            map: Fact::whole(Map { document, grants }),
+            ..self.clone()
+        })
     }
 
     pub fn seen_by(self, caller: &Caller) -> Self {
         let witness = caller.arn.as_deref().map(IamArn::new).map(|arn| {
-            let (key, is_master) = (arn.key(), caller.groups.iter().any(|group| group == MASTERS));
-            Witness {
-                is_unexplained_master: is_master && self.map.is_whole() && self.mapped().get(&key).is_none(),
+            let (key, is_master) = (
+                arn.key(),
+                caller.groups.iter().any(|group| group == MASTERS),
+            );
+            ProvenCaller {
+                is_unexplained_master: is_master
+                    && self.map.is_whole()
+                    && self.mapped().get(&key).is_none(),
                 arn,
                 key,
             }
         });
-        Self { witness: witness.or(self.witness), ..self }
+        Self {
+            witness: witness.or(self.witness),
+            ..self
+        }
     }
 
     /// What a webhook can know.
     pub fn without_aws(&self) -> Self {
-        Self { eks: Fact::Unknown, iam: Fact::Unknown, ..self.clone() }
+        Self {
+            eks: Fact::Unknown,
+            iam: Fact::Unknown,
+            ..self.clone()
+        }
     }
 
     /// Whether this key's entries were all seen.
@@ -146,7 +176,9 @@ impl Facts {
     /// The entries that were seen. Whether there are no others is for `map` to say.
     pub fn mapped(&self) -> &AuthMap {
         static NONE_SEEN: LazyLock<AuthMap> = LazyLock::new(AuthMap::default);
-        self.map.seen().map_or_else(|| &*NONE_SEEN, |map| &map.grants)
+        self.map
+            .seen()
+            .map_or_else(|| &*NONE_SEEN, |map| &map.grants)
     }
 
     pub fn has_same_rbac(&self, other: &Self) -> bool {
@@ -168,24 +200,38 @@ impl Facts {
 
     /// Whether a principal with no entry in sight may have one all the same.
     pub fn may_have_unseen_entries(&self) -> bool {
-        self.mode() != Some(AuthMode::ConfigMap) && !self.eks.seen().is_some_and(|eks| eks.has_every_entry)
+        self.mode() != Some(AuthMode::ConfigMap)
+            && !self.eks.seen().is_some_and(|eks| eks.has_every_entry)
     }
 
     /// Everyone whom the map, an access entry, managed compute or a running node names.
     pub fn named_principals(&self) -> impl Iterator<Item = IamArn> {
         let map = self.mapped();
-        let mapped =
-            map.principals().map(|(_, entry)| entry).chain(&map.never_matching).map(|entry| IamArn::new(&entry.arn));
+        let mapped = map
+            .principals()
+            .map(|(_, entry)| entry)
+            .chain(&map.never_matching)
+            .map(|entry| IamArn::new(&entry.arn));
         let in_eks = self.eks.seen().into_iter().flat_map(|eks| {
             let roles = eks.compute.iter().map(|compute| &compute.role);
-            eks.entries().map(|entry| &entry.principal).chain(roles).flatten().cloned()
+            eks.entries()
+                .map(|entry| &entry.principal)
+                .chain(roles)
+                .flatten()
+                .cloned()
         });
-        let running =
-            self.nodes.seen().into_iter().flat_map(|nodes| nodes.roles()).map(|role| IamArn::new(role.as_str()));
-        mapped
-            .chain(in_eks)
-            .chain(running)
-            .chain(self.witness.iter().filter(|own| own.is_unexplained_master).map(|own| own.arn.clone()))
+        let running = self
+            .nodes
+            .seen()
+            .into_iter()
+            .flat_map(|nodes| nodes.roles())
+            .map(|role| IamArn::new(role.as_str()));
+        mapped.chain(in_eks).chain(running).chain(
+            self.witness
+                .iter()
+                .filter(|own| own.is_unexplained_master)
+                .map(|own| own.arn.clone()),
+        )
     }
 
     /// Every fact that is not wholly known and may bear on access.
@@ -193,10 +239,20 @@ impl Facts {
         let topics = [
             (Topic::Map, self.map.is_whole() || !self.map_may_count()),
             (Topic::Rbac, self.rbac.is_whole()),
-            (Topic::AccessEntries, self.eks.is_whole() || self.mode() == Some(AuthMode::ConfigMap)),
+            (
+                Topic::AccessEntries,
+                self.eks.is_whole() || self.mode() == Some(AuthMode::ConfigMap),
+            ),
             (Topic::Iam, self.iam.is_whole()),
-            (Topic::Nodes, self.nodes.is_whole() && !self.eks.seen().is_some_and(|eks| eks.lacks_compute)),
+            (
+                Topic::Nodes,
+                self.nodes.is_whole() && !self.eks.seen().is_some_and(|eks| eks.lacks_compute),
+            ),
         ];
-        topics.into_iter().filter(|(_, is_settled)| !is_settled).map(|(topic, _)| topic).collect()
+        topics
+            .into_iter()
+            .filter(|(_, is_settled)| !is_settled)
+            .map(|(topic, _)| topic)
+            .collect()
     }
 }

@@ -53,12 +53,24 @@ pub struct RoleUse {
 impl Fact<Iam> {
     /// With what a change does on top. It is as whole as it was.
     pub fn after(&self, change: &Self) -> Self {
-        let Some((live, change)) = self.seen().zip(change.seen()) else { return change.clone() };
-        let mut iam = Iam { role_uses: change.role_uses.clone(), coming: change.coming.clone(), ..live.clone() };
-        let changed = change.identities.iter().filter(|(_, identity)| identity.life != Life::Exists);
-        iam.identities.extend(changed.map(|(key, identity)| (key.clone(), identity.clone())));
+        let Some((live, change)) = self.seen().zip(change.seen()) else {
+            return change.clone();
+        };
+        let mut iam = Iam {
+            role_uses: change.role_uses.clone(),
+            coming: change.coming.clone(),
+            ..live.clone()
+        };
+        let changed = change
+            .identities
+            .iter()
+            .filter(|(_, identity)| identity.life != Life::Exists);
+        iam.identities
+            .extend(changed.map(|(key, identity)| (key.clone(), identity.clone())));
         for (key, identity) in &change.identities {
-            iam.identities.entry(key.clone()).or_insert_with(|| identity.clone());
+            iam.identities
+                .entry(key.clone())
+                .or_insert_with(|| identity.clone());
         }
         Self::new(iam, self.is_whole())
     }
@@ -76,26 +88,37 @@ impl Fact<Iam> {
             return Some(true);
         }
         let arn = key.as_str().trim_start_matches(SSO_PREFIX);
-        (iam.absent.contains(key) || iam.listed.iter().any(|prefix| arn.starts_with(prefix))).then_some(false)
+        (iam.absent.contains(key) || iam.listed.iter().any(|prefix| arn.starts_with(prefix)))
+            .then_some(false)
     }
 }
 
 /// IAM Identity Center and Terraform's `name_prefix` each end a name in a suffix that changes with the role.
 fn without_generated_suffix(name: &str) -> Option<&str> {
     if name.starts_with("awsreservedsso_") {
-        return name.rsplit_once('_').map(|(permission_set, _)| permission_set);
+        return name
+            .rsplit_once('_')
+            .map(|(permission_set, _)| permission_set);
     }
     let (stem, suffix) = name.split_at_checked(name.len().checked_sub(26)?)?;
-    suffix.bytes().all(|byte| byte.is_ascii_hexdigit()).then_some(stem)
+    suffix
+        .bytes()
+        .all(|byte| byte.is_ascii_hexdigit())
+        .then_some(stem)
 }
 
 impl Iam {
     /// The one with that key, or those that an `sso:` matcher stands for.
     pub fn matched_by<'a>(&'a self, key: &'a PrincipalKey) -> impl Iterator<Item = &'a Identity> {
-        let stem = key.as_str().strip_prefix(SSO_PREFIX).and_then(|pattern| pattern.strip_suffix('*'));
+        let stem = key
+            .as_str()
+            .strip_prefix(SSO_PREFIX)
+            .and_then(|pattern| pattern.strip_suffix('*'));
         let matched = stem.into_iter().flat_map(|stem| {
             let from_stem = self.identities.range(PrincipalKey::of(stem)..);
-            from_stem.take_while(move |(key, _)| key.as_str().starts_with(stem)).map(|(_, identity)| identity)
+            from_stem
+                .take_while(move |(key, _)| key.as_str().starts_with(stem))
+                .map(|(_, identity)| identity)
         });
         self.identities.get(key).into_iter().chain(matched)
     }
@@ -108,17 +131,24 @@ impl Iam {
             if other == name || (stem.is_some() && stem == without_generated_suffix(other)) {
                 return Some(0);
             }
-            let slips = (other.len().abs_diff(name.len()) <= most_slips).then(|| strsim::osa_distance(name, other));
+            let slips = (other.len().abs_diff(name.len()) <= most_slips)
+                .then(|| strsim::osa_distance(name, other));
             slips.filter(|slips| *slips <= most_slips)
         };
-        let near =
-            self.identities.iter().filter_map(|(other, identity)| Some((distance(other.name())?, &identity.arn)));
-        near.min_by_key(|(distance, _)| *distance).map(|(_, arn)| arn)
+        let near = self
+            .identities
+            .iter()
+            .filter_map(|(other, identity)| Some((distance(other.name())?, &identity.arn)));
+        near.min_by_key(|(distance, _)| *distance)
+            .map(|(_, arn)| arn)
     }
 
     /// A change makes a principal of this name. It does not show in which account.
     pub fn is_coming(&self, key: &PrincipalKey) -> bool {
-        !self.coming.is_empty() && self.coming.contains(&(key.is_role(), key.name().to_owned()))
+        !self.coming.is_empty()
+            && self
+                .coming
+                .contains(&(key.is_role(), key.name().to_owned()))
     }
 
     pub fn life(&self, key: &PrincipalKey) -> Option<Life> {

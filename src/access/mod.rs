@@ -2,6 +2,7 @@
 //! two of its results. Nothing else asks whether someone is an admin, a node or the creator.
 
 mod arn;
+mod before_after;
 mod difference;
 mod eks;
 mod fact;
@@ -19,10 +20,11 @@ mod refusals;
 mod resolve;
 
 pub use arn::IamArn;
-pub use difference::{Loss, Lost, Shift};
+pub use before_after::BeforeAfter;
+pub use difference::{Loss, Lost, PrincipalDiff};
 pub use eks::{
-    ADMIN_POLICY, AUTO_NODE_POLICY, AccessEntry, Association, AuthMode, AutoMode, BOOTSTRAP_FLAG, Cluster, Compute,
-    Eks, Freshness, IN_EKS, RESCUE_USERNAME_PREFIX, policy_arn,
+    ADMIN_POLICY, AUTO_NODE_POLICY, AccessEntry, Association, AuthMode, AutoMode, BOOTSTRAP_FLAG,
+    Cluster, Compute, Eks, Freshness, IN_EKS, RESCUE_USERNAME_PREFIX, policy_arn,
 };
 pub use fact::Fact;
 pub use facts::{Caller, Facts, Map, Topic};
@@ -30,7 +32,7 @@ pub use iam::{Iam, Identity, Life, RoleUse};
 pub use node_kind::{EntryType, NodeKind};
 pub use nodes::{Node, Nodes};
 pub use not_checked::NotChecked;
-pub use principal::{Level, Obstacle, Principal, Way};
+pub use principal::{AuthSource, Level, Obstacle, Principal};
 pub use proposal::{Circumstance, Deletion, MapWrite, Proposal, SharedContent, WriteAction};
 #[cfg(test)]
 pub use rbac::tests::binding;

@@ -21,9 +21,19 @@ pub enum EntryType {
 
 impl EntryType {
     pub fn parse(name: &str) -> Self {
-        let known =
-            [Self::Standard, Self::Linux, Self::Windows, Self::Fargate, Self::Hybrid, Self::HyperPod, Self::Ec2];
-        known.into_iter().find(|known| known.name() == name).unwrap_or_else(|| Self::Other(name.to_owned()))
+        let known = [
+            Self::Standard,
+            Self::Linux,
+            Self::Windows,
+            Self::Fargate,
+            Self::Hybrid,
+            Self::HyperPod,
+            Self::Ec2,
+        ];
+        known
+            .into_iter()
+            .find(|known| known.name() == name)
+            .unwrap_or_else(|| Self::Other(name.to_owned()))
     }
 
     pub fn name(&self) -> &str {
@@ -94,14 +104,21 @@ impl NodeKind {
     }
 
     pub(super) fn is_instance(self) -> bool {
-        matches!(self, Self::Windows | Self::Linux | Self::AutoMode | Self::InstanceId)
+        matches!(
+            self,
+            Self::Windows | Self::Linux | Self::AutoMode | Self::InstanceId
+        )
     }
 }
 
 /// The access entry that it needs.
 impl fmt::Display for NodeKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let policy = if *self == Self::AutoMode { " with AmazonEKSAutoNodePolicy at cluster scope" } else { "" };
+        let policy = if *self == Self::AutoMode {
+            " with AmazonEKSAutoNodePolicy at cluster scope"
+        } else {
+            ""
+        };
         write!(f, "{}{policy}", self.entry_type())
     }
 }

@@ -14,6 +14,8 @@ pub struct Nodes {
     by_role: BTreeMap<PrincipalKey, RoleUsers>,
     /// Nodes, Ready or not, whose role is not known.
     pub unknown: usize,
+    /// Those of them that are Ready.
+    of_unknown_role: RoleUsers,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -35,23 +37,49 @@ pub struct Node<'a> {
     pub kind: Option<NodeKind>,
 }
 
+impl RoleUsers {
+    fn add(&mut self, node: &Node) {
+        self.ready += 1;
+        self.kinds.extend(node.kind);
+        if !node.is_managed {
+            self.unmanaged += 1;
+            if self.names.len() < NAMED_NODES {
+                self.names.push(node.name.to_owned());
+            }
+        }
+    }
+
+    /// Counts and names those that EKS does not manage, to follow another count in a sentence.
+    fn describe_unmanaged(&self) -> String {
+        if self.unmanaged == 0 {
+            return String::new();
+        }
+        let names: Vec<String> = self.names.iter().map(|name| shown(name)).collect();
+        let more = if self.unmanaged > names.len() {
+            ", ..."
+        } else {
+            ""
+        };
+        format!(
+            ", {} outside managed node groups and Fargate ({}{more})",
+            self.unmanaged,
+            names.join(", ")
+        )
+    }
+}
+
 impl Fact<Nodes> {
-    /// Whole once every node's role is known.
+    /// The fact is whole once every node's role is known.
     pub fn of_nodes<'a>(all: impl IntoIterator<Item = Node<'a>>) -> Self {
         let mut nodes = Nodes::default();
         for node in all {
+            if node.role.is_none() {
+                nodes.unknown += 1;
+            }
             match node.role {
-                None => nodes.unknown += 1,
-                Some(role) if node.is_ready => {
-                    let users = nodes.by_role.entry(role.clone()).or_default();
-                    users.ready += 1;
-                    users.kinds.extend(node.kind);
-                    users.unmanaged += usize::from(!node.is_managed);
-                    users
-                        .names
-                        .extend((!node.is_managed && users.names.len() < NAMED_NODES).then(|| node.name.to_owned()));
-                }
-                Some(_) => {}
+                _ if !node.is_ready => {}
+                Some(role) => nodes.by_role.entry(role.clone()).or_default().add(&node),
+                None => nodes.of_unknown_role.add(&node),
             }
         }
         let is_whole = nodes.unknown == 0;
@@ -60,7 +88,19 @@ impl Fact<Nodes> {
 
     /// `None` unless a Ready node outside managed node groups and Fargate is known to use the role.
     pub fn unmanaged_users(&self, role: &PrincipalKey) -> Option<&RoleUsers> {
-        self.seen()?.by_role.get(role).filter(|users| users.unmanaged > 0)
+        self.seen()?
+            .by_role
+            .get(role)
+            .filter(|users| users.unmanaged > 0)
+    }
+
+    /// Whether a Ready node outside managed node groups and Fargate uses the role, or has a role
+    /// that is not known. It is false where the nodes are not tracked at all.
+    pub fn may_have_unmanaged_users(&self, role: &PrincipalKey) -> bool {
+        self.unmanaged_users(role).is_some()
+            || self
+                .seen()
+                .is_some_and(|nodes| nodes.of_unknown_role.unmanaged > 0)
     }
 }
 
@@ -78,16 +118,17 @@ impl Nodes {
     }
 
     pub fn describe_use(&self, role: &PrincipalKey) -> String {
-        let unmanaged = self.by_role.get(role).filter(|users| users.unmanaged > 0).map(|users| {
-            let names: Vec<String> = users.names.iter().map(|name| shown(name)).collect();
-            let more = if users.unmanaged > names.len() { ", ..." } else { "" };
-            format!(", {} outside managed node groups and Fargate ({}{more})", users.unmanaged, names.join(", "))
-        });
-        let users = match self.ready(role) {
-            1 => "1 Ready node uses".to_owned(),
-            count => format!("{count} Ready nodes use"),
+        let mut text = match self.ready(role) {
+            1 => "1 Ready node uses the role".to_owned(),
+            count => format!("{count} Ready nodes use the role"),
         };
-        let unknown = (self.unknown > 0).then(|| format!(", not counting {} whose role is unknown", self.unknown));
-        format!("{users} the role{}{}", unmanaged.unwrap_or_default(), unknown.unwrap_or_default())
+        if let Some(users) = self.by_role.get(role) {
+            text += &users.describe_unmanaged();
+        }
+        if self.unknown > 0 {
+            text += &format!(", not counting {} whose role is unknown", self.unknown);
+            text += &self.of_unknown_role.describe_unmanaged();
+        }
+        text
     }
 }

@@ -22,7 +22,12 @@ impl NotChecked {
     }
 
     pub fn add_those_of(&mut self, facts: &Facts) {
-        self.0.extend(facts.not_checked().into_iter().map(|topic| (topic, in_words(facts, topic))));
+        self.0.extend(
+            facts
+                .not_checked()
+                .into_iter()
+                .map(|topic| (topic, in_words(facts, topic))),
+        );
     }
 
     pub fn add(&mut self, topic: Topic, what: &str) {
@@ -55,14 +60,18 @@ fn in_words(facts: &Facts, topic: Topic) -> String {
             [true, true] => "the annotations on aws-auth",
         }
         .to_owned(),
-        Topic::Rbac if facts.rbac.seen().is_some() => "the cluster's RBAC beyond the objects given".to_owned(),
-        Topic::Rbac => "the cluster's RBAC".to_owned(),
-        Topic::AccessEntries => match eks.map(|eks| (eks.has_every_entry, eks.entries().next().is_some())) {
-            Some((true, _)) => "what some access entries grant",
-            Some((false, true)) => "the access entries in EKS beyond those given",
-            _ => "the access entries in EKS",
+        Topic::Rbac if facts.rbac.seen().is_some() => {
+            "the cluster's RBAC beyond the objects given".to_owned()
         }
-        .to_owned(),
+        Topic::Rbac => "the cluster's RBAC".to_owned(),
+        Topic::AccessEntries => {
+            match eks.map(|eks| (eks.has_every_entry, eks.entries().next().is_some())) {
+                Some((true, _)) => "what some access entries grant",
+                Some((false, true)) => "the access entries in EKS beyond those given",
+                _ => "the access entries in EKS",
+            }
+            .to_owned()
+        }
         Topic::Iam => unasked_principals(facts).unwrap_or("the roles in IAM".to_owned()),
         Topic::Nodes => match facts.nodes.seen().map(|nodes| nodes.unknown) {
             None => "which nodes use a role".to_owned(),
@@ -75,12 +84,25 @@ fn in_words(facts: &Facts, topic: Topic) -> String {
 
 /// `None` where IAM was not asked at all.
 fn unasked_principals(facts: &Facts) -> Option<String> {
-    let account = facts.cluster()?.account.as_deref().filter(|_| facts.iam.seen().is_some_and(|iam| iam.was_asked))?;
-    let unasked =
-        facts.named_principals().filter(|arn| arn.key().flaw().is_none() && facts.iam.has(&arn.key()).is_none());
+    let account = facts
+        .cluster()?
+        .account
+        .as_deref()
+        .filter(|_| facts.iam.seen().is_some_and(|iam| iam.was_asked))?;
+    let unasked = facts
+        .named_principals()
+        .filter(|arn| arn.key().flaw().is_none() && facts.iam.has(&arn.key()).is_none());
     let unasked: BTreeMap<_, _> = unasked.map(|arn| (arn.key(), arn)).collect();
     let accounts: BTreeSet<_> = unasked.keys().map(|key| key.account()).collect();
-    let place = if accounts.contains(&Some(account)) { "IAM" } else { "another account's IAM" };
-    (!unasked.is_empty())
-        .then(|| format!("{} in {place}", listed(unasked.values().map(|arn| arn.as_str()), MOST_NAMED)))
+    let place = if accounts.contains(&Some(account)) {
+        "IAM"
+    } else {
+        "another account's IAM"
+    };
+    (!unasked.is_empty()).then(|| {
+        format!(
+            "{} in {place}",
+            listed(unasked.values().map(|arn| arn.as_str()), MOST_NAMED)
+        )
+    })
 }

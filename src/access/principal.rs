@@ -13,7 +13,7 @@ use crate::text::listed;
 
 /// The one thing that decides for a principal.
 #[derive(Clone, Copy)]
-pub enum Way<'a> {
+pub enum AuthSource<'a> {
     Entry(&'a AccessEntry),
     Map(&'a Entry),
     /// An `sso:` matcher, which EKS may have switched off.
@@ -39,13 +39,13 @@ pub enum Level {
     /// What was not seen could make it one.
     Maybe,
     /// Its way in says so, and that is not seen to work. The webhook protects it all the same.
-    Nominal,
+    GrantedNotWorking,
     Working,
 }
 
 impl Level {
     pub fn is_granted(self) -> bool {
-        matches!(self, Self::Nominal | Self::Working)
+        matches!(self, Self::GrantedNotWorking | Self::Working)
     }
 }
 
@@ -53,13 +53,17 @@ impl Level {
 pub enum Ground<'a> {
     Policy,
     Group(&'a str),
-    Binding { subject: &'a str, is_user: bool, binding: &'a String },
+    Binding {
+        subject: &'a str,
+        is_user: bool,
+        binding: &'a String,
+    },
 }
 
 pub struct Principal<'a> {
     pub key: PrincipalKey,
     pub(super) spelling: Option<&'a str>,
-    pub way: Way<'a>,
+    pub way: AuthSource<'a>,
     /// Its entry in the map while the map counts, whether that decides or is hidden.
     pub mapped: Option<&'a Entry>,
     /// As written. `None` where it is not known.
@@ -95,17 +99,28 @@ impl<'a> Principal<'a> {
     }
 
     pub fn entry(&self) -> Option<&'a AccessEntry> {
-        if let Way::Entry(entry) = self.way { Some(entry) } else { None }
+        if let AuthSource::Entry(entry) = self.way {
+            Some(entry)
+        } else {
+            None
+        }
     }
 
     /// Its entry in the map, if that decides.
     pub fn map_entry(&self) -> Option<&'a Entry> {
-        if let Way::Map(entry) = self.way { Some(entry) } else { None }
+        if let AuthSource::Map(entry) = self.way {
+            Some(entry)
+        } else {
+            None
+        }
     }
 
     /// Its way in belongs to no principal that exists, whatever that way says.
     pub fn is_void(&self) -> bool {
-        matches!(self.obstacle, Some(Obstacle::NotInIam | Obstacle::EntryIsOlder))
+        matches!(
+            self.obstacle,
+            Some(Obstacle::NotInIam | Obstacle::EntryIsOlder)
+        )
     }
 
     pub fn is_admin(&self) -> bool {
@@ -122,26 +137,45 @@ impl<'a> Principal<'a> {
     }
 
     pub fn may_be_admin(&self) -> bool {
-        self.admin == Level::Maybe || (self.admin == Level::Nominal && self.unseen.contains(&Topic::Nodes))
+        self.admin == Level::Maybe
+            || (self.admin == Level::GrantedNotWorking && self.unseen.contains(&Topic::Nodes))
     }
 
     /// The kind of node whose entry it needs.
     pub fn node_kind(&self) -> NodeKind {
-        self.nodes.first().map_or(NodeKind::Linux, |(kind, _)| *kind)
+        self.nodes
+            .first()
+            .map_or(NodeKind::Linux, |(kind, _)| *kind)
     }
 
     /// Whether its entry has that policy at cluster scope. `None` where that is not known.
     pub fn has_policy(&self, name: &str) -> Option<bool> {
-        let nameless = self.entry().and(self.facts.eks.seen()).map_or(&[][..], |eks| eks.associations_of(None));
-        if self.policies.iter().any(|policy| policy.gives(name) == Some(true)) {
+        let nameless = self
+            .entry()
+            .and(self.facts.eks.seen())
+            .map_or(&[][..], |eks| eks.associations_of(None));
+        if self
+            .policies
+            .iter()
+            .any(|policy| policy.gives(name) == Some(true))
+        {
             return Some(true);
         }
-        self.policies.iter().copied().chain(nameless).all(|policy| policy.gives(name) == Some(false)).then_some(false)
+        self.policies
+            .iter()
+            .copied()
+            .chain(nameless)
+            .all(|policy| policy.gives(name) == Some(false))
+            .then_some(false)
     }
 
     /// With the one template that never varies filled in.
     pub fn filled<'t>(&self, name: &'t str) -> Cow<'t, str> {
-        match self.key.account().filter(|_| name.contains("{{AccountID}}")) {
+        match self
+            .key
+            .account()
+            .filter(|_| name.contains("{{AccountID}}"))
+        {
             Some(account) => name.replace("{{AccountID}}", account).into(),
             None => name.into(),
         }
@@ -149,17 +183,27 @@ impl<'a> Principal<'a> {
 
     /// One ClusterRoleBinding that makes it an admin.
     pub fn binding(&self) -> Option<&'a String> {
-        self.grounds
-            .iter()
-            .find_map(|ground| if let Ground::Binding { binding, .. } = ground { Some(*binding) } else { None })
+        self.grounds.iter().find_map(|ground| {
+            if let Ground::Binding { binding, .. } = ground {
+                Some(*binding)
+            } else {
+                None
+            }
+        })
     }
 
     /// What its being an admin rests on, if that is bindings alone.
     pub fn bound(&self) -> Option<Bound> {
         let all = self.grounds.iter().map(|ground| match ground {
-            Ground::Binding { subject, is_user, binding } => {
-                Some(Bound { binding: (*binding).clone(), name: (*subject).to_owned(), is_user: *is_user })
-            }
+            Ground::Binding {
+                subject,
+                is_user,
+                binding,
+            } => Some(Bound {
+                binding: (*binding).clone(),
+                name: (*subject).to_owned(),
+                is_user: *is_user,
+            }),
             Ground::Policy | Ground::Group(_) => None,
         });
         all.collect::<Option<Vec<_>>>()?.into_iter().next()
@@ -167,8 +211,16 @@ impl<'a> Principal<'a> {
 
     /// Its username and its groups as a binding would name them, each with whether it is a user.
     pub fn subjects(&self) -> impl Iterator<Item = (String, bool)> {
-        let groups = self.groups.into_iter().flatten().map(|group| (self.filled(group).into_owned(), false));
-        groups.chain(self.username.as_deref().map(|name| (self.filled(name).into_owned(), true)))
+        let groups = self
+            .groups
+            .into_iter()
+            .flatten()
+            .map(|group| (self.filled(group).into_owned(), false));
+        groups.chain(
+            self.username
+                .as_deref()
+                .map(|name| (self.filled(name).into_owned(), true)),
+        )
     }
 
     /// What makes it an admin, in words.
@@ -176,21 +228,32 @@ impl<'a> Principal<'a> {
         let words = self.grounds.iter().map(|ground| match ground {
             Ground::Policy => ADMIN_POLICY.to_owned(),
             Ground::Group(group) => (*group).to_owned(),
-            Ground::Binding { subject, is_user, binding } => {
-                format!("{}{subject} by ClusterRoleBinding {binding}", if *is_user { "username " } else { "" })
+            Ground::Binding {
+                subject,
+                is_user,
+                binding,
+            } => {
+                format!(
+                    "{}{subject} by ClusterRoleBinding {binding}",
+                    if *is_user { "username " } else { "" }
+                )
             }
         });
         listed(words, 3)
     }
 
     pub fn policy_names(&self) -> Vec<String> {
-        let mut names: Vec<String> = self.policies.iter().filter_map(|policy| policy.described()).collect();
+        let mut names: Vec<String> = self
+            .policies
+            .iter()
+            .filter_map(|policy| policy.described())
+            .collect();
         names.sort();
         names
     }
 }
 
-impl Way<'_> {
+impl AuthSource<'_> {
     /// Part of the JSON output.
     pub fn name(self) -> Option<&'static str> {
         match self {

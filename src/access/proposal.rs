@@ -1,12 +1,12 @@
 //! A change that is yet to be made, as a plan or a pair of files shows it.
 
-use super::facts::Facts;
+use super::before_after::BeforeAfter;
 use crate::aws_auth::{Entry, Key};
 
 /// To one cluster.
 #[derive(Default)]
 pub struct Proposal {
-    pub states: [Facts; 2],
+    pub states: BeforeAfter,
     /// In the order that they are taken to be made.
     pub writes: Vec<MapWrite>,
     /// Each with the address of what it concerns.
@@ -20,7 +20,7 @@ pub struct Proposal {
 pub struct MapWrite {
     pub origin: String,
     pub action: WriteAction,
-    pub states: [Facts; 2],
+    pub states: BeforeAfter,
     /// By now, an override may be in force that is unknown until apply.
     pub has_unknown_overrides: bool,
 }

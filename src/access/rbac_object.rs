@@ -50,7 +50,11 @@ pub struct Metadata {
     labels: BTreeMap<String, Option<String>>,
     #[serde(default, deserialize_with = "or_empty")]
     annotations: Box<Annotations>,
-    #[serde(default, rename = "deletionTimestamp", deserialize_with = "is_not_null")]
+    #[serde(
+        default,
+        rename = "deletionTimestamp",
+        deserialize_with = "is_not_null"
+    )]
     is_terminating: bool,
 }
 
@@ -102,7 +106,9 @@ struct Requirement {
 }
 
 /// Kubernetes takes `null` for a field that is left out.
-fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
@@ -115,17 +121,44 @@ impl RbacObject {
         let pick = |from: Option<&Value>, names: &[&str]| -> Value {
             names
                 .iter()
-                .filter_map(|&name| Some((name, from?.get(name).filter(|value| !value.is_null())?.clone())))
+                .filter_map(|&name| {
+                    Some((
+                        name,
+                        from?.get(name).filter(|value| !value.is_null())?.clone(),
+                    ))
+                })
                 .collect()
         };
         let mut metadata = pick(object.get("metadata"), &["name", "labels", "annotations"]);
-        metadata.get_mut("annotations").and_then(Value::as_object_mut).map(|all| all.remove(LAST_APPLIED));
-        let mut manifest = pick(Some(object), &["kind", "rules", "aggregationRule", "roleRef", "subjects"]);
-        let head =
-            [("apiVersion".to_owned(), json!("rbac.authorization.k8s.io/v1")), ("metadata".to_owned(), metadata)];
-        manifest.as_object_mut().into_iter().for_each(|fields| fields.extend(head.clone()));
-        let revision = revision(object.pointer("/metadata/resourceVersion").and_then(Value::as_str));
-        Ok(Self { manifest: manifest.to_string().into(), revision, ..Self::deserialize(object)? })
+        metadata
+            .get_mut("annotations")
+            .and_then(Value::as_object_mut)
+            .map(|all| all.remove(LAST_APPLIED));
+        let mut manifest = pick(
+            Some(object),
+            &["kind", "rules", "aggregationRule", "roleRef", "subjects"],
+        );
+        let head = [
+            (
+                "apiVersion".to_owned(),
+                json!("rbac.authorization.k8s.io/v1"),
+            ),
+            ("metadata".to_owned(), metadata),
+        ];
+        manifest
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.extend(head.clone()));
+        let revision = revision(
+            object
+                .pointer("/metadata/resourceVersion")
+                .and_then(Value::as_str),
+        );
+        Ok(Self {
+            manifest: manifest.to_string().into(),
+            revision,
+            ..Self::deserialize(object)?
+        })
     }
 
     /// The role that every cluster has.
@@ -137,7 +170,12 @@ impl RbacObject {
             annotations: Box::default(),
             is_terminating: false,
         };
-        let rules = vec![Rule { api_groups: all(), resources: all(), verbs: all(), resource_names: None }];
+        let rules = vec![Rule {
+            api_groups: all(),
+            resources: all(),
+            verbs: all(),
+            resource_names: None,
+        }];
         Self {
             kind: RbacKind::ClusterRole,
             metadata,
@@ -175,13 +213,18 @@ impl RbacObject {
 
     /// Or holds the approval for no longer making them.
     pub fn is_of_interest(&self) -> bool {
-        self.may_make_admins() || (!self.metadata.is_terminating && self.overrides().allow_removal.is_some())
+        self.may_make_admins()
+            || (!self.metadata.is_terminating && self.overrides().allow_removal.is_some())
     }
 
     pub(super) fn grants_everything(&self) -> bool {
-        let is_all = |list: &Option<Vec<Option<String>>>| list.iter().flatten().flatten().any(|item| item == "*");
+        let is_all = |list: &Option<Vec<Option<String>>>| {
+            list.iter().flatten().flatten().any(|item| item == "*")
+        };
         self.rules.iter().any(|rule| {
-            [&rule.verbs, &rule.resources, &rule.api_groups].into_iter().all(is_all)
+            [&rule.verbs, &rule.resources, &rule.api_groups]
+                .into_iter()
+                .all(is_all)
                 && rule.resource_names.as_ref().is_none_or(Vec::is_empty)
         })
     }
@@ -191,10 +234,19 @@ impl RbacObject {
     }
 
     pub(super) fn aggregates(&self, other: &Self) -> bool {
-        let label = |key: &String| other.metadata.labels.get(key).map(|value| value.as_deref().unwrap_or_default());
+        let label = |key: &String| {
+            other
+                .metadata
+                .labels
+                .get(key)
+                .map(|value| value.as_deref().unwrap_or_default())
+        };
         let is_met = |requirement: &Requirement| {
             let value = label(&requirement.key);
-            let is_listed = requirement.values.iter().any(|listed| Some(listed.as_str()) == value);
+            let is_listed = requirement
+                .values
+                .iter()
+                .any(|listed| Some(listed.as_str()) == value);
             match requirement.operator.as_str() {
                 "In" => is_listed,
                 "NotIn" => !is_listed,
@@ -202,10 +254,16 @@ impl RbacObject {
                 _ => value.is_none(),
             }
         };
-        self.aggregation_rule.iter().flat_map(|rule| &rule.cluster_role_selectors).any(|selector| {
-            selector.match_labels.iter().all(|(key, value)| label(key) == Some(value.as_deref().unwrap_or_default()))
-                && selector.match_expressions.iter().all(is_met)
-        })
+        self.aggregation_rule
+            .iter()
+            .flat_map(|rule| &rule.cluster_role_selectors)
+            .any(|selector| {
+                selector
+                    .match_labels
+                    .iter()
+                    .all(|(key, value)| label(key) == Some(value.as_deref().unwrap_or_default()))
+                    && selector.match_expressions.iter().all(is_met)
+            })
     }
 
     pub fn role_name(&self) -> Option<&str> {

@@ -11,11 +11,20 @@ pub const BREAK_GLASS: &str = "aws-auth-guard.io/break-glass";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Annotations {
-    #[serde(rename = "aws-auth-guard.io/allow-removal", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "aws-auth-guard.io/allow-removal",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub allow_removal: Option<String>,
-    #[serde(rename = "aws-auth-guard.io/allow-until", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "aws-auth-guard.io/allow-until",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub allow_until: Option<String>,
-    #[serde(rename = "aws-auth-guard.io/break-glass", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "aws-auth-guard.io/break-glass",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub break_glass: Option<String>,
 }
 
@@ -24,8 +33,8 @@ impl Annotations {
     pub fn end(&self) -> Option<Timestamp> {
         let text = self.allow_until.as_deref()?.trim();
         // jiff also takes ISO 8601's shorter forms, which RFC 3339 does not.
-        let is_in_full =
-            text.get(16..17) == Some(":") && (text.ends_with(['Z', 'z']) || text.bytes().nth_back(2) == Some(b':'));
+        let is_in_full = text.get(16..17) == Some(":")
+            && (text.ends_with(['Z', 'z']) || text.bytes().nth_back(2) == Some(b':'));
         text.parse().ok().filter(|_| is_in_full)
     }
 

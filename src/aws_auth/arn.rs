@@ -56,8 +56,14 @@ fn flaw(key: &str) -> Option<&'static str> {
         return Some("it holds white space");
     }
     let mut parts = key.splitn(6, ':');
-    let [Some("arn"), Some(partition), Some(service), Some(region), Some(account), Some(resource)] =
-        std::array::from_fn(|_| parts.next())
+    let [
+        Some("arn"),
+        Some(partition),
+        Some(service),
+        Some(region),
+        Some(account),
+        Some(resource),
+    ] = std::array::from_fn(|_| parts.next())
     else {
         return Some("it is not an ARN such as arn:aws:iam::ACCOUNT:role/NAME");
     };
@@ -72,12 +78,16 @@ fn flaw(key: &str) -> Option<&'static str> {
     }
     let name = match (service, resource.split_once('/')) {
         ("iam", None) if resource == "root" => return None,
-        ("iam", Some(("role", name))) if name.contains('/') => return Some("a role's ARN must leave out its path"),
+        ("iam", Some(("role", name))) if name.contains('/') => {
+            return Some("a role's ARN must leave out its path");
+        }
         ("iam", Some(("role", name))) | ("sts", Some(("federated-user", name))) => name,
         ("iam", Some(("user", path))) if path.chars().all(|c| c.is_ascii_graphic()) => {
             path.rsplit('/').next().unwrap_or_default()
         }
-        (_, Some(("instance-profile", _))) => return Some("it names an instance profile; use the role's ARN"),
+        (_, Some(("instance-profile", _))) => {
+            return Some("it names an instance profile; use the role's ARN");
+        }
         (_, Some(("assumed-role", _))) => return Some("it names a session; use the role's ARN"),
         _ => return Some("it names no IAM role or user"),
     };
@@ -88,8 +98,12 @@ fn flaw(key: &str) -> Option<&'static str> {
 }
 
 pub fn is_partition(text: &str) -> bool {
-    matches!(text, "aws" | "aws-cn" | "aws-us-gov" | "aws-eusc" | "aws-iso")
-        || text.strip_prefix("aws-iso-").is_some_and(|letter| letter.len() == 1)
+    matches!(
+        text,
+        "aws" | "aws-cn" | "aws-us-gov" | "aws-eusc" | "aws-iso"
+    ) || text
+        .strip_prefix("aws-iso-")
+        .is_some_and(|letter| letter.len() == 1)
 }
 
 pub fn is_account(text: &str) -> bool {
@@ -97,13 +111,19 @@ pub fn is_account(text: &str) -> bool {
 }
 
 pub fn is_name(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+=,.@_-".contains(&byte))
+    !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"+=,.@_-".contains(&byte))
 }
 
 /// The ARNs in text that was not parsed.
 pub fn mentioned_in(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || "\"'[]{}".contains(c))
-        .filter(|word| word.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("arn:")))
+        .filter(|word| {
+            word.get(..4)
+                .is_some_and(|start| start.eq_ignore_ascii_case("arn:"))
+        })
         .map(|word| word.trim_end_matches(','))
 }
 
@@ -127,7 +147,10 @@ mod tests {
     fn arns_that_no_caller_can_have_say_why() {
         for (arn, why) in [
             ("arn:aws:iam::111122223333:role/team/a", "path"),
-            ("arn:aws:iam::111122223333:instance-profile/a", "instance profile"),
+            (
+                "arn:aws:iam::111122223333:instance-profile/a",
+                "instance profile",
+            ),
             ("arn:aws:sts::111122223333:assumed-role/a/b", "session"),
             ("arn:aws:iam:eu-west-1:111122223333:role/a", "region"),
             ("arn:aws:iam::11112222333:role/a", "12 digits"),

@@ -64,7 +64,12 @@ impl Defects {
 
     pub fn add(&mut self, key: Key, line: Option<u32>, arn: Option<Arc<str>>, kind: DefectKind) {
         if !self.is_full() {
-            self.0.push(Defect { key, line, arn, kind });
+            self.0.push(Defect {
+                key,
+                line,
+                arn,
+                kind,
+            });
         }
     }
 }
@@ -78,29 +83,43 @@ impl Defect {
             DefectKind::Overwritten { field, .. } | DefectKind::WrongType { field, .. } => field,
             _ => "",
         };
-        (self.key, discriminant(&self.kind), self.principal_key(), detail)
+        (
+            self.key,
+            discriminant(&self.kind),
+            self.principal_key(),
+            detail,
+        )
     }
 
     /// Cut short: many defects may share one huge value, and no real ARN is that long.
     pub fn principal_key(&self) -> Option<PrincipalKey> {
-        self.arn.as_deref().map(|arn| PrincipalKey::of(&crate::text::clipped(arn, 700)))
+        self.arn
+            .as_deref()
+            .map(|arn| PrincipalKey::of(&crate::text::clipped(arn, 700)))
     }
 
     /// What is wrong and where, without naming the principal.
     pub fn problem(&self) -> String {
         let key = self.key;
-        let place = self.line.map_or_else(|| key.to_string(), |line| format!("{key} line {line}"));
+        let place = self
+            .line
+            .map_or_else(|| key.to_string(), |line| format!("{key} line {line}"));
         match &self.kind {
             DefectKind::Unreadable(why) => format!("{key} is unreadable: {why}"),
             DefectKind::MisspeltKey(name) => {
-                format!("the data key {} is never read; it must be spelt {key}", shown(name))
+                format!(
+                    "the data key {} is never read; it must be spelt {key}",
+                    shown(name)
+                )
             }
             DefectKind::NeverRead { after_line } => format!(
                 "{key} is never read after line {after_line}; indent every entry alike, in one list with no \"---\""
             ),
             DefectKind::Skipped(why) => format!("the entry at {place} is skipped: {why}"),
             DefectKind::NeverMatches(why) => format!("the entry at {place} can never match: {why}"),
-            DefectKind::BrokenNode(why) => format!("no node can get in by the entry at {place}: {why}"),
+            DefectKind::BrokenNode(why) => {
+                format!("no node can get in by the entry at {place}: {why}")
+            }
             DefectKind::Twin { of_line } => format!(
                 "the ARNs at {place} and line {of_line} differ only in letter case, so the authenticator picks one of \
                  the two entries at random; merge them"
@@ -110,18 +129,30 @@ impl Defect {
                  access; give it an admin entry of its own"
             ),
             DefectKind::Shadowed { by_key, by_line } if *by_key == key => {
-                format!("{place} is shadowed by line {by_line}; the last entry for an ARN wins, so merge the two")
+                format!(
+                    "{place} is shadowed by line {by_line}; the last entry for an ARN wins, so merge the two"
+                )
             }
             DefectKind::Shadowed { by_key, by_line } => {
-                format!("{place} is shadowed by line {by_line} of {by_key}, which wins; merge the two")
+                format!(
+                    "{place} is shadowed by line {by_line} of {by_key}, which wins; merge the two"
+                )
             }
             DefectKind::Overwritten { field, by_line } => {
-                format!("{field} at {place} is overwritten by line {by_line} of the same entry; is a dash missing?")
+                format!(
+                    "{field} at {place} is overwritten by line {by_line} of the same entry; is a dash missing?"
+                )
             }
-            DefectKind::WrongType { field, found, wanted } => {
+            DefectKind::WrongType {
+                field,
+                found,
+                wanted,
+            } => {
                 format!("{field} at {place} is {found}, not {wanted}, so it is left empty")
             }
-            DefectKind::UnknownField(name) => format!("the unknown key \"{}\" at {place} is ignored", shown(name)),
+            DefectKind::UnknownField(name) => {
+                format!("the unknown key \"{}\" at {place} is ignored", shown(name))
+            }
         }
     }
 }

@@ -27,14 +27,17 @@ impl Document {
 
     /// Far cheaper than reading it, and never wrong when it says no.
     pub fn may_name(&self, principals: &[PrincipalKey]) -> bool {
-        Key::ALL.into_iter().filter_map(|key| self.text(key)).any(|text| {
-            let text = text.to_ascii_lowercase();
-            let names = |principal: &PrincipalKey| {
-                let name = principal.name().trim_start_matches("account ");
-                name.contains('*') || text.contains(name)
-            };
-            // An escape or a tag can spell a name in other letters.
-            principals.iter().any(names) || text.contains('\\') || text.contains('!')
-        })
+        Key::ALL
+            .into_iter()
+            .filter_map(|key| self.text(key))
+            .any(|text| {
+                let text = text.to_ascii_lowercase();
+                let names = |principal: &PrincipalKey| {
+                    let name = principal.name().trim_start_matches("account ");
+                    name.contains('*') || text.contains(name)
+                };
+                // An escape or a tag can spell a name in other letters.
+                principals.iter().any(names) || text.contains('\\') || text.contains('!')
+            })
     }
 }

@@ -42,14 +42,25 @@ impl Deref for Entry {
 
 impl Defects {
     pub fn add_about(&mut self, entry: &Entry, kind: DefectKind) {
-        self.add(entry.key, Some(entry.line), Some(entry.arn.as_str().into()), kind);
+        self.add(
+            entry.key,
+            Some(entry.line),
+            Some(entry.arn.as_str().into()),
+            kind,
+        );
     }
 }
 
 impl Entry {
     pub(super) fn vouch_for(&mut self, arn: String) {
         let (username, groups) = (self.username.clone(), self.groups.clone());
-        self.mapping = Arc::new(Mapping { principal: PrincipalKey::of(&arn), arn, flaw: None, username, groups });
+        self.mapping = Arc::new(Mapping {
+            principal: PrincipalKey::of(&arn),
+            arn,
+            flaw: None,
+            username,
+            groups,
+        });
     }
 }
 
@@ -69,11 +80,18 @@ impl Mapping {
         if self.groups == other.groups {
             return Vec::new();
         }
-        self.group_set().difference(&other.group_set()).copied().collect()
+        self.group_set()
+            .difference(&other.group_set())
+            .copied()
+            .collect()
     }
 
     pub fn group_set(&self) -> BTreeSet<&str> {
-        self.groups.iter().map(String::as_str).filter(|group| !group.is_empty()).collect()
+        self.groups
+            .iter()
+            .map(String::as_str)
+            .filter(|group| !group.is_empty())
+            .collect()
     }
 }
 
@@ -81,20 +99,41 @@ impl Mapping {
 pub fn decode(key: Key, item: Node, defects: &mut Defects) -> Option<Entry> {
     let line = item.at.line;
     let Value::Mapping(pairs) = item.value else {
-        defects.add(key, Some(line), None, DefectKind::Skipped("it is not a mapping with an ARN"));
+        defects.add(
+            key,
+            Some(line),
+            None,
+            DefectKind::Skipped("it is not a mapping with an ARN"),
+        );
         return None;
     };
     let mut fields = Fields::default();
-    fields.fill(pairs, if key == Key::Roles { ROLE_FIELDS } else { USER_FIELDS });
+    fields.fill(
+        pairs,
+        if key == Key::Roles {
+            ROLE_FIELDS
+        } else {
+            USER_FIELDS
+        },
+    );
     let identity = fields.identity(key);
     if identity.is_err() || !fields.problems.is_empty() {
-        let subject = fields.misplaced_arn.as_deref().filter(|_| fields.arn.is_empty()).unwrap_or(&fields.arn);
+        let subject = fields
+            .misplaced_arn
+            .as_deref()
+            .filter(|_| fields.arn.is_empty())
+            .unwrap_or(&fields.arn);
         let subject: Option<Arc<str>> = (!subject.is_empty()).then(|| subject.into());
         if let Err(why) = identity {
             defects.add(key, Some(line), subject.clone(), DefectKind::Skipped(why));
         }
         for (line, own_subject, kind) in fields.problems {
-            defects.add(key, Some(line), own_subject.or_else(|| subject.clone()), kind);
+            defects.add(
+                key,
+                Some(line),
+                own_subject.or_else(|| subject.clone()),
+                kind,
+            );
         }
     }
     let matcher = identity.ok()?;
@@ -108,7 +147,13 @@ pub fn decode(key: Key, item: Node, defects: &mut Defects) -> Option<Entry> {
         let has_partition = fields.sso.is_some_and(|sso| !sso.partition.is_empty());
         has_partition.then_some("an sso matcher works only without a partition")
     };
-    let mapping = Arc::new(Mapping { arn, principal, flaw, username: fields.username, groups: fields.groups });
+    let mapping = Arc::new(Mapping {
+        arn,
+        principal,
+        flaw,
+        username: fields.username,
+        groups: fields.groups,
+    });
     Some(Entry { mapping, key, line })
 }
 
@@ -136,15 +181,22 @@ impl Fields {
         pairs.sort_by(|a, b| a.key.cmp(&b.key));
         let mut pairs = pairs.into_iter().peekable();
         while let Some(pair) = pairs.next() {
-            let field = known.iter().copied().find(|field| is_spelling_of(&pair.key, field));
+            let field = known
+                .iter()
+                .copied()
+                .find(|field| is_spelling_of(&pair.key, field));
             match (field, pairs.peek().filter(|next| next.key == pair.key)) {
                 (Some(field), Some(winner)) => self.note_overwritten(field, &pair, winner),
                 (Some(field), None) => self.set(field, pair.value),
                 (None, Some(_)) => {}
                 (None, None) => {
-                    let arn = pair.value.text().and_then(|text| arn::mentioned_in(text).next());
+                    let arn = pair
+                        .value
+                        .text()
+                        .and_then(|text| arn::mentioned_in(text).next());
                     self.misplaced_arn = self.misplaced_arn.take().or(arn.map(str::to_owned));
-                    self.problems.push((pair.at.line, None, DefectKind::UnknownField(pair.key)));
+                    self.problems
+                        .push((pair.at.line, None, DefectKind::UnknownField(pair.key)));
                 }
             }
         }
@@ -153,8 +205,19 @@ impl Fields {
     fn note_overwritten(&mut self, field: &'static str, loser: &Pair, winner: &Pair) {
         let is_repeat = loser.value.text().is_some() && loser.value.text() == winner.value.text();
         if !loser.merged && !is_repeat {
-            let lost_arn = loser.value.text().filter(|_| field.ends_with("arn")).map(Arc::from);
-            self.problems.push((loser.at.line, lost_arn, DefectKind::Overwritten { field, by_line: winner.at.line }));
+            let lost_arn = loser
+                .value
+                .text()
+                .filter(|_| field.ends_with("arn"))
+                .map(Arc::from);
+            self.problems.push((
+                loser.at.line,
+                lost_arn,
+                DefectKind::Overwritten {
+                    field,
+                    by_line: winner.at.line,
+                },
+            ));
         }
     }
 
@@ -163,7 +226,9 @@ impl Fields {
             "groups" => self.set_groups(node),
             "sso" => self.set_sso(node),
             _ => {
-                let Some(text) = self.string(field, node) else { return };
+                let Some(text) = self.string(field, node) else {
+                    return;
+                };
                 match (field, &mut self.sso) {
                     ("rolearn" | "userarn", _) => self.arn = text,
                     ("username", _) => self.username = text,
@@ -215,7 +280,15 @@ impl Fields {
     }
 
     fn note_wrong_type(&mut self, field: &'static str, node: &Node, wanted: &'static str) {
-        self.problems.push((node.at.line, None, DefectKind::WrongType { field, found: node.kind(), wanted }));
+        self.problems.push((
+            node.at.line,
+            None,
+            DefectKind::WrongType {
+                field,
+                found: node.kind(),
+                wanted,
+            },
+        ));
     }
 
     /// The authenticator's validation. Gives the name of an `sso` matcher, or `None` for an ARN.
@@ -227,17 +300,29 @@ impl Fields {
             (Some(_), false) => return Err("it has both rolearn and sso"),
             (Some(sso), true) => sso,
         };
-        let partition = if sso.partition.is_empty() { "aws" } else { &sso.partition };
+        let partition = if sso.partition.is_empty() {
+            "aws"
+        } else {
+            &sso.partition
+        };
         let name_is_valid = arn::is_name(&sso.permission_set) && sso.permission_set.len() <= 32;
         if !(name_is_valid && arn::is_account(&sso.account) && arn::is_partition(partition)) {
             return Err("sso needs a valid permissionSetName and a quoted 12-digit accountID");
         }
-        let pattern = format!("arn:{partition}:iam::{}:role/AWSReservedSSO_{}_*", sso.account, sso.permission_set);
-        Ok(Some(format!("{}{}", arn::SSO_PREFIX, pattern.to_lowercase())))
+        let pattern = format!(
+            "arn:{partition}:iam::{}:role/AWSReservedSSO_{}_*",
+            sso.account, sso.permission_set
+        );
+        Ok(Some(format!(
+            "{}{}",
+            arn::SSO_PREFIX,
+            pattern.to_lowercase()
+        )))
     }
 }
 
 /// Go folds case by Unicode's rules, under which the long s is an s.
 fn is_spelling_of(key: &str, field: &str) -> bool {
-    key.eq_ignore_ascii_case(field) || (!key.is_ascii() && key.replace('ſ', "s").eq_ignore_ascii_case(field))
+    key.eq_ignore_ascii_case(field)
+        || (!key.is_ascii() && key.replace('ſ', "s").eq_ignore_ascii_case(field))
 }

@@ -34,7 +34,9 @@ impl Key {
             letters.sort_unstable();
             letters
         };
-        let find = |is_match: &dyn Fn(&str) -> bool| Self::ALL.into_iter().find(|key| is_match(key.name()));
+        let find = |is_match: &dyn Fn(&str) -> bool| {
+            Self::ALL.into_iter().find(|key| is_match(key.name()))
+        };
         find(&|own| own == name).or_else(|| {
             let wanted = letters(name);
             find(&|own| letters(own) == wanted)

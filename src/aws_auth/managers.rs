@@ -55,7 +55,9 @@ pub fn is_present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D:
 }
 
 /// A verdict must not fail on bookkeeping.
-fn time_if_valid<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+fn time_if_valid<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Timestamp>, D::Error> {
     Ok(Option::<String>::deserialize(deserializer)?.and_then(|text| text.parse().ok()))
 }
 
@@ -74,13 +76,18 @@ impl Manager {
     }
 
     fn annotations(&self) -> impl Iterator<Item = &str> {
-        self.fields.metadata.annotations.keys().filter_map(|field| field.strip_prefix("f:"))
+        self.fields
+            .metadata
+            .annotations
+            .keys()
+            .filter_map(|field| field.strip_prefix("f:"))
     }
 
     /// Its time proves that only if it restates all of its fields in each write, or has no other.
     pub(super) fn set_an_endless_approval_after(&self, moment: Timestamp) -> bool {
-        let has_no_other =
-            self.fields.data.is_none() && !self.fields.metadata.labels && self.annotations().count() == 1;
+        let has_no_other = self.fields.data.is_none()
+            && !self.fields.metadata.labels
+            && self.annotations().count() == 1;
         self.time.is_some_and(|time| time > moment)
             && self.annotations().any(|name| name == ALLOW_REMOVAL)
             && self.annotations().all(|name| name != ALLOW_UNTIL)

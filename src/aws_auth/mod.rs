@@ -58,14 +58,21 @@ pub struct AuthMap {
 impl AuthMap {
     /// A map that does not exist grants nothing.
     pub fn of(document: Option<&Document>) -> Self {
-        document.map(Reading::of).map(Self::resolve).unwrap_or_default()
+        document
+            .map(Reading::of)
+            .map(Self::resolve)
+            .unwrap_or_default()
     }
 
     /// For a file that is yet to be rendered. An ARN that no caller can have counts all the same
     /// where `vouch` gives a spelling for it.
     pub fn tolerating(document: &Document, mut vouch: impl FnMut(&str) -> Option<String>) -> Self {
         let mut reading = Reading::of(document);
-        for entry in reading.entries.iter_mut().filter(|entry| entry.flaw.is_some()) {
+        for entry in reading
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.flaw.is_some())
+        {
             if let Some(arn) = vouch(&entry.arn) {
                 entry.vouch_for(arn);
             }
@@ -73,7 +80,15 @@ impl AuthMap {
         Self::resolve(reading)
     }
 
-    fn resolve(Reading { entries, accounts, unreadable, mut defects, .. }: Reading) -> Self {
+    fn resolve(
+        Reading {
+            entries,
+            accounts,
+            unreadable,
+            mut defects,
+            ..
+        }: Reading,
+    ) -> Self {
         let mut principals: Vec<Entry> = Vec::with_capacity(entries.len());
         let mut index = HashMap::with_capacity_and_hasher(entries.len(), Default::default());
         let (mut losers, mut never_matching) = (Vec::new(), Vec::new());
@@ -97,8 +112,19 @@ impl AuthMap {
         let twins = sort_out_repeats(&principals, &losers, &mut defects);
         let mut defects = defects.0;
         defects.sort_by_key(|defect| (defect.key, defect.line));
-        let accounts = accounts.into_iter().filter(|account| arn::is_account(account)).collect();
-        Self { principals, index, twins, never_matching, accounts, defects, unreadable }
+        let accounts = accounts
+            .into_iter()
+            .filter(|account| arn::is_account(account))
+            .collect();
+        Self {
+            principals,
+            index,
+            twins,
+            never_matching,
+            accounts,
+            defects,
+            unreadable,
+        }
     }
 
     pub fn get(&self, key: &PrincipalKey) -> Option<&Entry> {
@@ -112,8 +138,15 @@ impl AuthMap {
 
     /// Roles, then users, in the order written.
     pub fn principals(&self) -> impl Iterator<Item = (&PrincipalKey, &Entry)> {
-        let of = |wanted| self.principals.iter().rev().filter(move |entry| entry.key == wanted);
-        of(Key::Roles).chain(of(Key::Users)).map(|entry| (&entry.principal, entry))
+        let of = |wanted| {
+            self.principals
+                .iter()
+                .rev()
+                .filter(move |entry| entry.key == wanted)
+        };
+        of(Key::Roles)
+            .chain(of(Key::Users))
+            .map(|entry| (&entry.principal, entry))
     }
 
     pub fn count(&self) -> usize {
@@ -122,11 +155,16 @@ impl AuthMap {
 
     /// Whether both keys that hold entries are.
     pub fn is_readable(&self) -> bool {
-        [Key::Roles, Key::Users].into_iter().all(|key| self.unreadable(key).is_none())
+        [Key::Roles, Key::Users]
+            .into_iter()
+            .all(|key| self.unreadable(key).is_none())
     }
 
     pub fn unreadable(&self, key: Key) -> Option<&Unreadable> {
-        self.unreadable.iter().find(|(unreadable, _)| *unreadable == key).map(|(_, why)| why)
+        self.unreadable
+            .iter()
+            .find(|(unreadable, _)| *unreadable == key)
+            .map(|(_, why)| why)
     }
 }
 
@@ -143,17 +181,36 @@ fn sort_out_repeats(
     // Built once, since one winner with many groups may have many losers.
     let mut winners_groups = HashMap::new();
     for (index, loser) in losers {
-        let Some(winner) = principals.get(*index) else { continue };
-        let is_twin = winner.key == Key::Users && loser.arn != winner.arn && spellings.insert(&loser.arn);
-        let groups = winners_groups.entry(index).or_insert_with(|| winner.group_set());
+        let Some(winner) = principals.get(*index) else {
+            continue;
+        };
+        let is_twin =
+            winner.key == Key::Users && loser.arn != winner.arn && spellings.insert(&loser.arn);
+        let groups = winners_groups
+            .entry(index)
+            .or_insert_with(|| winner.group_set());
         if loser.username == winner.username && loser.group_set() == *groups {
             continue;
         }
         if is_twin {
-            defects.add_about(loser, DefectKind::Twin { of_line: winner.line });
-            twins.entry(loser.principal.clone()).or_default().push(loser.clone());
+            defects.add_about(
+                loser,
+                DefectKind::Twin {
+                    of_line: winner.line,
+                },
+            );
+            twins
+                .entry(loser.principal.clone())
+                .or_default()
+                .push(loser.clone());
         } else {
-            defects.add_about(loser, DefectKind::Shadowed { by_key: winner.key, by_line: winner.line });
+            defects.add_about(
+                loser,
+                DefectKind::Shadowed {
+                    by_key: winner.key,
+                    by_line: winner.line,
+                },
+            );
         }
     }
     twins

@@ -10,14 +10,22 @@ pub const WINDOWS_PROXY: &str = "eks:kube-proxy-windows";
 pub const NODE_PREFIX: &str = "system:node:";
 pub const INSTANCE_TEMPLATE: &str = "{{EC2PrivateDNSName}}";
 /// The authenticator replaces exactly these, and leaves any other text as it is.
-const TEMPLATES: [&str; 5] =
-    [INSTANCE_TEMPLATE, "{{SessionName}}", "{{SessionNameRaw}}", "{{AccountID}}", "{{AccessKeyID}}"];
+const TEMPLATES: [&str; 5] = [
+    INSTANCE_TEMPLATE,
+    "{{SessionName}}",
+    "{{SessionNameRaw}}",
+    "{{AccountID}}",
+    "{{AccessKeyID}}",
+];
 
 /// Whether every brace in the text belongs to one of the authenticator's templates.
 pub fn has_only_working_templates(text: &str) -> bool {
     let mut rest = text;
     while let Some(from_brace) = rest.find(['{', '}']).and_then(|start| rest.get(start..)) {
-        match TEMPLATES.iter().find_map(|template| from_brace.strip_prefix(template)) {
+        match TEMPLATES
+            .iter()
+            .find_map(|template| from_brace.strip_prefix(template))
+        {
             Some(after) => rest = after,
             None => return false,
         }
@@ -34,7 +42,10 @@ impl Mapping {
 
     /// The login fails for any caller that is not an EC2 instance.
     pub fn is_for_instances(&self) -> bool {
-        self.groups.iter().chain([&self.username]).any(|text| text.contains(INSTANCE_TEMPLATE))
+        self.groups
+            .iter()
+            .chain([&self.username])
+            .any(|text| text.contains(INSTANCE_TEMPLATE))
     }
 
     /// Why an entry that is meant for nodes cannot work.
@@ -49,14 +60,19 @@ impl Mapping {
             if self.groups.iter().any(is_near_miss) {
                 return Some("one of its groups must be exactly system:nodes");
             }
-            let is_meant_for_nodes = self.username.starts_with(NODE_PREFIX) && self.is_in(BOOTSTRAPPERS);
+            let is_meant_for_nodes =
+                self.username.starts_with(NODE_PREFIX) && self.is_in(BOOTSTRAPPERS);
             is_meant_for_nodes.then_some("it is not in system:nodes")
         } else if self.has_working_node_username() {
             None
         } else if has_only_working_templates(&self.username) {
-            Some("its username must be system:node:{{EC2PrivateDNSName}}, or system:node:{{SessionName}} off EC2")
+            Some(
+                "its username must be system:node:{{EC2PrivateDNSName}}, or system:node:{{SessionName}} off EC2",
+            )
         } else {
-            Some("the template in its username is broken; spell it exactly as in system:node:{{EC2PrivateDNSName}}")
+            Some(
+                "the template in its username is broken; spell it exactly as in system:node:{{EC2PrivateDNSName}}",
+            )
         }
     }
 }

@@ -22,32 +22,56 @@ struct Kept {
 
 impl RecentReadings {
     /// The same as [`AuthMap::of`] each.
-    pub fn before_and_after(&self, old: Option<&Document>, new: Option<&Document>) -> (AuthMap, AuthMap) {
-        let (Some(old), Some(new)) = (old, new) else { return (AuthMap::of(old), AuthMap::of(new)) };
+    pub fn before_and_after(
+        &self,
+        old: Option<&Document>,
+        new: Option<&Document>,
+    ) -> (AuthMap, AuthMap) {
+        let (Some(old), Some(new)) = (old, new) else {
+            return (AuthMap::of(old), AuthMap::of(new));
+        };
         let [before, after] = self.read(old, new);
         (AuthMap::resolve(before), AuthMap::resolve(after))
     }
 
     fn read(&self, old: &Document, new: &Document) -> [Reading; 2] {
-        let found = self.exchange(Vec::new()).into_iter().find(|kept| kept.data == old.data);
+        let found = self
+            .exchange(Vec::new())
+            .into_iter()
+            .find(|kept| kept.data == old.data);
         let before = found.map_or_else(|| Reading::of(old), |kept| kept.reading);
         let after = Reading::after(old, &before, new);
-        self.exchange(Kept::of(old, &before).into_iter().chain(Kept::of(new, &after)).collect());
+        self.exchange(
+            Kept::of(old, &before)
+                .into_iter()
+                .chain(Kept::of(new, &after))
+                .collect(),
+        );
         [before, after]
     }
 
     /// The lock is held for no longer, so a small review never waits for a large one.
     fn exchange(&self, kept: Vec<Kept>) -> Vec<Kept> {
-        self.0.lock().map(|mut slot| std::mem::replace(&mut *slot, kept)).unwrap_or_default()
+        self.0
+            .lock()
+            .map(|mut slot| std::mem::replace(&mut *slot, kept))
+            .unwrap_or_default()
     }
 }
 
 impl Kept {
     fn of(document: &Document, reading: &Reading) -> Option<Self> {
         let bytes: usize = document.data.values().map(String::len).sum();
-        let values: usize = reading.entries.iter().map(|entry| 2 + entry.groups.len()).sum();
+        let values: usize = reading
+            .entries
+            .iter()
+            .map(|entry| 2 + entry.groups.len())
+            .sum();
         let is_small = bytes <= MAX_TEXT_BYTES && values + reading.accounts.len() <= MAX_VALUES;
-        is_small.then(|| Self { data: document.data.clone(), reading: reading.clone() })
+        is_small.then(|| Self {
+            data: document.data.clone(),
+            reading: reading.clone(),
+        })
     }
 }
 
@@ -61,15 +85,32 @@ mod tests {
 
     use super::*;
 
-    const SCRAPS: [&str; 14] =
-        ["", "\n", " ", "x", "# c\n", "- ", "\"", "|\n", "&a ", "*a", "---\n", "\r\n", "  groups: [g]\n", "é"];
+    const SCRAPS: [&str; 14] = [
+        "",
+        "\n",
+        " ",
+        "x",
+        "# c\n",
+        "- ",
+        "\"",
+        "|\n",
+        "&a ",
+        "*a",
+        "---\n",
+        "\r\n",
+        "  groups: [g]\n",
+        "é",
+    ];
 
     fn item(number: usize) -> String {
         format!("- rolearn: arn:aws:iam::111122223333:role/r{number}\n  username: u\n")
     }
 
     fn roles(text: &str) -> Document {
-        Document { data: [("mapRoles".to_owned(), text.to_owned())].into(), ..Document::default() }
+        Document {
+            data: [("mapRoles".to_owned(), text.to_owned())].into(),
+            ..Document::default()
+        }
     }
 
     #[derive(Clone, Debug)]
@@ -81,12 +122,16 @@ mod tests {
 
     impl Edit {
         fn applied_to(&self, text: &str) -> String {
-            let mut items: Vec<String> = text.split_inclusive("username: u\n").map(str::to_owned).collect();
+            let mut items: Vec<String> = text
+                .split_inclusive("username: u\n")
+                .map(str::to_owned)
+                .collect();
             match self {
                 Self::Add(at, number) => items.insert(at.index(items.len() + 1), item(*number)),
                 Self::Drop(at) => drop(items.remove(at.index(items.len()))),
                 Self::Scribble(at, scrap) => {
-                    let (head, rest) = text.split_at(text.floor_char_boundary(at.index(text.len() + 1)));
+                    let (head, rest) =
+                        text.split_at(text.floor_char_boundary(at.index(text.len() + 1)));
                     return [head, scrap, rest].concat();
                 }
             }
@@ -127,9 +172,14 @@ mod tests {
     fn a_chain_of_edits_parses_an_untouched_entry_once() {
         let recent = RecentReadings::default();
         let map = |count| roles(&(0..count).map(item).collect::<String>());
-        let first_entry = |count| Arc::clone(&recent.read(&map(count), &map(count + 1))[1].entries[0].mapping);
+        let first_entry =
+            |count| Arc::clone(&recent.read(&map(count), &map(count + 1))[1].entries[0].mapping);
         let original = first_entry(20);
-        assert!([21, 22, 22, 23].into_iter().all(|count| Arc::ptr_eq(&first_entry(count), &original)));
+        assert!(
+            [21, 22, 22, 23]
+                .into_iter()
+                .all(|count| Arc::ptr_eq(&first_entry(count), &original))
+        );
         assert!(!Arc::ptr_eq(&first_entry(30), &original));
     }
 
@@ -137,7 +187,11 @@ mod tests {
     fn no_more_than_two_maps_of_a_bounded_size_are_kept() {
         let (recent, small) = (RecentReadings::default(), roles(&item(1)));
         let long = roles(&format!("{}#{}", item(1), " ".repeat(MAX_TEXT_BYTES)));
-        let dense = roles(&format!("{}  groups: [{}]", item(1), "g,".repeat(MAX_VALUES)));
+        let dense = roles(&format!(
+            "{}  groups: [{}]",
+            item(1),
+            "g,".repeat(MAX_VALUES)
+        ));
         for (new, kept) in [(&small, 2), (&small, 2), (&long, 1), (&dense, 1)] {
             recent.read(&small, new);
             assert_eq!(recent.0.lock().unwrap().len(), kept);

@@ -4,7 +4,9 @@ use super::document::Document;
 
 /// Every API server backed by etcd counts these up, and Kubernetes guarantees it from 1.35.
 pub fn revision(resource_version: Option<&str>) -> u64 {
-    resource_version.and_then(|version| version.parse().ok()).unwrap_or_default()
+    resource_version
+        .and_then(|version| version.parse().ok())
+        .unwrap_or_default()
 }
 
 /// aws-auth at one moment.

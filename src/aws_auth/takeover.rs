@@ -16,32 +16,51 @@ impl Document {
     /// Drops an `allow-until` that had already passed when another writer set `allow-removal`.
     pub fn managed_by(mut self, managers: Vec<Manager>) -> Self {
         let end = self.annotations.end();
-        if end.is_some_and(|end| managers.iter().any(|manager| manager.set_an_endless_approval_after(end))) {
+        if end.is_some_and(|end| {
+            managers
+                .iter()
+                .any(|manager| manager.set_an_endless_approval_after(end))
+        }) {
             self.annotations.allow_until = None;
         }
         Self { managers, ..self }
     }
 
     pub fn owners(&self, key: Key) -> impl Iterator<Item = &Manager> {
-        self.managers.iter().filter(move |manager| manager.owns(key))
+        self.managers
+            .iter()
+            .filter(move |manager| manager.owns(key))
     }
 
     fn keys_changed_from<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = Key> + 'a {
-        [Key::Roles, Key::Users].into_iter().filter(|&key| old.text(key) != self.text(key))
+        [Key::Roles, Key::Users]
+            .into_iter()
+            .filter(|&key| old.text(key) != self.text(key))
     }
 
     /// For a request that states no field manager: the API server has derived one from the user
     /// agent, and has already given it each key that the write changes.
     pub fn writer_after(&self, old: &Self) -> Option<&str> {
-        let before: HashSet<_> = old.managers.iter().map(|manager| (&manager.name, manager.time)).collect();
+        let before: HashSet<_> = old
+            .managers
+            .iter()
+            .map(|manager| (&manager.name, manager.time))
+            .collect();
         let is_new = |manager: &&Manager| !before.contains(&(&manager.name, manager.time));
-        let owner = self.keys_changed_from(old).find_map(|key| self.owners(key).next());
-        owner.or_else(|| self.managers.iter().find(is_new)).map(|manager| manager.name.as_str())
+        let owner = self
+            .keys_changed_from(old)
+            .find_map(|key| self.owners(key).next());
+        owner
+            .or_else(|| self.managers.iter().find(is_new))
+            .map(|manager| manager.name.as_str())
     }
 
     pub fn takeover_from(&self, old: &Self, writer: Option<&str>) -> Option<Takeover> {
         self.keys_changed_from(old).find_map(|key| {
-            let rivals = old.owners(key).map(|owner| &owner.name).filter(|name| Some(name.as_str()) != writer);
+            let rivals = old
+                .owners(key)
+                .map(|owner| &owner.name)
+                .filter(|name| Some(name.as_str()) != writer);
             // A repair by one of the guard's own commands is nobody's rival.
             let rivals = rivals.filter(|name| !name.starts_with("aws-auth-guard-"));
             let from: Vec<String> = rivals.cloned().collect();

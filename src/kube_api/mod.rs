@@ -13,21 +13,26 @@ use kube::client::AuthError;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
-use crate::text::{clipped, shown};
+use crate::text::{clipped, shown, without_secret_paths};
 
-const IF_LOCKED_OUT: &str =
-    "The cluster does not know you: log in again, and if you are locked out, run aws-auth-guard rescue";
+const IF_LOCKED_OUT: &str = "The cluster does not know you: log in again, and if you are locked out, run aws-auth-guard rescue";
 const NO_SETTINGS: &str = "no usable cluster settings; pass --kubeconfig or set KUBECONFIG";
 
 pub fn kubeconfig(path: Option<&Path>) -> Result<Kubeconfig> {
-    path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).context(NO_SETTINGS)
+    path.map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+        .context(NO_SETTINGS)
 }
 
 pub async fn settings(path: Option<&Path>, context: Option<&str>) -> Result<Config> {
-    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+    let options = KubeConfigOptions {
+        context: context.map(str::to_owned),
+        ..KubeConfigOptions::default()
+    };
     match (path, context) {
         (None, None) => Config::infer().await.context(NO_SETTINGS),
-        _ => Config::from_custom_kubeconfig(kubeconfig(path)?, &options).await.context(NO_SETTINGS),
+        _ => Config::from_custom_kubeconfig(kubeconfig(path)?, &options)
+            .await
+            .context(NO_SETTINGS),
     }
 }
 
@@ -36,12 +41,20 @@ pub fn client(mut config: Config, read_timeout: Duration) -> Result<Client> {
     config.connect_timeout = Some(Duration::from_secs(10));
     config.read_timeout = Some(read_timeout);
     config.default_retry = false;
-    let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone());
+    let plugin = config
+        .auth_info
+        .exec
+        .as_ref()
+        .and_then(|exec| exec.command.clone());
     match (Client::try_from(config), plugin) {
-        (Err(kube::Error::Auth(error)), Some(plugin)) => {
-            Err(anyhow!("the kubeconfig's credential plugin \"{}\" {}", shown(&plugin), plugin_failure(&error)))
-        }
-        (client, _) => client.map(throttle::polite).context("cannot use the cluster settings"),
+        (Err(kube::Error::Auth(error)), Some(plugin)) => Err(anyhow!(
+            "the kubeconfig's credential plugin \"{}\" {}",
+            shown(&plugin),
+            plugin_failure(&error)
+        )),
+        (client, _) => client
+            .map(throttle::polite)
+            .context("cannot use the cluster settings"),
     }
 }
 
@@ -54,9 +67,12 @@ fn plugin_failure(error: &AuthError) -> String {
         AuthError::AuthExecStart(error) => format!("could not be started: {error}"),
         AuthError::AuthExecRun { out, .. } => {
             let said = shown(String::from_utf8_lossy(&out.stderr).trim());
-            format!("failed with {}; run it by hand, and log in again if it asks. {said}", out.status)
-                .trim_end()
-                .to_owned()
+            format!(
+                "failed with {}; run it by hand, and log in again if it asks. {said}",
+                out.status
+            )
+            .trim_end()
+            .to_owned()
         }
         _ => "gave no usable credentials; run it by hand to see why".to_owned(),
     }
@@ -81,11 +97,15 @@ pub fn causes(error: &anyhow::Error) -> String {
             break;
         }
     }
-    text
+    without_secret_paths(&text)
 }
 
 pub fn status_code(error: &kube::Error) -> Option<u16> {
-    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+    if let kube::Error::Api(status) = error {
+        Some(status.code)
+    } else {
+        None
+    }
 }
 
 /// Trying again cannot help until someone changes the cluster: missing RBAC or a missing CRD.

@@ -14,8 +14,14 @@ const LONGEST_WAIT_SECONDS: u64 = 30;
 
 /// After a 429, every request waits for as long as the API server asked, and that one is sent again.
 pub fn polite(inner: Client) -> Client {
-    let (namespace, quiet_until) = (inner.default_namespace().to_owned(), Arc::new(Mutex::new(Instant::now())));
-    Client::new(tower::service_fn(move |request| send(inner.clone(), request, Arc::clone(&quiet_until))), namespace)
+    let (namespace, quiet_until) = (
+        inner.default_namespace().to_owned(),
+        Arc::new(Mutex::new(Instant::now())),
+    );
+    Client::new(
+        tower::service_fn(move |request| send(inner.clone(), request, Arc::clone(&quiet_until))),
+        namespace,
+    )
 }
 
 async fn send(
@@ -35,10 +41,19 @@ async fn send(
         if response.status() != StatusCode::TOO_MANY_REQUESTS {
             return Ok(response);
         }
-        let asked = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        *quiet_until() =
-            Instant::now() + Duration::from_secs(asked.unwrap_or(DEFAULT_WAIT_SECONDS).min(LONGEST_WAIT_SECONDS));
-        let Some(copy) = copy else { return Ok(response) };
+        let asked = response
+            .headers()
+            .get(header::RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
+        *quiet_until() = Instant::now()
+            + Duration::from_secs(
+                asked
+                    .unwrap_or(DEFAULT_WAIT_SECONDS)
+                    .min(LONGEST_WAIT_SECONDS),
+            );
+        let Some(copy) = copy else {
+            return Ok(response);
+        };
         (body, retries) = (copy, retries + 1);
     }
 }
@@ -53,12 +68,20 @@ mod tests {
             let mut left = refusals;
             let server = tower::service_fn(move |_| {
                 left -= 1;
-                let response = Response::builder().status(if left < 0 { 200 } else { 429 }).header("Retry-After", "7");
+                let response = Response::builder()
+                    .status(if left < 0 { 200 } else { 429 })
+                    .header("Retry-After", "7");
                 std::future::ready(response.body(Body::empty()))
             });
             let started = Instant::now();
-            let response = polite(Client::new(server, "")).send(Request::new(Body::empty())).await.unwrap();
-            assert_eq!((response.status().as_u16(), started.elapsed().as_secs()), (status, waited));
+            let response = polite(Client::new(server, ""))
+                .send(Request::new(Body::empty()))
+                .await
+                .unwrap();
+            assert_eq!(
+                (response.status().as_u16(), started.elapsed().as_secs()),
+                (status, waited)
+            );
         }
     }
 }

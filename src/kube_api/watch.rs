@@ -18,25 +18,39 @@ const WATCH_SECONDS: u32 = 60;
 /// Longer than a quiet watch lasts.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
 
-pub trait Watchable: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static {}
-impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static> Watchable for K {}
+pub trait Watchable:
+    Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static
+{
+}
+impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static>
+    Watchable for K
+{
+}
 
 pub fn events<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = Event<K>> + Send {
     results(api, config).filter_map(|event| future::ready(event.ok()))
 }
 
 /// Ends when the right to watch is missing, for a caller that must not go on from what it saw last.
-pub fn events_until_forbidden<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = Event<K>> + Send {
+pub fn events_until_forbidden<K: Watchable>(
+    api: Api<K>,
+    config: Config,
+) -> impl Stream<Item = Event<K>> + Send {
     let is_forbidden = |error: &Error| match error {
-        Error::InitialListFailed(error) | Error::WatchStartFailed(error) => status_code(error) == Some(403),
+        Error::InitialListFailed(error) | Error::WatchStartFailed(error) => {
+            status_code(error) == Some(403)
+        }
         _ => false,
     };
-    let permitted =
-        results(api, config).take_while(move |event| future::ready(!event.as_ref().is_err_and(is_forbidden)));
+    let permitted = results(api, config)
+        .take_while(move |event| future::ready(!event.as_ref().is_err_and(is_forbidden)));
     permitted.filter_map(|event| future::ready(event.ok()))
 }
 
-fn results<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = Result<Event<K>, Error>> + Send {
+fn results<K: Watchable>(
+    api: Api<K>,
+    config: Config,
+) -> impl Stream<Item = Result<Event<K>, Error>> + Send {
     let mut retry = Retry::new(format!("cannot watch {}", K::plural(&())));
     watcher(api, config.timeout(WATCH_SECONDS).page_size(100)).then(move |event| {
         // `Init` opens each attempt to list, so it is no sign of recovery.
@@ -61,13 +75,20 @@ pub struct Mirror<T> {
 
 impl<T> Default for Mirror<T> {
     fn default() -> Self {
-        Self { current: None, listing: BTreeMap::new() }
+        Self {
+            current: None,
+            listing: BTreeMap::new(),
+        }
     }
 }
 
 impl<T: PartialEq> Mirror<T> {
     /// Whether `current` has changed.
-    pub fn apply<K: Resource>(&mut self, event: Event<K>, keep: impl FnOnce(K) -> Option<T>) -> bool {
+    pub fn apply<K: Resource>(
+        &mut self,
+        event: Event<K>,
+        keep: impl FnOnce(K) -> Option<T>,
+    ) -> bool {
         let (name, kept) = match event {
             Event::Init => {
                 self.listing.clear();
@@ -95,7 +116,7 @@ impl<T: PartialEq> Mirror<T> {
     }
 }
 
-pub enum Sighting<K> {
+pub enum Observation<K> {
     /// With whether it comes from the watch, and not from a fresh list.
     Present(K, bool),
     Deleted(K),
@@ -104,9 +125,16 @@ pub enum Sighting<K> {
 }
 
 /// The field selector lets RBAC confine the watch to this one name.
-pub fn one<K: Watchable>(api: Api<K>, name: &str) -> impl Stream<Item = Sighting<K>> + Send + use<K> {
+pub fn one<K: Watchable>(
+    api: Api<K>,
+    name: &str,
+) -> impl Stream<Item = Observation<K>> + Send + use<K> {
     let mut was_listed = false;
-    events(api, Config::default().fields(&format!("metadata.name={name}"))).filter_map(move |event| {
+    events(
+        api,
+        Config::default().fields(&format!("metadata.name={name}")),
+    )
+    .filter_map(move |event| {
         future::ready(match event {
             Event::Init => {
                 was_listed = false;
@@ -114,11 +142,11 @@ pub fn one<K: Watchable>(api: Api<K>, name: &str) -> impl Stream<Item = Sighting
             }
             Event::InitApply(object) => {
                 was_listed = true;
-                Some(Sighting::Present(object, false))
+                Some(Observation::Present(object, false))
             }
-            Event::Apply(object) => Some(Sighting::Present(object, true)),
-            Event::InitDone => (!was_listed).then_some(Sighting::Absent),
-            Event::Delete(object) => Some(Sighting::Deleted(object)),
+            Event::Apply(object) => Some(Observation::Present(object, true)),
+            Event::InitDone => (!was_listed).then_some(Observation::Absent),
+            Event::Delete(object) => Some(Observation::Deleted(object)),
         })
     })
 }
@@ -133,7 +161,11 @@ impl<K: Watchable> Latest<K> {
         supervisor.spawn(
             name,
             one(api, name).for_each(move |seen| {
-                sender.send_replace(Some(if let Sighting::Present(object, _) = seen { Some(object) } else { None }));
+                sender.send_replace(Some(if let Observation::Present(object, _) = seen {
+                    Some(object)
+                } else {
+                    None
+                }));
                 future::ready(())
             }),
         );
@@ -153,7 +185,11 @@ impl<K: Watchable> Latest<K> {
 }
 
 pub async fn first_value<T: Clone>(receiver: &mut watch::Receiver<Option<T>>) -> T {
-    let value = receiver.wait_for(Option::is_some).await.ok().and_then(|value| value.clone());
+    let value = receiver
+        .wait_for(Option::is_some)
+        .await
+        .ok()
+        .and_then(|value| value.clone());
     match value {
         Some(value) => value,
         None => future::pending().await,

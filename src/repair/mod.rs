@@ -1,8 +1,6 @@
 //! Which losses are open, what `restore`, `migrate` and `rescue` would do, and the proof that they do only that.
 
 pub mod entries;
-mod harm;
-pub mod history;
 mod map;
 pub mod migration;
 #[cfg(test)]
@@ -10,9 +8,7 @@ mod properties;
 mod rbac;
 pub mod rescue;
 mod restoration;
-mod saved_entry;
+pub mod selection;
 
-pub use harm::EarlierGrant;
 pub use rbac::{LiveRbac, RbacRepair};
 pub use restoration::{Restoration, Returning, restoration};
-pub use saved_entry::SavedEntry;

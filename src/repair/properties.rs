@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
-use super::EarlierGrant;
 use super::map::repaired;
-use super::migration::{NextStep, Wishes};
+use super::migration::{MigrateOptions, NextStep};
 use crate::access::{AuthMode, Facts, IamArn};
+use crate::history::EarlierGrant;
 use crate::rules::Policy;
 use crate::rules::world::arn;
 use crate::rules::worlds::{NAMES, cluster, seeded};
@@ -18,7 +18,12 @@ fn rights(facts: &Facts, name: &str) -> BTreeSet<String> {
     let policy = Policy::default();
     let own = policy.on(facts).resolve(&arn(name).key());
     let node = own.is_node().then(|| "node".to_owned());
-    let groups = own.groups.into_iter().flatten().filter(|group| !group.contains(':')).cloned();
+    let groups = own
+        .groups
+        .into_iter()
+        .flatten()
+        .filter(|group| !group.contains(':'))
+        .cloned();
     match own.gets_in {
         Some(false) => BTreeSet::new(),
         _ if own.is_admin() => BTreeSet::from(["everything".to_owned()]),
@@ -27,11 +32,15 @@ fn rights(facts: &Facts, name: &str) -> BTreeSet<String> {
 }
 
 fn changed(before: &Facts, after: &Facts) -> BTreeSet<&'static str> {
-    NAMES.into_iter().filter(|name| rights(before, name) != rights(after, name)).collect()
+    NAMES
+        .into_iter()
+        .filter(|name| rights(before, name) != rights(after, name))
+        .collect()
 }
 
 fn keeps_all(before: &Facts, after: &Facts, name: &str) -> bool {
-    rights(after, name).contains("everything") || rights(before, name).is_subset(&rights(after, name))
+    rights(after, name).contains("everything")
+        || rights(before, name).is_subset(&rights(after, name))
 }
 
 proptest! {
@@ -42,7 +51,7 @@ proptest! {
         let (policy, found) = (Policy::default(), cluster.facts());
         let before = policy.on(&found).with_entries_on();
         prop_assume!(before.map_may_count());
-        let wishes = Wishes { raised: raised.iter().map(|name| arn(name).key()).collect(), ..Wishes::default() };
+        let wishes = MigrateOptions { raised: raised.iter().map(|name| arn(name).key()).collect(), ..MigrateOptions::default() };
         let after = policy.on(&before).migrated(&policy.on(&before).migration(&wishes).rows);
         prop_assert!(changed(&before, &after).iter().all(|name| raised.contains(name) && keeps_all(&before, &after, name)));
     }
@@ -50,8 +59,8 @@ proptest! {
     #[test]
     fn ready_means_that_the_switch_costs_nobody_anything_and_leaves_an_admin(cluster in cluster()) {
         let (policy, found) = (Policy::default(), cluster.facts());
-        let before = policy.on(&found).migrated(&policy.on(&found).migration(&Wishes::default()).rows);
-        if policy.on(&before).migration(&Wishes::default()).next == NextStep::Switch {
+        let before = policy.on(&found).migrated(&policy.on(&found).migration(&MigrateOptions::default()).rows);
+        if policy.on(&before).migration(&MigrateOptions::default()).next == NextStep::Switch {
             let after = before.in_mode(AuthMode::Api);
             prop_assert!(NAMES.iter().all(|name| keeps_all(&before, &after, name)));
             prop_assert!(NAMES.iter().any(|name| rights(&after, name).contains("everything")));

@@ -20,22 +20,37 @@ impl ApprovalList {
     pub fn parse(text: &str, respell: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
         let valid = |word: &str| {
             let arn = IamArn::new(word);
-            let matcher = word.strip_prefix(arn::SSO_PREFIX).and_then(|pattern| pattern.strip_suffix('*'));
+            let matcher = word
+                .strip_prefix(arn::SSO_PREFIX)
+                .and_then(|pattern| pattern.strip_suffix('*'));
             match matcher.map_or_else(|| arn.key(), PrincipalKey::of).flaw() {
                 None if word.contains(",arn:") => Err("it holds several"),
                 None => Ok(arn),
                 Some(flaw) => respell(word).map(IamArn::new).ok_or(flaw),
             }
         };
-        let mut list = Self { follows_plan: true, ..Self::default() };
-        for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim)) {
+        let mut list = Self {
+            follows_plan: true,
+            ..Self::default()
+        };
+        for (number, line) in (1..).zip(
+            text.lines()
+                .flat_map(|line| line.split('\r'))
+                .map(str::trim),
+        ) {
             let uncommented = line.split('#').next().unwrap_or_default().trim_end();
             if uncommented.is_empty() {
                 continue;
             }
             // A user's path may hold a #.
-            let arn = valid(if line.contains(":user/") && valid(line).is_ok() { line } else { uncommented });
-            let arn = arn.map_err(|flaw| format!("line {number} is not one ARN: {flaw}. Start a comment with #"))?;
+            let arn = valid(if line.contains(":user/") && valid(line).is_ok() {
+                line
+            } else {
+                uncommented
+            });
+            let arn = arn.map_err(|flaw| {
+                format!("line {number} is not one ARN: {flaw}. Start a comment with #")
+            })?;
             list.named.insert(arn.key());
         }
         Ok(list)
@@ -51,6 +66,10 @@ impl ApprovalList {
     }
 
     pub fn names(&self, key: &PrincipalKey) -> bool {
-        self.named.contains(key) || self.patterns.iter().any(|pattern| pattern.matches(key.as_str()))
+        self.named.contains(key)
+            || self
+                .patterns
+                .iter()
+                .any(|pattern| pattern.matches(key.as_str()))
     }
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::comparison::Comparison;
-use crate::access::{IamArn, Principal, Shift};
+use crate::access::{IamArn, Principal, PrincipalDiff};
 use crate::aws_auth::{AuthMap, Entry, PrincipalKey};
 use crate::text::{listed, shown};
 
@@ -43,7 +43,11 @@ pub struct Resolved {
 impl Grant {
     /// `None` for one who does not get in.
     fn of(principal: &Principal) -> Option<Self> {
-        let by = principal.way.name().filter(|_| principal.obstacle.is_none())?.to_owned();
+        let by = principal
+            .way
+            .name()
+            .filter(|_| principal.obstacle.is_none())?
+            .to_owned();
         Some(Self {
             username: principal.username.as_deref().unwrap_or_default().to_owned(),
             groups: principal.groups.unwrap_or_default().to_vec(),
@@ -57,33 +61,65 @@ impl Grant {
     }
 
     fn is_admin(&self) -> bool {
-        self.resolved.as_ref().is_some_and(|resolved| resolved.admin)
+        self.resolved
+            .as_ref()
+            .is_some_and(|resolved| resolved.admin)
     }
 }
 
 impl Change {
     fn new(arn: &str, before: Option<Grant>, after: Option<Grant>) -> Self {
-        Self { arn: arn.to_owned(), before, after, cluster: None }
+        Self {
+            arn: arn.to_owned(),
+            before,
+            after,
+            cluster: None,
+        }
     }
 
     pub fn makes_an_admin(&self) -> bool {
-        self.after.as_ref().is_some_and(Grant::is_admin) && !self.before.as_ref().is_some_and(Grant::is_admin)
+        self.after.as_ref().is_some_and(Grant::is_admin)
+            && !self.before.as_ref().is_some_and(Grant::is_admin)
     }
 }
 
 /// Everyone whose access differs, and each account that comes or goes.
-pub fn resolved_changes(Comparison { shifts, was, will_be, .. }: &Comparison) -> Vec<Change> {
-    let principals = shifts.iter().filter(|shift| !shift.before.has_the_same_as(&shift.after)).filter_map(
-        |Shift { before, after }| {
+pub fn resolved_changes(
+    Comparison {
+        shifts,
+        was,
+        will_be,
+        ..
+    }: &Comparison,
+) -> Vec<Change> {
+    let principals = shifts
+        .iter()
+        .filter(|shift| !shift.before.has_the_same_as(&shift.after))
+        .filter_map(|PrincipalDiff { before, after }| {
             let (old, new) = (Grant::of(before), Grant::of(after));
-            let arn = if old.is_some() { before.arn() } else { after.arn() };
+            let arn = if old.is_some() {
+                before.arn()
+            } else {
+                after.arn()
+            };
             (old.is_some() || new.is_some()).then(|| Change::new(arn, old, new))
-        },
-    );
-    let [old, new] = [was, will_be]
-        .map(|state| if state.facts.map_may_count() { state.facts.mapped().accounts.clone() } else { BTreeSet::new() });
-    let resolved = Resolved { admin: false, node: false, by: "account".to_owned(), policies: Vec::new() };
-    principals.chain(account_changes(&old, &new, Some(resolved))).collect()
+        });
+    let [old, new] = [was, will_be].map(|state| {
+        if state.facts.map_may_count() {
+            state.facts.mapped().accounts.clone()
+        } else {
+            BTreeSet::new()
+        }
+    });
+    let resolved = Resolved {
+        admin: false,
+        node: false,
+        by: "account".to_owned(),
+        policies: Vec::new(),
+    };
+    principals
+        .chain(account_changes(&old, &new, Some(resolved)))
+        .collect()
 }
 
 /// The same, and each entry of the map that changes to no effect. New admins first.
@@ -91,9 +127,14 @@ pub fn changes_with_the_maps(comparison: &Comparison) -> Vec<Change> {
     let mut all = resolved_changes(comparison);
     let key = |change: &Change| IamArn::new(&change.arn).key();
     let listed: HashSet<PrincipalKey> = all.iter().map(key).collect();
-    for mut idle in map_changes(comparison.before, comparison.after).filter(|change| !listed.contains(&key(change))) {
+    for mut idle in map_changes(comparison.before, comparison.after)
+        .filter(|change| !listed.contains(&key(change)))
+    {
         let key = key(&idle);
-        for (grant, state) in [(&mut idle.before, comparison.was), (&mut idle.after, comparison.will_be)] {
+        for (grant, state) in [
+            (&mut idle.before, comparison.was),
+            (&mut idle.after, comparison.will_be),
+        ] {
             let (own, by) = (state.resolve(&key), "map");
             let resolved = Resolved {
                 admin: own.is_admin(),
@@ -101,7 +142,9 @@ pub fn changes_with_the_maps(comparison: &Comparison) -> Vec<Change> {
                 by: own.way.name().unwrap_or(by).to_owned(),
                 policies: own.policy_names(),
             };
-            grant.iter_mut().for_each(|grant| grant.resolved = Some(resolved.clone()));
+            grant
+                .iter_mut()
+                .for_each(|grant| grant.resolved = Some(resolved.clone()));
         }
         all.push(idle);
     }
@@ -116,7 +159,10 @@ fn account_changes<'a>(
 ) -> impl Iterator<Item = Change> + 'a {
     old.symmetric_difference(new).map(move |account| {
         let grant = |accounts: &BTreeSet<String>| {
-            accounts.contains(account).then(|| Grant { resolved: resolved.clone(), ..Grant::default() })
+            accounts.contains(account).then(|| Grant {
+                resolved: resolved.clone(),
+                ..Grant::default()
+            })
         };
         Change::new(&format!("account {account}"), grant(old), grant(new))
     })
@@ -124,42 +170,76 @@ fn account_changes<'a>(
 
 impl From<&Entry> for Grant {
     fn from(entry: &Entry) -> Self {
-        Self { username: entry.username.clone(), groups: entry.groups.clone(), resolved: None }
+        Self {
+            username: entry.username.clone(),
+            groups: entry.groups.clone(),
+            resolved: None,
+        }
     }
 }
 
 /// In the map's text. Those who had access first, then those who gain it, then accounts.
-pub fn map_changes<'a>(before: &'a AuthMap, after: &'a AuthMap) -> impl Iterator<Item = Change> + 'a {
+pub fn map_changes<'a>(
+    before: &'a AuthMap,
+    after: &'a AuthMap,
+) -> impl Iterator<Item = Change> + 'a {
     let changed = before.principals().filter_map(|(key, old)| {
         let new = after.get(key);
         (!new.is_some_and(|new| new.grants_the_same_as(old)))
             .then(|| Change::new(&old.arn, Some(old.into()), new.map(Grant::from)))
     });
-    let added = after.principals().filter(|(key, _)| before.get(key).is_none());
+    let added = after
+        .principals()
+        .filter(|(key, _)| before.get(key).is_none());
     let added = added.map(|(_, new)| Change::new(&new.arn, None, Some(new.into())));
-    changed.chain(added).chain(account_changes(&before.accounts, &after.accounts, None))
+    changed
+        .chain(added)
+        .chain(account_changes(&before.accounts, &after.accounts, None))
 }
 
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = format!("\"{}\" [{}]", shown(&self.username), listed(&self.groups, 10));
-        let Some(Resolved { admin, node, by, policies }) = &self.resolved else { return f.write_str(&names) };
-        let standing = [(*admin, "ADMIN "), (*node, "node ")].map(|(is, word)| if is { word } else { "" }).concat();
+        let names = format!(
+            "\"{}\" [{}]",
+            shown(&self.username),
+            listed(&self.groups, 10)
+        );
+        let Some(Resolved {
+            admin,
+            node,
+            by,
+            policies,
+        }) = &self.resolved
+        else {
+            return f.write_str(&names);
+        };
+        let standing = [(*admin, "ADMIN "), (*node, "node ")]
+            .map(|(is, word)| if is { word } else { "" })
+            .concat();
         write!(f, "{standing}by {}", by.replace('_', " "))?;
         // EKS chooses the names of a node's entry, and a username that is an ARN.
         if !(*node && by != "map")
-            && !(self.groups.is_empty() && (self.username.is_empty() || self.username.starts_with("arn:")))
+            && !(self.groups.is_empty()
+                && (self.username.is_empty() || self.username.starts_with("arn:")))
         {
             write!(f, " {names}")?;
         }
-        if policies.is_empty() { Ok(()) } else { write!(f, " with {}", listed(policies, 5)) }
+        if policies.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " with {}", listed(policies, 5))
+        }
     }
 }
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let arn = shown(&self.arn)
-            + &self.cluster.as_ref().map(|cluster| format!(" in {}", shown(cluster))).unwrap_or_default();
+            + &self
+                .cluster
+                .as_ref()
+                .map(|cluster| format!(" in {}", shown(cluster)))
+                .unwrap_or_default();
         match (&self.before, &self.after) {
             (Some(before), Some(after)) => write!(f, "~ {arn}  {before} -> {after}"),
             (Some(before), None) => write!(f, "- {arn}  {before}"),

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use super::finding::{Finding, Lift};
+use super::finding::{Exemption, Finding};
 use super::list::Rule;
 use super::overrides::{Approval, break_glass};
 use super::protection::Protection;
 use super::settings::Policy;
 use super::write::Write;
-use crate::access::{Facts, NodeKind, Principal, Shift};
+use crate::access::{Facts, NodeKind, Principal, PrincipalDiff};
 use crate::aws_auth::{AuthMap, Defect, PrincipalKey};
 
 pub struct Comparison<'a> {
@@ -19,7 +19,7 @@ pub struct Comparison<'a> {
     pub after: &'a AuthMap,
     pub was: Protection<'a>,
     pub will_be: Protection<'a>,
-    pub shifts: Vec<Shift<'a>>,
+    pub shifts: Vec<PrincipalDiff<'a>>,
     /// On the old object and on the new one.
     pub(super) approvals: [Approval; 2],
     /// On the RBAC objects that change.
@@ -30,7 +30,10 @@ impl Policy {
     /// Without AWS's facts, as the webhook sees the write.
     pub fn compare_in_cluster<T>(&self, write: &Write, then: impl FnOnce(&Comparison) -> T) -> T {
         let before = write.before.without_aws().seen_by(write.caller);
-        let after = Facts { witness: before.witness.clone(), ..write.after.without_aws() };
+        let after = Facts {
+            witness: before.witness.clone(),
+            ..write.after.without_aws()
+        };
         then(&Comparison::of(self, write, [&before, &after]))
     }
 }
@@ -41,11 +44,27 @@ impl<'a> Comparison<'a> {
     }
 
     fn of(policy: &'a Policy, write: &'a Write<'a>, states: [&'a Facts; 2]) -> Self {
-        let ([was, will_be], [before, after]) = (states.map(|facts| policy.on(facts)), states.map(Facts::mapped));
-        let rbac_approvals =
-            write.rbac_overrides().into_iter().map(|own| Approval::on_map(own, before, write.time)).collect();
+        let ([was, will_be], [before, after]) = (
+            states.map(|facts| policy.on(facts)),
+            states.map(Facts::mapped),
+        );
+        let rbac_approvals = write
+            .rbac_overrides()
+            .into_iter()
+            .map(|own| Approval::in_cluster(own, write.before, write.time))
+            .collect();
         let (shifts, approvals) = (was.difference(*will_be), Approval::around(write));
-        Self { policy, write, before, after, was, will_be, shifts, approvals, rbac_approvals }
+        Self {
+            policy,
+            write,
+            before,
+            after,
+            was,
+            will_be,
+            shifts,
+            approvals,
+            rbac_approvals,
+        }
     }
 
     /// Those who leave the map.
@@ -59,7 +78,10 @@ impl<'a> Comparison<'a> {
     /// A defect that was there before is never held against a write.
     pub fn new_defects(&self) -> impl Iterator<Item = &'a Defect> + use<'a> {
         let known: HashSet<_> = self.before.defects.iter().map(Defect::identity).collect();
-        self.after.defects.iter().filter(move |defect| !known.contains(&defect.identity()))
+        self.after
+            .defects
+            .iter()
+            .filter(move |defect| !known.contains(&defect.identity()))
     }
 
     pub fn is_armed_for(&self, key: &PrincipalKey) -> bool {
@@ -78,7 +100,8 @@ impl<'a> Comparison<'a> {
         } else if write.after.iam.seen().is_some_and(|iam| iam.is_gone(key)) {
             Some("approved, since the plan destroys its role or user")
         } else {
-            self.has_moved(key).then_some("approved, since its equivalent access entry exists already")
+            self.has_moved(key)
+                .then_some("approved, since its equivalent access entry exists already")
         }
     }
 
@@ -98,28 +121,44 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn is_by_node_manager(&self) -> bool {
-        self.policy.node_managers.contains(&self.write.caller.username)
+        self.policy
+            .node_managers
+            .contains(&self.write.caller.username)
     }
 
     /// EKS sees only its own node groups and Fargate profiles, so it cannot know of other nodes.
     fn is_excused(&self, violation: &Finding, key: &PrincipalKey) -> bool {
         matches!(violation.rule, Rule::NodeAccessLost | Rule::MassAccessLost)
             && self.is_by_node_manager()
-            && self.write.before.nodes.unmanaged_users(key).is_none()
+            && !self.write.before.nodes.may_have_unmanaged_users(key)
     }
 
-    pub fn lift(&self, violation: &Finding) -> Option<Lift> {
+    pub fn lift(&self, violation: &Finding) -> Option<Exemption> {
         let key = violation.principal_key();
-        let is_armed_on_object =
-            |key| violation.binding.is_some() && self.rbac_approvals.iter().any(|approval| approval.covers(key));
-        if key.as_ref().is_some_and(|key| self.is_excused(violation, key)) {
-            Some(Lift::NodeManager)
-        } else if key.as_ref().is_some_and(|key| self.approval_of(key).is_some()) {
-            Some(Lift::Approvals)
-        } else if key.as_ref().is_some_and(|key| self.is_armed_for(key) || is_armed_on_object(key)) {
-            Some(Lift::AllowRemoval)
+        let is_armed_on_object = |key| {
+            violation.binding.is_some()
+                && self
+                    .rbac_approvals
+                    .iter()
+                    .any(|approval| approval.covers(key))
+        };
+        if key
+            .as_ref()
+            .is_some_and(|key| self.is_excused(violation, key))
+        {
+            Some(Exemption::NodeManager)
+        } else if key
+            .as_ref()
+            .is_some_and(|key| self.approval_of(key).is_some())
+        {
+            Some(Exemption::Approvals)
+        } else if key
+            .as_ref()
+            .is_some_and(|key| self.is_armed_for(key) || is_armed_on_object(key))
+        {
+            Some(Exemption::AllowRemoval)
         } else {
-            break_glass(self.write).map(|_| Lift::BreakGlass)
+            break_glass(self.write).map(|_| Exemption::BreakGlass)
         }
     }
 }

@@ -19,7 +19,13 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub const ALL: [Self; 5] = [Self::Allowed, Self::Denied, Self::Overridden, Self::Excused, Self::Warned];
+    pub const ALL: [Self; 5] = [
+        Self::Allowed,
+        Self::Denied,
+        Self::Overridden,
+        Self::Excused,
+        Self::Warned,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -51,12 +57,16 @@ pub struct Decision {
 
 impl Decision {
     pub fn standing(&self) -> impl Iterator<Item = &Finding> {
-        self.violations.iter().filter(|violation| violation.stands())
+        self.violations
+            .iter()
+            .filter(|violation| violation.stands())
     }
 
     /// The violations behind the verdict: those that stand, or else those that were lifted.
     pub fn decisive(&self) -> impl Iterator<Item = &Finding> {
-        self.violations.iter().filter(|violation| violation.stands() || self.denial.is_none())
+        self.violations
+            .iter()
+            .filter(|violation| violation.stands() || self.denial.is_none())
     }
 
     pub fn reasons(&self) -> BTreeSet<Rule> {
@@ -83,6 +93,8 @@ impl Denial {
 
     /// With more advice, which leaves the command on the last line.
     pub fn message_with(&self, advice: &[String]) -> String {
-        [&self.explanation, advice, &self.way_out].concat().join("\n")
+        [&self.explanation, advice, &self.way_out]
+            .concat()
+            .join("\n")
     }
 }

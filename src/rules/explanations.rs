@@ -54,9 +54,10 @@ impl Rule {
                 "Correct the ARN, or delete the entry. One that is left behind locks out the next role of that \
                  name.",
             ),
-            Self::PrincipalNotChecked => {
-                ("It counts as neither missing nor fine.", "Look it up with that account's credentials.")
-            }
+            Self::PrincipalNotChecked => (
+                "It counts as neither missing nor fine.",
+                "Look it up with that account's credentials.",
+            ),
             Self::EntryOlderThanPrincipal => (
                 "An entry is tied to its principal's unique ID, so it looks sound, and still hides the map. It is a \
                  warning if no node, admin or pinned principal is lost by it.",
@@ -129,9 +130,10 @@ impl Rule {
                  that the plan destroys needs no line, nor does a principal whose equivalent access entry exists \
                  already.",
             ),
-            Self::WriteAllowed => {
-                ("They are the warnings that kubectl would print.", "Read each: most name an entry that cannot work.")
-            }
+            Self::WriteAllowed => (
+                "They are the warnings that kubectl would print.",
+                "Read each: most name an entry that cannot work.",
+            ),
             Self::LossApproved => (
                 "The finding says which line approves it, or why none is needed.",
                 "Apply with allow --plan, which passes the approval on to the webhook and the watcher.",

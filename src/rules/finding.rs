@@ -9,7 +9,8 @@ use crate::access::IamArn;
 use crate::aws_auth::PrincipalKey;
 use crate::text::shown;
 
-pub const HOW_TO_APPROVE: &str = "If a loss is intended, name its ARN in the file that you pass as --approvals.";
+pub const HOW_TO_APPROVE: &str =
+    "If a loss is intended, name its ARN in the file that you pass as --approvals.";
 
 /// It serializes as a loss does in stored records and in JSON. `ops/views.rs` has its other shapes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +30,7 @@ pub struct Finding {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub binding: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub lifted_by: Option<Lift>,
+    pub lifted_by: Option<Exemption>,
     #[serde(skip)]
     pub severity: Severity,
     /// The origins of the facts that it rests on.
@@ -50,7 +51,7 @@ pub struct Finding {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Lift {
+pub enum Exemption {
     NodeManager,
     AllowRemoval,
     BreakGlass,
@@ -77,32 +78,52 @@ impl Finding {
     }
 
     pub fn about(self, arn: &str) -> Self {
-        Self { arn: Some(arn.to_owned()), ..self }
+        Self {
+            arn: Some(arn.to_owned()),
+            ..self
+        }
     }
 
     pub fn at(mut self, origin: &str) -> Self {
-        self.resources.extend((!origin.is_empty()).then(|| origin.to_owned()));
+        self.resources
+            .extend((!origin.is_empty()).then(|| origin.to_owned()));
         self
     }
 
     pub fn because(self, cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), ..self }
+        Self {
+            cause: cause.into(),
+            ..self
+        }
     }
 
     pub fn remedied(self, remedy: impl Into<String>) -> Self {
-        Self { remedy: Some(remedy.into()), ..self }
+        Self {
+            remedy: Some(remedy.into()),
+            ..self
+        }
     }
 
     pub fn approvable(self) -> Self {
-        Self { is_approvable: true, ..self }
+        Self {
+            is_approvable: true,
+            ..self
+        }
     }
 
     /// For where it stands alone, as in JSON.
     pub fn in_words(&self) -> String {
-        let joint = if self.message.contains('\n') { "\n" } else { " " };
+        let joint = if self.message.contains('\n') {
+            "\n"
+        } else {
+            " "
+        };
         let remedy = self.remedy.as_deref().map(|remedy| [joint, remedy]);
         let approval = self.is_approvable.then_some(["\n", HOW_TO_APPROVE]);
-        [self.message.as_str()].into_iter().chain(remedy.into_iter().chain(approval).flatten()).collect()
+        [self.message.as_str()]
+            .into_iter()
+            .chain(remedy.into_iter().chain(approval).flatten())
+            .collect()
     }
 
     pub fn rated(self, severity: Severity) -> Self {
@@ -119,7 +140,9 @@ impl Finding {
 
     /// With or without its path.
     pub fn is_about(&self, key: &PrincipalKey) -> bool {
-        self.arn.as_ref().is_some_and(|arn| IamArn::new(arn).key() == *key)
+        self.arn
+            .as_ref()
+            .is_some_and(|arn| IamArn::new(arn).key() == *key)
             || self.losses.iter().any(|loss| loss.is_about(key))
     }
 }

@@ -168,11 +168,17 @@ rules! {
 
 impl Rule {
     pub fn of_webhook() -> impl Iterator<Item = Self> {
-        Self::ALL.iter().copied().filter(|rule| rule.family() == Family::Write)
+        Self::ALL
+            .iter()
+            .copied()
+            .filter(|rule| rule.family() == Family::Write)
     }
 
     pub fn of_a_state() -> impl Iterator<Item = Self> {
-        Self::ALL.iter().copied().filter(|rule| (Self::PrincipalMissing..=Self::OnlyInMap).contains(rule))
+        Self::ALL
+            .iter()
+            .copied()
+            .filter(|rule| (Self::PrincipalMissing..=Self::OnlyInMap).contains(rule))
     }
 
     pub fn family(self) -> Family {

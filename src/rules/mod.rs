@@ -32,7 +32,7 @@ pub use cluster_state::ClusterState;
 pub use comparison::Comparison;
 pub use decision::{Decision, Verdict, WARN_MODE_PREFIX};
 pub use finding::HOW_TO_APPROVE;
-pub use finding::{Finding, Lift};
+pub use finding::{Exemption, Finding};
 pub use list::Family;
 pub use list::{Rule, Severity};
 pub use overrides::Approval;

@@ -19,20 +19,41 @@ struct Mapping {
 }
 
 fn mapping() -> impl Strategy<Value = Mapping> {
-    let roles =
-        select(vec!["a", "A", "b", "a,b", "a,", "c", "pinned", "with/path"]).prop_map(|name| format!("{ROLE}{name}"));
-    let users = select(vec!["it's", "$(false)", "`false`", "\"\\", "*", "x,arn:y", "!!;&"])
-        .prop_map(|path| format!("arn:aws:iam::111122223333:user/{path}/pat"));
-    let usernames = vec!["system:node:{{EC2PrivateDNSName}}", "system:node:{{SessionName}}", "pat"];
-    let groups = vec!["system:nodes", "system:bootstrappers", "system:masters", "view"];
-    (prop_oneof![roles, users], select(usernames), subsequence(groups, 0..=4))
-        .prop_map(|(arn, username, groups)| Mapping { arn, username, groups })
+    let roles = select(vec!["a", "A", "b", "a,b", "a,", "c", "pinned", "with/path"])
+        .prop_map(|name| format!("{ROLE}{name}"));
+    let users = select(vec![
+        "it's", "$(false)", "`false`", "\"\\", "*", "x,arn:y", "!!;&",
+    ])
+    .prop_map(|path| format!("arn:aws:iam::111122223333:user/{path}/pat"));
+    let usernames = vec![
+        "system:node:{{EC2PrivateDNSName}}",
+        "system:node:{{SessionName}}",
+        "pat",
+    ];
+    let groups = vec![
+        "system:nodes",
+        "system:bootstrappers",
+        "system:masters",
+        "view",
+    ];
+    (
+        prop_oneof![roles, users],
+        select(usernames),
+        subsequence(groups, 0..=4),
+    )
+        .prop_map(|(arn, username, groups)| Mapping {
+            arn,
+            username,
+            groups,
+        })
 }
 
 const SPELLINGS: usize = 6;
 
 fn spelt(mappings: &[Mapping], spelling: usize) -> Document {
-    let values = mappings.iter().map(|m| json!({"rolearn": m.arn, "username": m.username, "groups": m.groups}));
+    let values = mappings
+        .iter()
+        .map(|m| json!({"rolearn": m.arn, "username": m.username, "groups": m.groups}));
     let values: serde_json::Value = values.collect();
     let block = serde_yaml::to_string(&values).unwrap();
     map(&match spelling {
@@ -40,22 +61,40 @@ fn spelt(mappings: &[Mapping], spelling: usize) -> Document {
         1 => values.to_string(),
         2 => format!("{values:#}"),
         3 => format!("\u{feff}---\n# access\n{block}").replace('\n', "\r\n"),
-        4 => block.lines().map(|line| format!("    {line}  \n")).collect(),
-        _ => block.replace("rolearn", "roleARN").replace("groups", "\"Groups\"").replace(":iam:", ":IAM:"),
+        4 => block
+            .lines()
+            .map(|line| format!("    {line}  \n"))
+            .collect(),
+        _ => block
+            .replace("rolearn", "roleARN")
+            .replace("groups", "\"Groups\"")
+            .replace(":iam:", ":IAM:"),
     })
 }
 
 fn policy() -> Policy {
-    Policy { protect: vec![Pattern::new("*/pinned")], ..Policy::default() }
+    Policy {
+        protect: vec![Pattern::new("*/pinned")],
+        ..Policy::default()
+    }
 }
 
 /// Runs the command in a real shell, with a `kubectl` that prints its arguments, and applies it.
 fn annotate(command: &str, map: &mut Document) {
     let script = format!("kubectl() {{ printf '%s\\n' \"$@\"; }}\n{command}");
-    let output = std::process::Command::new("sh").args(["-ec", &script]).output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    let output = std::process::Command::new("sh")
+        .args(["-ec", &script])
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success() && output.stderr.is_empty(),
+        "{output:?}"
+    );
     let stdout = String::from_utf8(output.stdout).unwrap();
-    let pairs = stdout.lines().filter_map(|word| word.split_once('=')).map(|(k, v)| (k.to_owned(), v.to_owned()));
+    let pairs = stdout
+        .lines()
+        .filter_map(|word| word.split_once('='))
+        .map(|(k, v)| (k.to_owned(), v.to_owned()));
     map.annotations = crate::aws_auth::Annotations::pick(&pairs.collect());
 }
 

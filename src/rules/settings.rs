@@ -28,8 +28,8 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum BindingsMode {
     Off,
-    #[default]
     Warn,
+    #[default]
     Enforce,
 }
 
@@ -37,7 +37,11 @@ impl Mode {
     pub const ALL: [Self; 2] = [Self::Enforce, Self::Warn];
 
     pub fn name(self) -> &'static str {
-        if self == Self::Warn { "warn" } else { "enforce" }
+        if self == Self::Warn {
+            "warn"
+        } else {
+            "enforce"
+        }
     }
 }
 
@@ -56,7 +60,10 @@ impl BindingsMode {
 impl Policy {
     /// For judgements whose messages must be the same in either mode.
     pub fn enforcing(&self) -> Self {
-        Self { mode: Mode::Enforce, ..self.clone() }
+        Self {
+            mode: Mode::Enforce,
+            ..self.clone()
+        }
     }
 }
 
@@ -83,8 +90,12 @@ impl Settings {
             let (flag, value) = argument.split_once('=').unwrap_or((argument, next));
             match flag {
                 "--mode" => {
-                    settings.mode =
-                        Some(Mode::ALL.into_iter().find(|mode| mode.name() == value).ok_or("--mode is no mode")?)
+                    settings.mode = Some(
+                        Mode::ALL
+                            .into_iter()
+                            .find(|mode| mode.name() == value)
+                            .ok_or("--mode is no mode")?,
+                    )
                 }
                 "--bindings-mode" => {
                     settings.bindings_mode = Some(
@@ -99,7 +110,8 @@ impl Settings {
                 "--creator-arn" => settings.creators.push(Self::principal(value)?),
                 "--node-manager" => settings.node_managers.push(value.to_owned()),
                 "--max-removals" => {
-                    settings.max_removals = Some(value.parse().map_err(|_| "--max-removals is no number")?)
+                    settings.max_removals =
+                        Some(value.parse().map_err(|_| "--max-removals is no number")?)
                 }
                 _ => {}
             }
@@ -111,12 +123,21 @@ impl Settings {
     pub fn protected_pattern(text: &str) -> Result<Pattern, &'static str> {
         // The map lists a role without its path. With a wildcard for the name, only the path narrows it.
         let arn = IamArn::new(text.trim());
-        let pattern = Pattern::new(if arn.name().contains('*') { arn.clone() } else { arn.as_mapped() }.as_str());
+        let pattern = Pattern::new(
+            if arn.name().contains('*') {
+                arn.clone()
+            } else {
+                arn.as_mapped()
+            }
+            .as_str(),
+        );
         let start = pattern.as_str().split('*').next().unwrap_or_default();
-        let can_match = ["arn:", arn::SSO_PREFIX]
-            .iter()
-            .any(|prefix| start.starts_with(prefix) || (text.contains('*') && prefix.starts_with(start)));
-        can_match.then_some(pattern).ok_or("it must match a whole ARN, such as 'arn:aws:iam::*:role/ci' or '*/ci'")
+        let can_match = ["arn:", arn::SSO_PREFIX].iter().any(|prefix| {
+            start.starts_with(prefix) || (text.contains('*') && prefix.starts_with(start))
+        });
+        can_match
+            .then_some(pattern)
+            .ok_or("it must match a whole ARN, such as 'arn:aws:iam::*:role/ci' or '*/ci'")
     }
 
     pub fn principal(text: &str) -> Result<IamArn, &'static str> {
@@ -146,7 +167,10 @@ impl Settings {
             mode: self.mode.unwrap_or_default(),
             bindings_mode: self.bindings_mode.unwrap_or_default(),
             is_mode_inherited: self.is_mode_inherited,
-            declared: Declared { admin_groups: self.admin_groups, creators: self.creators },
+            declared: Declared {
+                admin_groups: self.admin_groups,
+                creators: self.creators,
+            },
             protect: self.protect,
             node_managers: self.node_managers,
             max_removals: self.max_removals,
@@ -160,10 +184,18 @@ mod tests {
 
     #[test]
     fn a_guards_arguments_are_read_in_either_spelling_and_unknown_ones_are_passed_over() {
-        let arguments = "serve --mode=warn --later-flag x --protect */ci --node-manager= --admin-group=a=b";
-        let policy =
-            Settings::among(&arguments.split(' ').map(str::to_owned).collect::<Vec<_>>()).unwrap().into_policy();
-        assert_eq!((policy.mode, policy.protect[0].as_str()), (Mode::Warn, "*/ci"));
-        assert_eq!((policy.declared.admin_groups, policy.node_managers), (vec!["a=b".to_owned()], vec![]));
+        let arguments =
+            "serve --mode=warn --later-flag x --protect */ci --node-manager= --admin-group=a=b";
+        let policy = Settings::among(&arguments.split(' ').map(str::to_owned).collect::<Vec<_>>())
+            .unwrap()
+            .into_policy();
+        assert_eq!(
+            (policy.mode, policy.protect[0].as_str()),
+            (Mode::Warn, "*/ci")
+        );
+        assert_eq!(
+            (policy.declared.admin_groups, policy.node_managers),
+            (vec!["a=b".to_owned()], vec![])
+        );
     }
 }

@@ -18,23 +18,44 @@ pub struct World {
 
 impl World {
     pub fn new(roles: &str) -> Self {
-        let facts = Facts { rbac: Fact::of_cluster([]), nodes: Fact::of_nodes([]), ..Facts::default() };
+        let facts = Facts {
+            rbac: Fact::of_cluster([]),
+            nodes: Fact::of_nodes([]),
+            ..Facts::default()
+        };
         let (mut eks, facts) = (Eks::default(), facts.with_map(Some(map(roles))));
         let account = Some("111122223333".to_owned());
-        eks.cluster =
-            Some(Cluster { origin: "prod".into(), mode: Some(AuthMode::Both), account, ..Cluster::default() });
+        eks.cluster = Some(Cluster {
+            origin: "prod".into(),
+            mode: Some(AuthMode::Both),
+            account,
+            ..Cluster::default()
+        });
         eks.has_every_entry = true;
-        let names: Vec<String> =
-            facts.named_principals().filter_map(|arn| Some(arn.as_str().strip_prefix(ROLE)?.to_owned())).collect();
-        names
-            .iter()
-            .fold(Self { facts, eks, iam: Iam { listed: vec![ROLE.into()], ..Iam::default() } }, |world, name| {
-                world.role(name)
-            })
+        let names: Vec<String> = facts
+            .named_principals()
+            .filter_map(|arn| Some(arn.as_str().strip_prefix(ROLE)?.to_owned()))
+            .collect();
+        names.iter().fold(
+            Self {
+                facts,
+                eks,
+                iam: Iam {
+                    listed: vec![ROLE.into()],
+                    ..Iam::default()
+                },
+            },
+            |world, name| world.role(name),
+        )
     }
 
     fn role_from(mut self, name: &str, created: Timestamp) -> Self {
-        let identity = Identity { origin: String::new(), arn: arn(name), life: Life::Exists, created: Some(created) };
+        let identity = Identity {
+            origin: String::new(),
+            arn: arn(name),
+            life: Life::Exists,
+            created: Some(created),
+        };
         self.iam.identities.insert(arn(name).key(), identity);
         self
     }
@@ -57,7 +78,13 @@ impl World {
         self
     }
 
-    fn with_entry(mut self, name: &str, entry_type: EntryType, username: &str, groups: &[&str]) -> Self {
+    fn with_entry(
+        mut self,
+        name: &str,
+        entry_type: EntryType,
+        username: &str,
+        groups: &[&str],
+    ) -> Self {
         self.eks.add_entry(AccessEntry {
             origin: String::new(),
             principal: Some(arn(name)),
@@ -91,16 +118,24 @@ impl World {
     }
 
     pub fn admin(self, name: &str) -> Self {
-        self.entry(name, EntryType::Standard, &[]).admin_policy(name, &[])
+        self.entry(name, EntryType::Standard, &[])
+            .admin_policy(name, &[])
     }
 
     pub fn compute(mut self, name: &str, kind: NodeKind) -> Self {
-        self.eks.compute.push(Compute { origin: format!("node group {name}"), kind, role: Some(arn(name)) });
+        self.eks.compute.push(Compute {
+            origin: format!("node group {name}"),
+            kind,
+            role: Some(arn(name)),
+        });
         self.role(name)
     }
 
     pub fn policy(mut self, name: &str, policy: &str) -> Self {
-        self.eks.add_association(Association { freshness: Freshness::Stored, ..Association::new(&arn(name), policy) });
+        self.eks.add_association(Association {
+            freshness: Freshness::Stored,
+            ..Association::new(&arn(name), policy)
+        });
         self
     }
 
@@ -126,6 +161,10 @@ impl World {
 
     pub fn facts(self) -> Facts {
         let is_whole = self.eks.has_every_entry;
-        Facts { eks: Fact::new(self.eks, is_whole), iam: Fact::whole(self.iam), ..self.facts }
+        Facts {
+            eks: Fact::new(self.eks, is_whole),
+            iam: Fact::whole(self.iam),
+            ..self.facts
+        }
     }
 }

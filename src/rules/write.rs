@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::approval_list::ApprovalList;
-use crate::access::{Caller, Facts, RbacObject};
+use crate::access::{BeforeAfter, Caller, Facts, RbacObject};
 use crate::aws_auth::{Annotations, Document, Takeover};
 
 #[derive(Clone, Copy)]
@@ -24,7 +24,10 @@ pub struct Write<'a> {
 
 pub enum RbacWrite {
     Create(Arc<RbacObject>),
-    Update { old: Arc<RbacObject>, new: Arc<RbacObject> },
+    Update {
+        old: Arc<RbacObject>,
+        new: Arc<RbacObject>,
+    },
     Delete(Arc<RbacObject>),
 }
 
@@ -48,30 +51,56 @@ impl RbacWrite {
     }
 
     pub fn written(&self) -> Option<&Arc<RbacObject>> {
-        if let Self::Create(new) | Self::Update { new, .. } = self { Some(new) } else { None }
+        if let Self::Create(new) | Self::Update { new, .. } = self {
+            Some(new)
+        } else {
+            None
+        }
     }
 
     /// Whether it does nothing but make an object, or add users and groups to a binding.
     pub fn only_adds(&self) -> bool {
-        let Self::Update { old, new } = self else { return self.old().is_none() };
+        let Self::Update { old, new } = self else {
+            return self.old().is_none();
+        };
         let kept: HashSet<_> = new.people().collect();
-        if old.role_name().is_some() { old.people().all(|own| kept.contains(&own)) } else { !old.may_make_admins() }
+        if old.role_name().is_some() {
+            old.people().all(|own| kept.contains(&own))
+        } else {
+            !old.may_make_admins()
+        }
     }
 
     /// Where `facts` are current, the object that they hold is newer than the one in a review.
-    pub fn states(&self, facts: &Facts, are_current: bool) -> [Facts; 2] {
+    pub fn states(&self, facts: &Facts, are_current: bool) -> BeforeAfter {
         let object = &**self.object();
-        let is_held = are_current && facts.rbac.seen().is_some_and(|rbac| rbac.get(object).is_some());
-        let before = if is_held { facts.rbac.clone() } else { facts.rbac.changed([object], self.old().cloned()) };
+        let is_held = are_current
+            && facts
+                .rbac
+                .seen()
+                .is_some_and(|rbac| rbac.get(object).is_some());
+        let before = if is_held {
+            facts.rbac.clone()
+        } else {
+            facts.rbac.changed([object], self.old().cloned())
+        };
         let after = before.changed([object], self.written().cloned());
-        [before, after].map(|rbac| Facts { rbac, ..facts.clone() })
+        BeforeAfter::new(before, after).map(|rbac| Facts {
+            rbac,
+            ..facts.clone()
+        })
     }
 }
 
 impl<'a> Write<'a> {
     /// A write whose caller is not known.
-    pub fn between([before, after]: &'a [Facts; 2], time: Timestamp) -> Self {
-        static NOBODY: Caller = Caller { username: String::new(), groups: Vec::new(), arn: None, session: None };
+    pub fn between(BeforeAfter { before, after }: &'a BeforeAfter, time: Timestamp) -> Self {
+        static NOBODY: Caller = Caller {
+            username: String::new(),
+            groups: Vec::new(),
+            arn: None,
+            session: None,
+        };
         Self {
             before,
             after,
@@ -96,7 +125,9 @@ impl<'a> Write<'a> {
 
     pub fn operation(&self) -> &'static str {
         let map_exists = (self.old_map().is_some(), self.new_map().is_some());
-        match self.object.map_or(map_exists, |object| (object.old().is_some(), object.written().is_some())) {
+        match self.object.map_or(map_exists, |object| {
+            (object.old().is_some(), object.written().is_some())
+        }) {
             (false, _) => "CREATE",
             (true, true) => "UPDATE",
             (true, false) => "DELETE",
@@ -106,8 +137,13 @@ impl<'a> Write<'a> {
     /// The overrides on the ClusterRoles and ClusterRoleBindings that it changes, new and old.
     pub fn rbac_overrides(&self) -> Vec<&'a Annotations> {
         let rbac = self.before.rbac.seen().zip(self.after.rbac.seen());
-        let changed = rbac.into_iter().flat_map(|(before, after)| after.unlike(before).chain(before.unlike(after)));
-        changed.map(RbacObject::overrides).filter(|overrides| overrides.allow_removal.is_some()).collect()
+        let changed = rbac
+            .into_iter()
+            .flat_map(|(before, after)| after.unlike(before).chain(before.unlike(after)));
+        changed
+            .map(RbacObject::overrides)
+            .filter(|overrides| overrides.allow_removal.is_some())
+            .collect()
     }
 
     pub fn destroys_cluster(&self) -> bool {

@@ -2,7 +2,10 @@
 //! event. No ARN or username is ever a label.
 
 use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result, TextEncoder};
+use prometheus::{
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result,
+    TextEncoder,
+};
 
 use crate::rules::{Rule, Verdict};
 
@@ -20,7 +23,14 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    const ALL: [Self; 6] = [Self::Malformed, Self::TooLarge, Self::TooSlow, Self::Busy, Self::NotReady, Self::Internal];
+    const ALL: [Self; 6] = [
+        Self::Malformed,
+        Self::TooLarge,
+        Self::TooSlow,
+        Self::Busy,
+        Self::NotReady,
+        Self::Internal,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -73,11 +83,20 @@ pub struct ClusterMetrics {
 impl Metrics {
     pub fn new() -> Result<Self> {
         let registry = Registry::new_custom(Some(PREFIX.to_owned()), None)?;
-        let build = Opts::new("build_info", "The running version.").const_label("version", env!("CARGO_PKG_VERSION"));
+        let build = Opts::new("build_info", "The running version.")
+            .const_label("version", env!("CARGO_PKG_VERSION"));
         registered(&registry, IntGauge::with_opts(build)?)?.set(1);
-        gauge(&registry, "start_time_seconds", "When this process started.")?.set(jiff::Timestamp::now().as_second());
+        gauge(
+            &registry,
+            "start_time_seconds",
+            "When this process started.",
+        )?
+        .set(jiff::Timestamp::now().as_second());
         let reviews = IntCounterVec::new(
-            Opts::new("reviews_total", "Writes to aws-auth that were judged, apart from status probes."),
+            Opts::new(
+                "reviews_total",
+                "Writes to aws-auth that were judged, apart from status probes.",
+            ),
             &["operation", "verdict", "dry_run"],
         )?;
         for operation in ["CREATE", "UPDATE", "DELETE"] {
@@ -87,26 +106,44 @@ impl Metrics {
                 }
             }
         }
-        let buckets = vec![0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 3.0];
-        let duration = HistogramOpts::new("review_duration_seconds", "From a review's first byte to its answer.");
+        let buckets = vec![
+            0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 3.0,
+        ];
+        let duration = HistogramOpts::new(
+            "review_duration_seconds",
+            "From a review's first byte to its answer.",
+        );
         Ok(Self {
             reviews: registered(&registry, reviews)?,
             binding_reviews: counters(
                 &registry,
-                Opts::new("binding_reviews_total", "Writes to ClusterRoleBindings and ClusterRoles that were judged."),
+                Opts::new(
+                    "binding_reviews_total",
+                    "Writes to ClusterRoleBindings and ClusterRoles that were judged.",
+                ),
                 ("verdict", &Verdict::ALL.map(Verdict::name)),
             )?,
             blocked_changes: counters(
                 &registry,
-                Opts::new("blocked_changes_total", "Denied writes, once for each reason. Never dry runs."),
-                ("reason", &Vec::from_iter(Rule::of_webhook().map(Rule::name))),
+                Opts::new(
+                    "blocked_changes_total",
+                    "Denied writes, once for each reason. Never dry runs.",
+                ),
+                (
+                    "reason",
+                    &Vec::from_iter(Rule::of_webhook().map(Rule::name)),
+                ),
             )?,
             refused_requests: counters(
                 &registry,
                 Opts::new("refused_requests_total", "Requests that got no verdict."),
                 ("cause", &Refusal::ALL.map(Refusal::name)),
             )?,
-            status_probes: counter(&registry, "status_probes_total", "Dry runs sent by the status command.")?,
+            status_probes: counter(
+                &registry,
+                "status_probes_total",
+                "Dry runs sent by the status command.",
+            )?,
             stale_reviews: counter(
                 &registry,
                 "stale_reviews_total",
@@ -117,7 +154,10 @@ impl Metrics {
                 "log_lines_dropped_total",
                 "Lines given up because nothing read standard output.",
             )?,
-            review_duration: registered(&registry, Histogram::with_opts(duration.buckets(buckets))?)?,
+            review_duration: registered(
+                &registry,
+                Histogram::with_opts(duration.buckets(buckets))?,
+            )?,
             certificate_expiry: gauge(
                 &registry,
                 "certificate_expiry_timestamp_seconds",
@@ -131,7 +171,11 @@ impl Metrics {
     pub fn for_cluster(&self) -> Result<ClusterMetrics> {
         let registry = &self.registry;
         Ok(ClusterMetrics {
-            webhook_registered: gauge(registry, "webhook_registered", "1 while the webhook configuration exists.")?,
+            webhook_registered: gauge(
+                registry,
+                "webhook_registered",
+                "1 while the webhook configuration exists.",
+            )?,
             ca_bundle_matches: gauge(
                 registry,
                 "ca_bundle_matches",
@@ -139,7 +183,10 @@ impl Metrics {
             )?,
             audit_dropped: counters(
                 registry,
-                Opts::new("audit_dropped_total", "Writes whose record, Event or version could not be stored."),
+                Opts::new(
+                    "audit_dropped_total",
+                    "Writes whose record, Event or version could not be stored.",
+                ),
                 ("kind", &["record", "event", "version", "change"]),
             )?,
             audit_queued: gauge(registry, "audit_queued", "Writes waiting to be recorded.")?,
@@ -171,7 +218,11 @@ impl Metrics {
                 "open_binding_losses",
                 "Admins who lost their binding, where that is neither repaired, approved nor accepted.",
             )?,
-            nodes_known: gauge(registry, "nodes_known", "1 while the guard can see the cluster's Nodes.")?,
+            nodes_known: gauge(
+                registry,
+                "nodes_known",
+                "1 while the guard can see the cluster's Nodes.",
+            )?,
             nodes_with_unknown_role: gauge(
                 registry,
                 "nodes_with_unknown_role",
@@ -182,8 +233,16 @@ impl Metrics {
                 "nodes_without_access",
                 "Ready nodes whose role the map has lost within the hour.",
             )?,
-            node_roles: gauge(registry, "node_roles", "Principals with node access in the live map.")?,
-            admins: gauge(registry, "admins", "Principals with admin access in the live map.")?,
+            node_roles: gauge(
+                registry,
+                "node_roles",
+                "Principals with node access in the live map.",
+            )?,
+            admins: gauge(
+                registry,
+                "admins",
+                "Principals with admin access in the live map.",
+            )?,
             defects: gauge(registry, "defects", "Defects in the live map.")?,
             override_armed: gauge(
                 registry,
@@ -198,7 +257,10 @@ impl Metrics {
     }
 }
 
-pub(super) fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> Result<C> {
+pub(super) fn registered<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    collector: C,
+) -> Result<C> {
     registry.register(Box::new(collector.clone()))?;
     Ok(collector)
 }
@@ -211,7 +273,11 @@ fn counter(registry: &Registry, name: &str, help: &str) -> Result<IntCounter> {
     registered(registry, IntCounter::new(name, help)?)
 }
 
-fn counters(registry: &Registry, options: Opts, (label, values): (&str, &[&str])) -> Result<IntCounterVec> {
+fn counters(
+    registry: &Registry,
+    options: Opts,
+    (label, values): (&str, &[&str]),
+) -> Result<IntCounterVec> {
     let counters = IntCounterVec::new(options, &[label])?;
     for value in values {
         counters.with_label_values(&[value]);

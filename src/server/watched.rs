@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 
 use crate::access::{Fact, Facts, Map};
 use crate::aws_auth::{NAME, Snapshot};
-use crate::kube_api::watch::{Sighting, one};
+use crate::kube_api::watch::{Observation, one};
 use crate::rules::{ClusterState, Policy};
 use crate::sources::kube::{live, rbac};
 use crate::supervisor::Supervisor;
@@ -18,9 +18,20 @@ impl ClusterState {
     /// With the map and RBAC as they are right now, where a watch may lag. Also gives the map's uid.
     pub async fn refreshed(&self, client: &Client) -> kube::Result<(Self, Option<String>)> {
         let (snapshot, rbac) = tokio::try_join!(Snapshot::take(client), rbac::read_once(client))?;
-        let is_same = self.facts.map.is_whole() && self.facts.document() == snapshot.document.as_ref();
-        let facts = if is_same { self.facts.clone() } else { self.facts.with_map(snapshot.document) };
-        Ok((Self { facts: Facts { rbac, ..facts }, ..self.clone() }, snapshot.uid))
+        let is_same =
+            self.facts.map.is_whole() && self.facts.document() == snapshot.document.as_ref();
+        let facts = if is_same {
+            self.facts.clone()
+        } else {
+            self.facts.with_map(snapshot.document)
+        };
+        Ok((
+            Self {
+                facts: Facts { rbac, ..facts },
+                ..self.clone()
+            },
+            snapshot.uid,
+        ))
     }
 }
 
@@ -34,16 +45,31 @@ pub struct WatchedState {
 
 impl WatchedState {
     pub fn fixed(policy: Policy) -> Self {
-        let (sender, receiver) = watch::channel(ClusterState { policy: policy.into(), facts: Facts::default() });
-        Self { sender, receiver, needs_rbac: false }
+        let (sender, receiver) = watch::channel(ClusterState {
+            policy: policy.into(),
+            facts: Facts::default(),
+        });
+        Self {
+            sender,
+            receiver,
+            needs_rbac: false,
+        }
     }
 
     pub fn watch(client: Client, policy: Policy, supervisor: &Supervisor) -> Self {
-        let current = Self { needs_rbac: true, ..Self::fixed(policy) };
-        supervisor.spawn("the watch on the map", current.clone().follow_map(client.clone()));
+        let current = Self {
+            needs_rbac: true,
+            ..Self::fixed(policy)
+        };
+        supervisor.spawn(
+            "the watch on the map",
+            current.clone().follow_map(client.clone()),
+        );
         let own = current.clone();
-        supervisor
-            .spawn("the watch on RBAC", rbac::keep_current(client, move |rbac| own.update(|facts| facts.rbac = rbac)));
+        supervisor.spawn(
+            "the watch on RBAC",
+            rbac::keep_current(client, move |rbac| own.update(|facts| facts.rbac = rbac)),
+        );
         current
     }
 
@@ -51,10 +77,15 @@ impl WatchedState {
         // Of the changes that pile up meanwhile, only the last needs reading.
         let mut sightings = pin!(one(live::api(&client), NAME).ready_chunks(4));
         while let Some(mut batch) = sightings.next().await {
-            let document =
-                if let Some(Sighting::Present(map, _)) = batch.pop() { Some(live::document(&map)) } else { None };
+            let document = if let Some(Observation::Present(map, _)) = batch.pop() {
+                Some(live::document(&map))
+            } else {
+                None
+            };
             drop(batch);
-            let map = spawn_blocking(|| Fact::whole(Map::of(document))).await.unwrap_or_default();
+            let map = spawn_blocking(|| Fact::whole(Map::of(document)))
+                .await
+                .unwrap_or_default();
             self.update(|facts| facts.map = map);
         }
     }
@@ -74,7 +105,11 @@ impl WatchedState {
     /// Waits until it is known.
     pub async fn get(&self) -> ClusterState {
         let mut receiver = self.receiver.clone();
-        receiver.wait_for(|state| self.knows(state)).await.map(|state| state.clone()).unwrap_or_default()
+        receiver
+            .wait_for(|state| self.knows(state))
+            .await
+            .map(|state| state.clone())
+            .unwrap_or_default()
     }
 
     /// The same, and [`Self::changed`] then waits for a later one.

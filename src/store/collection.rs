@@ -7,15 +7,16 @@
 use std::marker::PhantomData;
 
 use kube::api::{
-    ApiResource, DeleteParams, GroupVersionKind, ListParams, NotUsed, Object, ObjectMeta, PostParams, Preconditions,
+    ApiResource, DeleteParams, GroupVersionKind, ListParams, NotUsed, Object, ObjectMeta,
+    PostParams, Preconditions,
 };
 use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::history::FORMAT;
 use crate::kube_api::{list_all, unless_outrun};
-use crate::repair::history::FORMAT;
 use crate::text::shown;
 
 /// Whole objects can be a megabyte each.
@@ -47,7 +48,11 @@ pub struct Collection<T> {
 
 impl<T> Clone for Collection<T> {
     fn clone(&self) -> Self {
-        Self { api: self.api.clone(), resource: self.resource.clone(), spec: PhantomData }
+        Self {
+            api: self.api.clone(),
+            resource: self.resource.clone(),
+            spec: PhantomData,
+        }
     }
 }
 
@@ -70,7 +75,9 @@ impl<T> Amended<T> {
 
 pub fn decode<T: Spec>(spec: &Value) -> Result<T, String> {
     match spec.get("format").and_then(Value::as_u64) {
-        Some(format) if format > FORMAT.into() => Err(format!("its format {format} is newer than this release")),
+        Some(format) if format > FORMAT.into() => {
+            Err(format!("its format {format} is newer than this release"))
+        }
         _ => T::deserialize(spec).map_err(|error| shown(&error.to_string())),
     }
 }
@@ -83,7 +90,10 @@ pub fn amend_spec<T: Spec>(spec: &mut Value, change: impl FnOnce(&mut T)) -> Opt
     let after = serde_json::to_value(&typed).ok()?;
     let fields = spec.as_object_mut()?;
     fields.retain(|name, _| before.get(name).is_none() || after.get(name).is_some());
-    let changed = after.as_object()?.iter().filter(|(name, value)| before.get(name) != Some(value));
+    let changed = after
+        .as_object()?
+        .iter()
+        .filter(|(name, value)| before.get(name) != Some(value));
     fields.extend(changed.map(|(name, value)| (name.clone(), value.clone())));
     Some((typed, before != after))
 }
@@ -91,12 +101,17 @@ pub fn amend_spec<T: Spec>(spec: &mut Value, change: impl FnOnce(&mut T)) -> Opt
 impl<T: Spec> Collection<T> {
     /// With no namespace it can only list, across all of them.
     pub fn new(client: &Client, namespace: Option<&str>, kind: &str) -> Self {
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("aws-auth-guard.io", "v1", kind));
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk("aws-auth-guard.io", "v1", kind));
         let api = match namespace {
             Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
             None => Api::all_with(client.clone(), &resource),
         };
-        Self { api, resource, spec: PhantomData }
+        Self {
+            api,
+            resource,
+            spec: PhantomData,
+        }
     }
 
     pub async fn list<Kept>(
@@ -110,49 +125,83 @@ impl<T: Spec> Collection<T> {
             params,
             |page| async move { api.list(&page).await },
             |object| match decode(&object.spec) {
-                Ok(spec) => keep(Stored { metadata: object.metadata, spec }),
+                Ok(spec) => keep(Stored {
+                    metadata: object.metadata,
+                    spec,
+                }),
                 Err(why) => {
-                    skipped.push(format!("{} {}: {why}", self.resource.kind, object.name_any()));
+                    skipped.push(format!(
+                        "{} {}: {why}",
+                        self.resource.kind,
+                        object.name_any()
+                    ));
                     None
                 }
             },
         );
-        Ok(Listing { items: items.await?, skipped })
+        Ok(Listing {
+            items: items.await?,
+            skipped,
+        })
     }
 
     pub async fn list_metadata(&self) -> kube::Result<Vec<ObjectMeta>> {
         let api = &self.api;
         let fetch = |page| async move { api.list_metadata(&page).await };
-        list_all(ListParams::default(), fetch, |object| Some(ObjectMeta { managed_fields: None, ..object.metadata }))
-            .await
+        list_all(ListParams::default(), fetch, |object| {
+            Some(ObjectMeta {
+                managed_fields: None,
+                ..object.metadata
+            })
+        })
+        .await
     }
 
     /// `None` if it is missing or cannot be read.
     pub async fn get(&self, name: &str) -> kube::Result<Option<T>> {
-        Ok(self.api.get_opt(name).await?.and_then(|object| decode(&object.spec).ok()))
+        Ok(self
+            .api
+            .get_opt(name)
+            .await?
+            .and_then(|object| decode(&object.spec).ok()))
     }
 
     /// False if the name is taken.
     pub async fn create(&self, name: &str, spec: &T) -> kube::Result<bool> {
-        let mut object =
-            Object::new(name, &self.resource, serde_json::to_value(spec).map_err(kube::Error::SerdeError)?);
+        let mut object = Object::new(
+            name,
+            &self.resource,
+            serde_json::to_value(spec).map_err(kube::Error::SerdeError)?,
+        );
         spec.describe(&mut object.metadata);
         Ok(unless_outrun(self.api.create(&PostParams::default(), &object).await)?.is_some())
     }
 
     /// Tries again on what another writer has left, until it gets through.
-    pub async fn amend(&self, name: &str, mut change: impl FnMut(&mut T)) -> kube::Result<Amended<T>> {
+    pub async fn amend(
+        &self,
+        name: &str,
+        mut change: impl FnMut(&mut T),
+    ) -> kube::Result<Amended<T>> {
         loop {
-            let Some(mut object) = self.api.get_opt(name).await? else { return Ok(Amended::Missing) };
+            let Some(mut object) = self.api.get_opt(name).await? else {
+                return Ok(Amended::Missing);
+            };
             let spec = match amend_spec(&mut object.spec, &mut change) {
                 None => return Ok(Amended::Unreadable),
                 Some((spec, false)) => return Ok(Amended::AsItWas(spec)),
                 Some((spec, true)) => spec,
             };
             spec.describe(&mut object.metadata);
-            match self.api.replace(name, &PostParams::default(), &object).await {
+            match self
+                .api
+                .replace(name, &PostParams::default(), &object)
+                .await
+            {
                 // Retention removed it in between.
-                Err(kube::Error::Api(status)) if status.is_not_found() => return Ok(Amended::Missing),
+                Err(kube::Error::Api(status)) if status.is_not_found() => {
+                    return Ok(Amended::Missing);
+                }
                 written => {
                     if unless_outrun(written)?.is_some() {
                         return Ok(Amended::Written(spec));
@@ -163,7 +212,11 @@ impl<T: Spec> Collection<T> {
     }
 
     /// One that cannot be read is left as it is.
-    pub async fn amend_or_create(&self, name: &str, mut change: impl FnMut(&mut T)) -> kube::Result<()>
+    pub async fn amend_or_create(
+        &self,
+        name: &str,
+        mut change: impl FnMut(&mut T),
+    ) -> kube::Result<()>
     where
         T: Default + PartialEq,
     {
@@ -178,8 +231,23 @@ impl<T: Spec> Collection<T> {
     }
 
     /// Only if it has not changed since it was listed.
-    pub async fn delete(&self, ObjectMeta { name, resource_version, .. }: ObjectMeta) -> kube::Result<()> {
-        let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
-        unless_outrun(self.api.delete_opt(&name.unwrap_or_default(), &params).await).map(drop)
+    pub async fn delete(
+        &self,
+        ObjectMeta {
+            name,
+            resource_version,
+            ..
+        }: ObjectMeta,
+    ) -> kube::Result<()> {
+        let params = DeleteParams::default().preconditions(Preconditions {
+            resource_version,
+            uid: None,
+        });
+        unless_outrun(
+            self.api
+                .delete_opt(&name.unwrap_or_default(), &params)
+                .await,
+        )
+        .map(drop)
     }
 }

@@ -32,8 +32,8 @@ pub use unreviewed::IN_AWS;
 
 use kube::Client;
 
-use crate::repair::history::earlier_admins::EarlierAdmins;
-use crate::repair::history::{StoredLedger, Version, Watching};
+use crate::history::earlier_admins::EarlierAdmins;
+use crate::history::{StoredLedger, Version, Watching};
 
 /// What the guard knows of the cluster and could not learn again.
 pub const STATE_KIND: &str = "AwsAuthState";
@@ -67,12 +67,21 @@ impl Store {
 
     /// Creates the record or folds into it. Gives the record as it now stands.
     pub async fn add(&self, Occurrence { name, record, .. }: &Occurrence) -> kube::Result<Record> {
-        let collection = if record.verdict == RecordVerdict::Allowed { &self.changes } else { &self.records };
+        let collection = if record.verdict == RecordVerdict::Allowed {
+            &self.changes
+        } else {
+            &self.records
+        };
         let mut name = name.clone();
         loop {
-            match collection.amend(&name, |stored| stored.absorb(record)).await? {
+            match collection
+                .amend(&name, |stored| stored.absorb(record))
+                .await?
+            {
                 Amended::Written(stored) | Amended::AsItWas(stored) => return Ok(stored),
-                Amended::Missing if collection.create(&name, record).await? => return Ok(record.clone()),
+                Amended::Missing if collection.create(&name, record).await? => {
+                    return Ok(record.clone());
+                }
                 Amended::Missing => {}
                 Amended::Unreadable => name += "-1",
             }
@@ -81,13 +90,21 @@ impl Store {
 
     /// The newest that this release can read, and the highest number in use.
     pub async fn latest_version(&self) -> kube::Result<(Option<Version>, u64)> {
-        let mut numbers: Vec<u64> =
-            self.versions.list_metadata().await?.iter().filter_map(Version::number_in).collect();
+        let mut numbers: Vec<u64> = self
+            .versions
+            .list_metadata()
+            .await?
+            .iter()
+            .filter_map(Version::number_in)
+            .collect();
         numbers.sort_unstable();
         let highest = numbers.last().copied().unwrap_or_default();
         while let Some(number) = numbers.pop() {
-            if let Some(version) =
-                self.versions.get(&Version::name(number)).await?.filter(|version| version.document().is_ok())
+            if let Some(version) = self
+                .versions
+                .get(&Version::name(number))
+                .await?
+                .filter(|version| version.document().is_ok())
             {
                 return Ok((Some(version), highest));
             }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::collection::{Collection, Spec};
 use super::{STATE_KIND, STATE_LABEL};
-use crate::repair::history::FORMAT;
+use crate::history::FORMAT;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
@@ -22,13 +22,20 @@ pub struct Shard {
 
 impl Default for Shard {
     fn default() -> Self {
-        Self { format: FORMAT, roles: BTreeMap::new(), mapped: BTreeSet::new() }
+        Self {
+            format: FORMAT,
+            roles: BTreeMap::new(),
+            mapped: BTreeSet::new(),
+        }
     }
 }
 
 impl Spec for Shard {
     fn describe(&self, metadata: &mut ObjectMeta) {
-        metadata.labels.get_or_insert_default().insert(STATE_LABEL.to_owned(), "nodes".to_owned());
+        metadata
+            .labels
+            .get_or_insert_default()
+            .insert(STATE_LABEL.to_owned(), "nodes".to_owned());
     }
 }
 
@@ -40,12 +47,18 @@ impl Shard {
     /// Keeps what only another replica knows.
     pub fn merge(&mut self, own: &Self, gone: &BTreeSet<String>) {
         let known: BTreeSet<&String> = own.roles.values().flatten().collect();
-        self.roles.values_mut().for_each(|uids| uids.retain(|uid| !gone.contains(uid) && !known.contains(uid)));
+        self.roles
+            .values_mut()
+            .for_each(|uids| uids.retain(|uid| !gone.contains(uid) && !known.contains(uid)));
         for (role, uids) in &own.roles {
-            self.roles.entry(role.clone()).or_default().extend(uids.iter().cloned());
+            self.roles
+                .entry(role.clone())
+                .or_default()
+                .extend(uids.iter().cloned());
         }
         self.roles.retain(|_, uids| !uids.is_empty());
-        self.mapped.retain(|role| self.roles.contains_key(role) && !own.roles.contains_key(role));
+        self.mapped
+            .retain(|role| self.roles.contains_key(role) && !own.roles.contains_key(role));
         self.mapped.extend(own.mapped.iter().cloned());
     }
 }
@@ -55,5 +68,8 @@ pub fn collection(client: &Client, namespace: Option<&str>) -> Collection<Shard>
 }
 
 pub async fn load(collection: &Collection<Shard>) -> kube::Result<Vec<Shard>> {
-    Ok(collection.list(&format!("{STATE_LABEL}=nodes"), |stored| Some(stored.spec)).await?.items)
+    Ok(collection
+        .list(&format!("{STATE_LABEL}=nodes"), |stored| Some(stored.spec))
+        .await?
+        .items)
 }

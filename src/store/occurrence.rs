@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::record::{Record, RecordVerdict};
 use crate::aws_auth::{Annotations, revision};
 use crate::digest::digest;
-use crate::repair::history::FORMAT;
+use crate::history::FORMAT;
 use crate::rules::{Change, Decision, Grant, Write, map_changes};
 use crate::text::{clipped, listed};
 
@@ -38,12 +38,22 @@ impl Occurrence {
         distinction: &str,
     ) -> Self {
         let short = |text: &str| clipped(text, MAX_FIELD_BYTES);
-        let (findings, omitted_findings, finding_bytes) = within_budget(decision.violations.iter().cloned());
+        let (findings, omitted_findings, finding_bytes) =
+            within_budget(decision.violations.iter().cloned());
         let (changes, omitted_changes, change_bytes) =
             within_budget(map_changes(write.before.mapped(), write.after.mapped()));
-        let judged_against = revision(write.old_map().and_then(|old| old.resource_version.as_deref()));
-        let manifest = write.object.and_then(|object| object.old()).map(|old| old.manifest_without_overrides());
-        let manifest_bytes = manifest.as_ref().map_or(0, |manifest| manifest.to_string().len());
+        let judged_against = revision(
+            write
+                .old_map()
+                .and_then(|old| old.resource_version.as_deref()),
+        );
+        let manifest = write
+            .object
+            .and_then(|object| object.old())
+            .map(|old| old.manifest_without_overrides());
+        let manifest_bytes = manifest
+            .as_ref()
+            .map_or(0, |manifest| manifest.to_string().len());
         let record = Record {
             format: FORMAT,
             verdict,
@@ -66,10 +76,13 @@ impl Occurrence {
             last_revision: judged_against,
             batches: Vec::new(),
             revisions: Vec::from_iter(
-                (!matches!(verdict, RecordVerdict::Denied | RecordVerdict::Allowed)).then_some(judged_against),
+                (!matches!(verdict, RecordVerdict::Denied | RecordVerdict::Allowed))
+                    .then_some(judged_against),
             ),
             activity: BTreeSet::new(),
-            object: write.object.map(|object| short(&object.object().to_string())),
+            object: write
+                .object
+                .map(|object| short(&object.object().to_string())),
             object_revision: write
                 .object
                 .and_then(|object| object.old())
@@ -77,39 +90,85 @@ impl Occurrence {
                 .filter(|revision| *revision > 0),
             manifest: manifest.filter(|_| manifest_bytes <= MAX_MANIFEST_BYTES),
         };
-        let bytes = finding_bytes + change_bytes + manifest_bytes.min(MAX_MANIFEST_BYTES) + MAX_FIELD_BYTES;
-        Self { name: name(&record, write, distinction), record, object_uid, bytes }
+        let bytes =
+            finding_bytes + change_bytes + manifest_bytes.min(MAX_MANIFEST_BYTES) + MAX_FIELD_BYTES;
+        Self {
+            name: name(&record, write, distinction),
+            record,
+            object_uid,
+            bytes,
+        }
     }
 
     /// For a change that is not to the map's text.
     pub(super) fn with_changes(mut self, changes: Vec<Change>) -> Self {
         let (kept, omitted, bytes) = within_budget(changes.into_iter());
-        (self.record.changes, self.record.omitted_changes, self.bytes) = (kept, omitted, self.bytes + bytes);
+        (self.record.changes, self.record.omitted_changes, self.bytes) =
+            (kept, omitted, self.bytes + bytes);
         self
     }
 }
 
 /// By who made which change in access, however the text was spelt or ordered.
 fn name(record: &Record, write: &Write, distinction: &str) -> String {
-    let Record { user, iam_arn, field_manager, overrides, .. } = record;
-    let optional = [user, iam_arn, field_manager, &overrides.allow_removal, &overrides.break_glass];
+    let Record {
+        user,
+        iam_arn,
+        field_manager,
+        overrides,
+        ..
+    } = record;
+    let optional = [
+        user,
+        iam_arn,
+        field_manager,
+        &overrides.allow_removal,
+        &overrides.break_glass,
+    ];
     let who = optional
         .into_iter()
         .map(|text| text.as_deref().unwrap_or_default())
         .chain([&record.operation, distinction])
         .chain(record.session_name.as_deref());
-    let grant =
-        |grant: Option<Grant>| grant.map(|Grant { username, groups, .. }| (username, BTreeSet::from_iter(groups)));
-    let changes = map_changes(write.before.mapped(), write.after.mapped())
-        .map(|change| format!("{:?}", (change.arn.to_lowercase(), grant(change.before), grant(change.after))));
+    let grant = |grant: Option<Grant>| {
+        grant.map(
+            |Grant {
+                 username, groups, ..
+             }| (username, BTreeSet::from_iter(groups)),
+        )
+    };
+    let changes = map_changes(write.before.mapped(), write.after.mapped()).map(|change| {
+        format!(
+            "{:?}",
+            (
+                change.arn.to_lowercase(),
+                grant(change.before),
+                grant(change.after)
+            )
+        )
+    });
     // A write to RBAC changes nothing in the map.
-    let lost =
-        record.findings.iter().filter(|finding| finding.binding.is_some()).filter_map(|finding| finding.arn.clone());
-    let object = record.manifest.iter().map(ToString::to_string).chain(record.object.clone()).chain(lost);
-    let content: BTreeSet<String> =
-        changes.chain(object).chain(record.reasons.iter().map(|reason| reason.name().to_owned())).collect();
+    let lost = record
+        .findings
+        .iter()
+        .filter(|finding| finding.binding.is_some())
+        .filter_map(|finding| finding.arn.clone());
+    let object = record
+        .manifest
+        .iter()
+        .map(ToString::to_string)
+        .chain(record.object.clone())
+        .chain(lost);
+    let content: BTreeSet<String> = changes
+        .chain(object)
+        .chain(record.reasons.iter().map(|reason| reason.name().to_owned()))
+        .collect();
     let parts: Vec<&str> = who.chain(content.iter().map(String::as_str)).collect();
-    format!("{}-{}", record.verdict.name(), digest(parts.into_iter().map(str::as_bytes)))
+    format!(
+        "{}-{}",
+        record.verdict.name(),
+        digest(parts.into_iter().map(str::as_bytes))
+    )
 }
 
 /// Such as `role/nodes`.
@@ -120,7 +179,12 @@ pub fn short_name(arn: &str) -> &str {
 fn summary(decision: &Decision) -> String {
     let mut subjects: Vec<&str> = decision
         .decisive()
-        .map(|finding| finding.arn.as_deref().map_or(finding.message.as_str(), short_name))
+        .map(|finding| {
+            finding
+                .arn
+                .as_deref()
+                .map_or(finding.message.as_str(), short_name)
+        })
         .collect();
     subjects.dedup();
     listed(subjects, 3)
@@ -142,7 +206,10 @@ fn overrides(write: &Write, decision: &Decision) -> Annotations {
     Annotations {
         allow_removal: joined(|side| side.allow_removal.as_deref()),
         allow_until: joined(|side| side.allow_until.as_deref()),
-        break_glass: decision.break_glass.as_deref().map(|reason| clipped(reason, MAX_FIELD_BYTES)),
+        break_glass: decision
+            .break_glass
+            .as_deref()
+            .map(|reason| clipped(reason, MAX_FIELD_BYTES)),
     }
 }
 

@@ -10,8 +10,9 @@ use proptest::test_runner::{Config, RngSeed};
 use super::simulation::{Simulation, approved, forced, key, roles};
 use crate::access::Facts;
 use crate::aws_auth::{AuthMap, Document, Key};
-use crate::repair::history::LetThrough;
-use crate::repair::{EarlierGrant, LiveRbac, restoration};
+use crate::history::AdmittedWrite;
+use crate::history::EarlierGrant;
+use crate::repair::{LiveRbac, restoration};
 use crate::rules::Policy;
 use crate::rules::tests::{ROLE, admin, entry, map, node};
 
@@ -22,29 +23,60 @@ fn text(simulation: &Simulation) -> &str {
 #[test]
 fn an_earlier_loss_is_left_alone_until_it_is_asked_for() {
     let mut cluster = Simulation::new(roles("abmu"));
-    cluster.write(roles("amu")).write(roles("amuv")).write(roles("av")).write(roles("v"));
-    assert_eq!((cluster.restore(false).names(), cluster.open()), ("amuv".into(), "b".into()));
+    cluster
+        .write(roles("amu"))
+        .write(roles("amuv"))
+        .write(roles("av"))
+        .write(roles("v"));
+    assert_eq!(
+        (cluster.restore(false).names(), cluster.open()),
+        ("amuv".into(), "b".into())
+    );
     assert_eq!(cluster.accept('b').restore(true).names(), "amuv");
-    assert_eq!(cluster.write(roles("abmuv")).write(roles("amuv")).open(), "b", "a later loss is another one");
+    assert_eq!(
+        cluster.write(roles("abmuv")).write(roles("amuv")).open(),
+        "b",
+        "a later loss is another one"
+    );
 }
 
 #[test]
 fn what_was_added_or_approved_since_stays_so() {
     let mut cluster = Simulation::new(roles("abmnuv"));
-    cluster.write(approved(roles("A"), "bv")).write(roles("Ao")).write(roles("AoU")).write(roles("Ao"));
-    assert_eq!(cluster.restore(false).names(), "amno", "u was mended by hand, and then removed on purpose");
-    assert_eq!(cluster.write(roles("Amno")).write(approved(roles("mno"), "a")).open(), "");
+    cluster
+        .write(approved(roles("A"), "bv"))
+        .write(roles("Ao"))
+        .write(roles("AoU"))
+        .write(roles("Ao"));
+    assert_eq!(
+        cluster.restore(false).names(),
+        "amno",
+        "u was mended by hand, and then removed on purpose"
+    );
+    assert_eq!(
+        cluster
+            .write(roles("Amno"))
+            .write(approved(roles("mno"), "a"))
+            .open(),
+        ""
+    );
     assert_eq!(cluster.write_as("eks", Some(roles("mn"))).open(), "");
 }
 
 #[test]
 fn an_open_loss_outlives_any_number_of_harmless_writes() {
     let mut cluster = Simulation::new(roles("amn"));
-    cluster.write(roles("a")).write(roles("am")).write(approved(roles("a"), "m"));
+    cluster
+        .write(roles("a"))
+        .write(roles("am"))
+        .write(approved(roles("a"), "m"));
     for turn in 0..102 {
         cluster.write(roles(["au", "auv"][turn % 2]));
     }
-    assert_eq!((cluster.versions.len(), cluster.restore(false).names()), (5, "anuv".into()));
+    assert_eq!(
+        (cluster.versions.len(), cluster.restore(false).names()),
+        (5, "anuv".into())
+    );
     assert_eq!(cluster.versions.len(), 3);
 }
 
@@ -52,14 +84,25 @@ fn an_open_loss_outlives_any_number_of_harmless_writes() {
 fn break_glass_approves_only_a_write_that_was_judged_and_only_once() {
     let mut cluster = Simulation::new(roles("abcdm"));
     assert_eq!(cluster.write(forced(roles("abcm"), "incident")).open(), "");
-    cluster.set_up(false).write(forced(roles("abcmu"), "left over")).write(forced(roles("abcu"), "left over"));
-    assert_eq!((cluster.open(), cluster.set_up(true).open()), ("m".into(), "m".into()));
-    cluster.write(forced(roles("abcu"), "came and went")).write(roles("abcu"));
+    cluster
+        .set_up(false)
+        .write(forced(roles("abcmu"), "left over"))
+        .write(forced(roles("abcu"), "left over"));
+    assert_eq!(
+        (cluster.open(), cluster.set_up(true).open()),
+        ("m".into(), "m".into())
+    );
+    cluster
+        .write(forced(roles("abcu"), "came and went"))
+        .write(roles("abcu"));
     for names in ["abcuv", "abcu", "abcuv", "abcu"] {
         cluster.write(roles(names));
     }
     assert_eq!(
-        cluster.write(forced(roles("abu"), "incident")).write(forced(roles("au"), "came and went")).open(),
+        cluster
+            .write(forced(roles("abu"), "incident"))
+            .write(forced(roles("au"), "came and went"))
+            .open(),
         "mcb"
     );
 }
@@ -68,57 +111,119 @@ fn break_glass_approves_only_a_write_that_was_judged_and_only_once() {
 fn the_last_good_text_comes_back_byte_for_byte_and_other_text_stays() {
     let good = format!(
         "# ours\r\n  {}\n\n",
-        (node("m") + &admin("a") + &admin("dead/entry")).trim_end().replace('\n', "\n  ")
+        (node("m") + &admin("a") + &admin("dead/entry"))
+            .trim_end()
+            .replace('\n', "\n  ")
     );
     let mut first = map(&good);
-    first
-        .data
-        .extend([("mapAccounts".to_owned(), "['444455556666']".to_owned()), ("note".to_owned(), "kept".to_owned())]);
+    first.data.extend([
+        ("mapAccounts".to_owned(), "['444455556666']".to_owned()),
+        ("note".to_owned(), "kept".to_owned()),
+    ]);
     for damage in [
         None,
         Some(Document::default()),
-        Some(Document { data: [("mapRoles".into(), "- [".into())].into(), ..first.clone() }),
+        Some(Document {
+            data: [("mapRoles".into(), "- [".into())].into(),
+            ..first.clone()
+        }),
     ] {
         let mut cluster = Simulation::new(first.clone());
-        assert_eq!(cluster.write_as("pat", damage).restore(false).live.as_ref().unwrap().data, first.data);
+        assert_eq!(
+            cluster
+                .write_as("pat", damage)
+                .restore(false)
+                .live
+                .as_ref()
+                .unwrap()
+                .data,
+            first.data
+        );
     }
     let rescue = format!("# rescue\n{}", node("n"));
     let mut cluster = Simulation::new(first.clone());
-    cluster.write_as("pat", None).write(map(&rescue)).restore(false);
-    assert!(text(&cluster).starts_with(&good) && text(&cluster).contains("# rescue") && cluster.names() == "amn");
+    cluster
+        .write_as("pat", None)
+        .write(map(&rescue))
+        .restore(false);
+    assert!(
+        text(&cluster).starts_with(&good)
+            && text(&cluster).contains("# rescue")
+            && cluster.names() == "amn"
+    );
 
-    let edited = format!("# edited\n{}# about u\n{}", admin("a"), entry("u", "u", "view"));
+    let edited = format!(
+        "# edited\n{}# about u\n{}",
+        admin("a"),
+        entry("u", "u", "view")
+    );
     let mut cluster = Simulation::new(map(&good));
     assert!(text(cluster.write(map(&edited)).restore(false)).starts_with(&edited));
-    let shadowed = format!("{good}  {}", entry("a", "a", "view").replace("\n  ", "\n    "));
-    assert_eq!(text(Simulation::new(map(&good)).write(map(&shadowed)).restore(false)), good);
+    let shadowed = format!(
+        "{good}  {}",
+        entry("a", "a", "view").replace("\n  ", "\n    ")
+    );
+    assert_eq!(
+        text(
+            Simulation::new(map(&good))
+                .write(map(&shadowed))
+                .restore(false)
+        ),
+        good
+    );
     let as_json = format!(
         r#"[{{"rolearn":"{ROLE}a","groups":["view"]}},{{"rolearn":"{ROLE}v","groups":["view","audit"]}},{{"rolearn":"{ROLE}m"}}]"#
     );
     let mut cluster = Simulation::new(roles("amuv"));
-    assert!(serde_json::from_str::<serde_json::Value>(text(cluster.write(map(&as_json)).restore(false))).is_ok());
+    assert!(
+        serde_json::from_str::<serde_json::Value>(text(
+            cluster.write(map(&as_json)).restore(false)
+        ))
+        .is_ok()
+    );
     assert_eq!(cluster.names(), "amuv");
 }
 
 #[test]
 fn one_principal_comes_back_as_it_last_was() {
     let mut cluster = Simulation::new(roles("abuv"));
-    assert_eq!(cluster.write(approved(roles("aV"), "b")).restore_one('b').names(), "abV");
+    assert_eq!(
+        cluster
+            .write(approved(roles("aV"), "b"))
+            .restore_one('b')
+            .names(),
+        "abV"
+    );
     let mut cluster = Simulation::new(roles("abuv"));
-    assert_eq!(cluster.write(roles("abV")).restore_one('v').restore_one('a').names(), "abv");
+    assert_eq!(
+        cluster
+            .write(roles("abV"))
+            .restore_one('v')
+            .restore_one('a')
+            .names(),
+        "abv"
+    );
 }
 
 #[test]
 fn any_readable_layout_is_edited_and_is_rewritten_only_where_it_cannot_be_kept() {
     let (policy, shared) = (
         Policy::default(),
-        format!("- {{rolearn: '{ROLE}a', groups: &g [view]}}\n- {{rolearn: '{ROLE}u', groups: *g}}\n"),
+        format!(
+            "- {{rolearn: '{ROLE}a', groups: &g [view]}}\n- {{rolearn: '{ROLE}u', groups: *g}}\n"
+        ),
     );
-    let (flow, had) =
-        (format!("[{{rolearn: {ROLE}a, groups: [view]}}, {{rolearn: {ROLE}u}}]"), AuthMap::of(Some(&roles("a"))));
+    let (flow, had) = (
+        format!("[{{rolearn: {ROLE}a, groups: [view]}}, {{rolearn: {ROLE}u}}]"),
+        AuthMap::of(Some(&roles("a"))),
+    );
     let mended = || EarlierGrant::Entry(had.get(&key('a')).unwrap().clone());
     for (text, had, is_rewritten) in [
-        (shared.as_str(), EarlierGrant::NoEntry(format!("{ROLE}a")), true),
+        (
+            shared.as_str(),
+            EarlierGrant::NoEntry(format!("{ROLE}a")),
+            true,
+        ),
         (&flow, mended(), true),
         ("null # nobody", mended(), true),
         ("--- ~", mended(), true),
@@ -126,7 +231,14 @@ fn any_readable_layout_is_edited_and_is_rewritten_only_where_it_cannot_be_kept()
         (&flow.replace("role/a", "role/v"), mended(), false),
     ] {
         let facts = Facts::default().with_map(Some(map(text)));
-        let map = restoration(policy.on(&facts), None, &[had.clone().into()], &LiveRbac::default()).unwrap().map;
+        let map = restoration(
+            policy.on(&facts),
+            None,
+            &[had.clone().into()],
+            &LiveRbac::default(),
+        )
+        .unwrap()
+        .map;
         let after = facts.with_map(Some(map.document));
         assert!(
             had.is_mended(false, policy.on(&after))
@@ -134,7 +246,13 @@ fn any_readable_layout_is_edited_and_is_rewritten_only_where_it_cannot_be_kept()
         );
         assert_eq!(!map.rewritten.is_empty(), is_rewritten, "{text}");
     }
-    assert_eq!(Simulation::new(roles("a")).write(map(&shared)).restore(false).names(), "aU");
+    assert_eq!(
+        Simulation::new(roles("a"))
+            .write(map(&shared))
+            .restore(false)
+            .names(),
+        "aU"
+    );
 }
 
 #[test]
@@ -147,12 +265,16 @@ fn a_create_matches_its_record() {
         session: None,
     };
     let states = crate::rules::tests::states(None, Some(&forced(roles("u"), "why")));
-    let write =
-        crate::rules::Write { caller: &creator, ..crate::rules::Write::between(&states, crate::rules::tests::now()) };
+    let write = crate::rules::Write {
+        caller: &creator,
+        ..crate::rules::Write::between(&states, crate::rules::tests::now())
+    };
     let policy = crate::rules::Policy::default();
-    let record = super::Occurrence::reviewed(&policy, &write, &policy.judge(&write), None).unwrap().record;
+    let record = super::Occurrence::reviewed(&policy, &write, &policy.judge(&write), None)
+        .unwrap()
+        .record;
     cluster.write_as("pat", None).write(roles("u"));
-    let let_through = LetThrough::of("", &record).unwrap();
+    let let_through = AdmittedWrite::of("", &record).unwrap();
     assert!(let_through.lies_between(&cluster.versions[&2], &cluster.versions[&3]));
     assert!(!let_through.lies_between(&cluster.versions[&1], &cluster.versions[&2]));
 }

@@ -91,7 +91,10 @@ pub struct Record {
 
 impl Spec for Record {
     fn describe(&self, metadata: &mut ObjectMeta) {
-        metadata.labels.get_or_insert_default().insert(VERDICT_LABEL.to_owned(), self.verdict.name().to_owned());
+        metadata
+            .labels
+            .get_or_insert_default()
+            .insert(VERDICT_LABEL.to_owned(), self.verdict.name().to_owned());
         metadata
             .annotations
             .get_or_insert_default()
@@ -102,7 +105,11 @@ impl Spec for Record {
 impl Record {
     /// Counts more attempts at the same write.
     pub fn absorb(&mut self, other: &Self) {
-        if other.batches.iter().any(|batch| self.batches.contains(batch)) {
+        if other
+            .batches
+            .iter()
+            .any(|batch| self.batches.contains(batch))
+        {
             return;
         }
         self.count = self.count.saturating_add(other.count);
@@ -114,9 +121,11 @@ impl Record {
         self.revisions.extend(&other.revisions);
         self.revisions.sort_unstable();
         self.revisions.dedup();
-        self.revisions.drain(..self.revisions.len().saturating_sub(REMEMBERED_REVISIONS));
+        self.revisions
+            .drain(..self.revisions.len().saturating_sub(REMEMBERED_REVISIONS));
         self.batches.extend(other.batches.iter().cloned());
-        self.batches.drain(..self.batches.len().saturating_sub(REMEMBERED_BATCHES));
+        self.batches
+            .drain(..self.batches.len().saturating_sub(REMEMBERED_BATCHES));
     }
 }
 

@@ -61,20 +61,46 @@ fn groups_in(cluster: &Simulation) -> BTreeMap<char, Vec<String>> {
 }
 
 fn written(groups: BTreeMap<char, Vec<String>>) -> Document {
-    map(&groups.iter().map(|(name, groups)| entry(&name.to_string(), "pat", &groups.join(", "))).collect::<String>())
+    map(&groups
+        .iter()
+        .map(|(name, groups)| entry(&name.to_string(), "pat", &groups.join(", ")))
+        .collect::<String>())
 }
 
 fn has_entry(cluster: &Simulation, name: char) -> bool {
-    !cluster.aws.eks.seen().unwrap().entries_of(Some(&key(name))).is_empty()
+    !cluster
+        .aws
+        .eks
+        .seen()
+        .unwrap()
+        .entries_of(Some(&key(name)))
+        .is_empty()
 }
 
 /// `f` is always an admin. The node role's entry may outlive it.
 fn aws(entries: impl Fn(char) -> bool, has_node_role: bool) -> Facts {
-    let mut world =
-        MAPPED.iter().chain(&IN_AWS).fold(World::new("").admin("f"), |world, name| world.role(&name.to_string()));
-    world = if entries('e') { world.admin("e") } else { world };
-    world = if entries('m') { world.entry("m", EntryType::Linux, &[]) } else { world };
-    if has_node_role { world } else { world.deleted("m") }.facts()
+    let mut world = MAPPED
+        .iter()
+        .chain(&IN_AWS)
+        .fold(World::new("").admin("f"), |world, name| {
+            world.role(&name.to_string())
+        });
+    world = if entries('e') {
+        world.admin("e")
+    } else {
+        world
+    };
+    world = if entries('m') {
+        world.entry("m", EntryType::Linux, &[])
+    } else {
+        world
+    };
+    if has_node_role {
+        world
+    } else {
+        world.deleted("m")
+    }
+    .facts()
 }
 
 #[derive(Default)]
@@ -90,7 +116,10 @@ impl Replay {
         let is_wide = |role: &Value| {
             cluster
                 .objects
-                .get(&format!("ClusterRole {}", role.as_str().unwrap_or_default()))
+                .get(&format!(
+                    "ClusterRole {}",
+                    role.as_str().unwrap_or_default()
+                ))
                 .is_some_and(|own| own["rules"].to_string().contains(r#""verbs":["*"]"#))
         };
         let subjects = cluster
@@ -98,18 +127,32 @@ impl Replay {
             .values()
             .filter(|own| is_wide(&own["roleRef"]["name"]))
             .flat_map(|own| own["subjects"].as_array().unwrap());
-        let wide: Vec<&str> = subjects.map(|own| own["name"].as_str().unwrap()).chain(["system:masters"]).collect();
-        let admins =
-            groups_in(cluster).into_iter().filter(|(_, groups)| groups.iter().any(|own| wide.contains(&own.as_str())));
-        let by_entry =
-            IN_AWS.into_iter().filter(|name| has_entry(cluster, *name) && (*name == 'e' || self.has_node_role));
+        let wide: Vec<&str> = subjects
+            .map(|own| own["name"].as_str().unwrap())
+            .chain(["system:masters"])
+            .collect();
+        let admins = groups_in(cluster)
+            .into_iter()
+            .filter(|(_, groups)| groups.iter().any(|own| wide.contains(&own.as_str())));
+        let by_entry = IN_AWS
+            .into_iter()
+            .filter(|name| has_entry(cluster, *name) && (*name == 'e' || self.has_node_role));
         admins.map(|(name, _)| name).chain(by_entry).collect()
     }
 
     fn observe(&mut self, cluster: &Simulation, meant: Option<char>) {
         let now = self.with_access(cluster);
-        let lost = self.last_seen.iter().filter(|name| Some(**name) != meant && (**name != 'm' || self.has_node_role));
-        self.open = self.open.iter().chain(lost).copied().filter(|name| !now.contains(name)).collect();
+        let lost = self
+            .last_seen
+            .iter()
+            .filter(|name| Some(**name) != meant && (**name != 'm' || self.has_node_role));
+        self.open = self
+            .open
+            .iter()
+            .chain(lost)
+            .copied()
+            .filter(|name| !now.contains(name))
+            .collect();
         self.last_seen = now;
     }
 }

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::api::ObjectMeta;
 
 use super::record::{LAST_SEEN_ANNOTATION, VERDICT_LABEL};
-use crate::repair::history::{Ledger, Source, Version};
+use crate::history::{Ledger, Source, Version};
 
 pub struct Retention {
     pub records: usize,
@@ -26,11 +26,20 @@ pub struct Needed {
 
 impl Needed {
     pub fn of(ledger: &Ledger) -> Self {
-        let of_map = ledger.incidents.iter().filter(|incident| incident.source == Source::Map);
+        let of_map = ledger
+            .incidents
+            .iter()
+            .filter(|incident| incident.source == Source::Map);
         Self {
-            versions: of_map.flat_map(|incident| [incident.before.version, incident.after.version]).collect(),
+            versions: of_map
+                .flat_map(|incident| [incident.before.version, incident.after.version])
+                .collect(),
             versions_from: ledger.assessed.version,
-            records: ledger.incidents.iter().flat_map(|incident| incident.records.clone()).collect(),
+            records: ledger
+                .incidents
+                .iter()
+                .flat_map(|incident| incident.records.clone())
+                .collect(),
         }
     }
 }
@@ -38,33 +47,63 @@ impl Needed {
 impl Retention {
     /// Anyone can cause a storm of denials or warnings, so those go first. The newest few of them
     /// stay, or a full audit would have no room for the denial that an alert points to.
-    pub fn surplus_records(&self, mut records: Vec<ObjectMeta>, needed: &Needed, now: Timestamp) -> Vec<ObjectMeta> {
+    pub fn surplus_records(
+        &self,
+        mut records: Vec<ObjectMeta>,
+        needed: &Needed,
+        now: Timestamp,
+    ) -> Vec<ObjectMeta> {
         let last_seen = |record: &ObjectMeta| {
-            let annotated = record.annotations.as_ref().and_then(|all| all.get(LAST_SEEN_ANNOTATION)?.parse().ok());
-            annotated.or(record.creation_timestamp.as_ref().map(|time| time.0)).unwrap_or(now)
+            let annotated = record
+                .annotations
+                .as_ref()
+                .and_then(|all| all.get(LAST_SEEN_ANNOTATION)?.parse().ok());
+            annotated
+                .or(record.creation_timestamp.as_ref().map(|time| time.0))
+                .unwrap_or(now)
         };
-        records.retain(|record| !record.name.as_ref().is_some_and(|name| needed.records.contains(name)));
+        records.retain(|record| {
+            !record
+                .name
+                .as_ref()
+                .is_some_and(|name| needed.records.contains(name))
+        });
         records.sort_by_cached_key(|record| Reverse(last_seen(record)));
-        let young =
-            records.iter().take_while(|record| last_seen(record).duration_until(now) <= self.record_age).count();
+        let young = records
+            .iter()
+            .take_while(|record| last_seen(record).duration_until(now) <= self.record_age)
+            .count();
         let expired = records.split_off(young);
         let mut common = 0;
         records.sort_by_cached_key(|record| {
-            let verdict = record.labels.as_ref().and_then(|labels| labels.get(VERDICT_LABEL)).map(String::as_str);
+            let verdict = record
+                .labels
+                .as_ref()
+                .and_then(|labels| labels.get(VERDICT_LABEL))
+                .map(String::as_str);
             let rank = match verdict {
                 Some("denied") => 2,
                 Some("warned") => 1,
                 _ => return 0,
             };
             common += 1;
-            if common <= self.records / 10 { -1 } else { rank }
+            if common <= self.records / 10 {
+                -1
+            } else {
+                rank
+            }
         });
         [records.split_off(self.records.min(young)), expired].concat()
     }
 
-    pub fn surplus_versions(&self, mut versions: Vec<ObjectMeta>, needed: &Needed) -> Vec<ObjectMeta> {
+    pub fn surplus_versions(
+        &self,
+        mut versions: Vec<ObjectMeta>,
+        needed: &Needed,
+    ) -> Vec<ObjectMeta> {
         versions.sort_by_key(|version| Reverse(Version::number_in(version)));
-        let is_needed = |number| number >= needed.versions_from || needed.versions.contains(&number);
+        let is_needed =
+            |number| number >= needed.versions_from || needed.versions.contains(&number);
         versions
             .into_iter()
             .skip(self.versions)
@@ -80,7 +119,10 @@ mod tests {
     use super::*;
 
     fn names(objects: Vec<ObjectMeta>) -> Vec<String> {
-        objects.into_iter().filter_map(|object| object.name).collect()
+        objects
+            .into_iter()
+            .filter_map(|object| object.name)
+            .collect()
     }
 
     /// Each record is an hour newer than the one before, and is named by its verdict and its place.
@@ -89,8 +131,15 @@ mod tests {
         let records = (0..).zip(verdicts).map(|(n, verdict)| {
             json!({"name": format!("{verdict}{n}"), "labels": {VERDICT_LABEL: verdict}, "annotations": {LAST_SEEN_ANNOTATION: hours(n)}})
         });
-        let retention = Retention { records: kept, record_age: SignedDuration::from_hours(1000), versions: 2 };
-        let needed = Needed { records: needed.iter().map(ToString::to_string).collect(), ..Needed::default() };
+        let retention = Retention {
+            records: kept,
+            record_age: SignedDuration::from_hours(1000),
+            versions: 2,
+        };
+        let needed = Needed {
+            records: needed.iter().map(ToString::to_string).collect(),
+            ..Needed::default()
+        };
         names(retention.surplus_records(
             serde_json::from_value(records.collect()).unwrap(),
             &needed,
@@ -101,28 +150,58 @@ mod tests {
     #[test]
     fn records_go_by_count_and_by_age_unless_an_open_loss_needs_them() {
         assert_eq!(surplus(2, &["denied"; 3], &[], 3), ["denied0"]);
-        assert_eq!(surplus(2, &["denied"; 3], &[], 1002), ["denied1", "denied0"]);
-        assert_eq!(surplus(1, &["warned"; 3], &["warned0"], 5000), ["warned2", "warned1"]);
+        assert_eq!(
+            surplus(2, &["denied"; 3], &[], 1002),
+            ["denied1", "denied0"]
+        );
+        assert_eq!(
+            surplus(1, &["warned"; 3], &["warned0"], 5000),
+            ["warned2", "warned1"]
+        );
     }
 
     #[test]
     fn rare_records_outlive_a_storm_and_leave_room_for_the_newest_denials() {
-        let storm = [&["overridden", "unguarded", "excused", "warned"][..], &["denied"; 520]].concat();
+        let storm = [
+            &["overridden", "unguarded", "excused", "warned"][..],
+            &["denied"; 520],
+        ]
+        .concat();
         let gone = surplus(500, &storm, &[], 600);
         assert!(
-            gone.len() == 24 && gone.iter().all(|name| name.starts_with("denied")) && gone.contains(&"denied4".into())
+            gone.len() == 24
+                && gone.iter().all(|name| name.starts_with("denied"))
+                && gone.contains(&"denied4".into())
         );
         assert_eq!(
-            surplus(10, &[&["overridden"; 10][..], &["denied"; 2]].concat(), &[], 12),
+            surplus(
+                10,
+                &[&["overridden"; 10][..], &["denied"; 2]].concat(),
+                &[],
+                12
+            ),
             ["overridden0", "denied10"]
         );
     }
 
     #[test]
     fn versions_stay_while_a_loss_needs_them() {
-        let versions = serde_json::from_value((1..=9).map(|n| json!({"name": Version::name(n)})).collect()).unwrap();
-        let retention = Retention { records: 0, record_age: SignedDuration::ZERO, versions: 2 };
-        let needed = Needed { versions: [2, 3].into(), versions_from: 6, ..Needed::default() };
-        assert_eq!(names(retention.surplus_versions(versions, &needed)), [5, 4, 1].map(Version::name));
+        let versions =
+            serde_json::from_value((1..=9).map(|n| json!({"name": Version::name(n)})).collect())
+                .unwrap();
+        let retention = Retention {
+            records: 0,
+            record_age: SignedDuration::ZERO,
+            versions: 2,
+        };
+        let needed = Needed {
+            versions: [2, 3].into(),
+            versions_from: 6,
+            ..Needed::default()
+        };
+        assert_eq!(
+            names(retention.surplus_versions(versions, &needed)),
+            [5, 4, 1].map(Version::name)
+        );
     }
 }

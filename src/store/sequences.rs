@@ -5,13 +5,15 @@ use serde_json::json;
 use super::simulation::{Simulation, approved, binding, key, role, roles};
 use crate::access::{AuthMode, Caller, EntryType};
 use crate::aws_auth::Document;
-use crate::repair::history::{Ledger, Moment, Outcome};
+use crate::history::{Ledger, Moment, Outcome};
 use crate::rules::tests::{ROLE, admin, entry, map};
 use crate::rules::world::World;
 
 /// `a` is an admin, and each other letter has the group that follows it.
 fn grouped(pairs: &[(char, &str)]) -> Document {
-    map(&pairs.iter().fold(admin("a"), |text, (name, groups)| text + &entry(&name.to_string(), "pat", groups)))
+    map(&pairs.iter().fold(admin("a"), |text, (name, groups)| {
+        text + &entry(&name.to_string(), "pat", groups)
+    }))
 }
 
 fn with_sre() -> Simulation {
@@ -24,82 +26,182 @@ fn with_sre() -> Simulation {
 fn an_entry_and_then_its_binding_go_and_both_come_back() {
     for is_up in [true, false] {
         let mut cluster = with_sre();
-        assert_eq!(cluster.set_up(is_up).write(grouped(&[])).unbind("sre").set_up(true).open(), "b");
-        assert_eq!(cluster.write(grouped(&[('b', "sre")])).open(), "b", "the entry alone makes no admin");
-        assert_eq!((cluster.write(grouped(&[])).restore(false).admins(), cluster.open()), ("ab".into(), "".into()));
+        assert_eq!(
+            cluster
+                .set_up(is_up)
+                .write(grouped(&[]))
+                .unbind("sre")
+                .set_up(true)
+                .open(),
+            "b"
+        );
+        assert_eq!(
+            cluster.write(grouped(&[('b', "sre")])).open(),
+            "b",
+            "the entry alone makes no admin"
+        );
+        assert_eq!(
+            (
+                cluster.write(grouped(&[])).restore(false).admins(),
+                cluster.open()
+            ),
+            ("ab".into(), "".into())
+        );
     }
 }
 
 #[test]
 fn a_binding_goes_and_then_the_entrys_group_changes() {
     let mut cluster = with_sre();
-    assert_eq!(cluster.unbind("sre").write(grouped(&[('b', "dev")])).open(), "b");
-    assert_eq!((cluster.restore(false).admins(), cluster.open()), ("ab".into(), "".into()));
-    assert_eq!(cluster.facts().mapped().get(&key('b')).unwrap().groups, ["dev", "sre"]);
+    assert_eq!(
+        cluster.unbind("sre").write(grouped(&[('b', "dev")])).open(),
+        "b"
+    );
+    assert_eq!(
+        (cluster.restore(false).admins(), cluster.open()),
+        ("ab".into(), "".into())
+    );
+    assert_eq!(
+        cluster.facts().mapped().get(&key('b')).unwrap().groups,
+        ["dev", "sre"]
+    );
 }
 
 #[test]
 fn a_leaver_stays_out_whichever_went_first() {
     let mut cluster = with_sre();
-    assert_eq!(cluster.unbind("sre").write(approved(grouped(&[]), "b")).open(), "");
-    assert_eq!((cluster.restore(true).admins(), cluster.objects.len()), ("a".into(), 1));
+    assert_eq!(
+        cluster
+            .unbind("sre")
+            .write(approved(grouped(&[]), "b"))
+            .open(),
+        ""
+    );
+    assert_eq!(
+        (cluster.restore(true).admins(), cluster.objects.len()),
+        ("a".into(), 1)
+    );
     let mut cluster = with_sre();
-    assert_eq!(cluster.write(grouped(&[])).write(approved(grouped(&[]), "b")).unbind("sre").open(), "");
+    assert_eq!(
+        cluster
+            .write(grouped(&[]))
+            .write(approved(grouped(&[]), "b"))
+            .unbind("sre")
+            .open(),
+        ""
+    );
 }
 
 #[test]
 fn an_approval_that_was_used_or_withdrawn_approves_no_later_loss() {
     for is_up in [true, false] {
         let mut cluster = Simulation::new(approved(roles("ab"), "b"));
-        assert_eq!(cluster.set_up(is_up).write(roles("ab")).write(roles("a")).set_up(true).open(), "b");
+        assert_eq!(
+            cluster
+                .set_up(is_up)
+                .write(roles("ab"))
+                .write(roles("a"))
+                .set_up(true)
+                .open(),
+            "b"
+        );
 
         let (mut cluster, plain) = (with_sre(), binding("sre", "cluster-admin", &["sre"]));
         let mut armed = plain.clone();
-        armed["metadata"]["annotations"] = json!({"aws-auth-guard.io/allow-removal": format!("{ROLE}b")});
+        armed["metadata"]["annotations"] =
+            json!({"aws-auth-guard.io/allow-removal": format!("{ROLE}b")});
         assert_eq!(cluster.apply(armed.clone()).unbind("sre").open(), "");
-        assert_eq!(cluster.apply(armed).set_up(is_up).apply(plain).unbind("sre").set_up(true).open(), "b");
+        assert_eq!(
+            cluster
+                .apply(armed)
+                .set_up(is_up)
+                .apply(plain)
+                .unbind("sre")
+                .set_up(true)
+                .open(),
+            "b"
+        );
     }
 }
 
 #[test]
 fn a_narrowed_role_raises_nobody_who_was_bound_to_it_meanwhile() {
     let robot = json!({"kind": "ClusterRoleBinding", "metadata": {"name": "ci"}, "roleRef": {"name": "all"}, "subjects": [{"kind": "ServiceAccount", "name": "ci"}]});
-    for meanwhile in
-        [None, Some(binding("dev", "all", &["dev"])), Some(binding("sre", "all", &["sre", "dev"])), Some(robot)]
-    {
+    for meanwhile in [
+        None,
+        Some(binding("dev", "all", &["dev"])),
+        Some(binding("sre", "all", &["sre", "dev"])),
+        Some(robot),
+    ] {
         let mut cluster = Simulation::new(grouped(&[('b', "sre"), ('c', "dev")]));
-        cluster.apply(role("all", "*")).apply(binding("sre", "all", &["sre"])).apply(role("all", "get"));
+        cluster
+            .apply(role("all", "*"))
+            .apply(binding("sre", "all", &["sre"]))
+            .apply(role("all", "get"));
         let is_shared = meanwhile.map(|object| cluster.apply(object)).is_some();
-        assert_eq!((cluster.restore(false).admins(), cluster.open()), ("ab".into(), "".into()));
-        assert_eq!(cluster.facts().rbac.seen().unwrap().is_all_powerful("all"), !is_shared);
+        assert_eq!(
+            (cluster.restore(false).admins(), cluster.open()),
+            ("ab".into(), "".into())
+        );
+        assert_eq!(
+            cluster.facts().rbac.seen().unwrap().is_all_powerful("all"),
+            !is_shared
+        );
     }
 }
 
 #[test]
 fn a_group_that_someone_else_has_is_not_bound_again() {
     let mut cluster = with_sre();
-    assert_eq!(cluster.unbind("sre").write(grouped(&[('b', "sre"), ('c', "sre")])).restore(false).admins(), "ab");
+    assert_eq!(
+        cluster
+            .unbind("sre")
+            .write(grouped(&[('b', "sre"), ('c', "sre")]))
+            .restore(false)
+            .admins(),
+        "ab"
+    );
 }
 
 #[test]
 fn two_losses_that_need_a_twin_both_come_back() {
     let mut cluster = Simulation::new(grouped(&[('b', "sre"), ('c', "ops")]));
-    cluster.apply(binding("team", "cluster-admin", &["sre", "ops", "oidc"])).apply(binding(
-        "team",
-        "cluster-admin",
-        &["ops", "oidc"],
-    ));
-    cluster.unbind("team").apply(binding("team", "view", &["ops"]));
-    assert_eq!((cluster.restore_one('c').restore(true).admins(), cluster.open()), ("abc".into(), "".into()));
-    let subjects = cluster.objects["ClusterRoleBinding team-restored"]["subjects"].as_array().unwrap().iter();
-    assert_eq!(subjects.map(|own| own["name"].as_str().unwrap()).collect::<Vec<_>>(), ["ops", "oidc", "sre"]);
+    cluster
+        .apply(binding("team", "cluster-admin", &["sre", "ops", "oidc"]))
+        .apply(binding("team", "cluster-admin", &["ops", "oidc"]));
+    cluster
+        .unbind("team")
+        .apply(binding("team", "view", &["ops"]));
+    assert_eq!(
+        (
+            cluster.restore_one('c').restore(true).admins(),
+            cluster.open()
+        ),
+        ("abc".into(), "".into())
+    );
+    let subjects = cluster.objects["ClusterRoleBinding team-restored"]["subjects"]
+        .as_array()
+        .unwrap()
+        .iter();
+    assert_eq!(
+        subjects
+            .map(|own| own["name"].as_str().unwrap())
+            .collect::<Vec<_>>(),
+        ["ops", "oidc", "sre"]
+    );
 }
 
 #[test]
 fn two_bindings_that_go_at_once_leave_an_open_loss() {
     let mut cluster = with_sre();
-    cluster.apply(binding("twin", "cluster-admin", &["sre"])).objects.retain(|name, _| !name.contains("Binding"));
-    assert_eq!((cluster.set_up(true).open(), cluster.restore(false).admins()), ("b".into(), "ab".into()));
+    cluster
+        .apply(binding("twin", "cluster-admin", &["sre"]))
+        .objects
+        .retain(|name, _| !name.contains("Binding"));
+    assert_eq!(
+        (cluster.set_up(true).open(), cluster.restore(false).admins()),
+        ("b".into(), "ab".into())
+    );
 }
 
 #[test]
@@ -120,17 +222,30 @@ fn the_creators_own_write_is_judged_as_the_webhook_did_however_late_its_record()
             assert_eq!(cluster.set_up(true).open(), "");
             cluster.records = records;
         }
-        assert_eq!((cluster.set_up(true).open(), cluster.versions[&2].outcome), ("u".into(), Outcome::Warned));
-        assert_eq!((cluster.restore(false).names(), cluster.open()), ("a".into(), "".into()));
+        assert_eq!(
+            (cluster.set_up(true).open(), cluster.versions[&2].outcome),
+            ("u".into(), Outcome::Warned)
+        );
+        assert_eq!(
+            (cluster.restore(false).names(), cluster.open()),
+            ("a".into(), "".into())
+        );
     }
 }
 
 #[test]
 fn a_ledger_that_starts_afresh_finds_what_the_versions_list_as_open() {
     let mut cluster = Simulation::new(roles("abcmu"));
-    cluster.write(roles("a")).accept('c').write(roles("am")).write(roles("amv"));
+    cluster
+        .write(roles("a"))
+        .accept('c')
+        .write(roles("am"))
+        .write(roles("amv"));
     cluster.ledger = Ledger::starting(Some(2), 4);
-    assert_eq!((cluster.open(), cluster.restore(true).names()), ("b".into(), "abmuv".into()));
+    assert_eq!(
+        (cluster.open(), cluster.restore(true).names()),
+        ("b".into(), "abmuv".into())
+    );
 }
 
 #[test]
@@ -138,9 +253,17 @@ fn what_is_stored_grows_with_the_losses_and_not_with_their_binding() {
     let growth = |size: usize| {
         let groups: Vec<String> = (0..size).map(|n| format!("team-{n}")).collect();
         let groups: Vec<&str> = groups.iter().map(String::as_str).collect();
-        let mut cluster = Simulation::new(grouped(&('b'..='k').zip(groups.clone()).collect::<Vec<_>>()));
+        let mut cluster = Simulation::new(grouped(
+            &('b'..='k').zip(groups.clone()).collect::<Vec<_>>(),
+        ));
         let mut bytes = |from: usize| {
-            serde_json::to_vec(&cluster.apply(binding("all", "cluster-admin", &groups[from..])).ledger).unwrap().len()
+            serde_json::to_vec(
+                &cluster
+                    .apply(binding("all", "cluster-admin", &groups[from..]))
+                    .ledger,
+            )
+            .unwrap()
+            .len()
         };
         let sizes: Vec<usize> = (0..=10).map(&mut bytes).collect();
         assert_eq!(cluster.open().len(), 10);
@@ -153,33 +276,82 @@ fn what_is_stored_grows_with_the_losses_and_not_with_their_binding() {
 fn the_past_has_the_bindings_and_the_entries_of_its_time() {
     let mut cluster = with_sre();
     let world = || World::new("").role("a").role("b").role("c").role("e");
-    cluster.set_aws(world().admin("e").facts()).write(grouped(&[('b', "sre"), ('c', "dev")]));
-    cluster.unbind("sre").set_aws(world().facts()).write(grouped(&[('b', "sre")]));
+    cluster
+        .set_aws(world().admin("e").facts())
+        .write(grouped(&[('b', "sre"), ('c', "dev")]));
+    cluster
+        .unbind("sre")
+        .set_aws(world().facts())
+        .write(grouped(&[('b', "sre")]));
     let admins = |number| {
-        let (past, policy) =
-            (cluster.ledger.past(Moment::Version(number), &cluster.versions).unwrap(), crate::rules::Policy::default());
-        "abe".replace(|name| !policy.on(&past.facts).resolve(&key(name)).is_admin(), "")
+        let (past, policy) = (
+            cluster
+                .ledger
+                .past(Moment::Version(number), &cluster.versions)
+                .unwrap(),
+            crate::rules::Policy::default(),
+        );
+        "abe".replace(
+            |name| !policy.on(&past.facts).resolve(&key(name)).is_admin(),
+            "",
+        )
     };
     assert_eq!([admins(2), admins(3)], ["abe", "a"]);
-    let too_early = cluster.ledger.past(Moment::Time(jiff::Timestamp::UNIX_EPOCH), &cluster.versions);
-    assert!(too_early.err().unwrap().to_string().contains("does not reach back"));
+    let too_early = cluster
+        .ledger
+        .past(Moment::Time(jiff::Timestamp::UNIX_EPOCH), &cluster.versions);
+    assert!(
+        too_early
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("does not reach back")
+    );
 }
 
 #[test]
 fn a_loss_in_aws_is_open_unless_it_was_meant() {
     let api = || World::new("").mode(AuthMode::Api);
-    let both = || api().admin("e").admin("f").entry("m", EntryType::Linux, &[]);
+    let both = || {
+        api()
+            .admin("e")
+            .admin("f")
+            .entry("m", EntryType::Linux, &[])
+    };
     let open = |before: World, after: World, approval: &str| {
-        Simulation::new(approved(roles(""), approval)).set_aws(before.facts()).set_aws(after.facts()).open()
+        Simulation::new(approved(roles(""), approval))
+            .set_aws(before.facts())
+            .set_aws(after.facts())
+            .open()
     };
     assert_eq!(open(both(), api().admin("e").role("f").role("m"), ""), "fm");
     assert_eq!(open(both(), api().admin("e").role("f").role("m"), "f"), "m");
     assert_eq!(open(both(), both().recreated("m"), ""), "m");
-    assert_eq!(open(both(), api().admin("e"), ""), "", "their roles went too");
-    assert_eq!(open(both(), both().deleted("e").deleted("f"), ""), "ef", "they were the last admins");
-    assert_eq!(open(both().node_group("m"), both().node_group("m").deleted("m"), ""), "m", "it is in use");
     assert_eq!(
-        open(both().node_group("m"), api().admin("e").admin("f").role("m"), ""),
+        open(both(), api().admin("e"), ""),
+        "",
+        "their roles went too"
+    );
+    assert_eq!(
+        open(both(), both().deleted("e").deleted("f"), ""),
+        "ef",
+        "they were the last admins"
+    );
+    assert_eq!(
+        open(
+            both().node_group("m"),
+            both().node_group("m").deleted("m"),
+            ""
+        ),
+        "m",
+        "it is in use"
+    );
+    assert_eq!(
+        open(
+            both().node_group("m"),
+            api().admin("e").admin("f").role("m"),
+            ""
+        ),
         "",
         "it went with its node group"
     );
@@ -187,8 +359,19 @@ fn a_loss_in_aws_is_open_unless_it_was_meant() {
 
 #[test]
 fn an_entry_ends_a_loss_by_the_map_and_the_switch_may_cause_one() {
-    let (mut cluster, world) = (Simulation::new(roles("abm")), || World::new("").role("a").role("b").role("m"));
-    assert_eq!(cluster.set_aws(world().facts()).write(roles("am")).open(), "b");
+    let (mut cluster, world) = (Simulation::new(roles("abm")), || {
+        World::new("").role("a").role("b").role("m")
+    });
+    assert_eq!(
+        cluster.set_aws(world().facts()).write(roles("am")).open(),
+        "b"
+    );
     assert_eq!(cluster.set_aws(world().admin("b").facts()).open(), "");
-    assert_eq!(cluster.set_aws(world().admin("b").mode(AuthMode::Api).facts()).write(roles("")).open(), "am");
+    assert_eq!(
+        cluster
+            .set_aws(world().admin("b").mode(AuthMode::Api).facts())
+            .write(roles(""))
+            .open(),
+        "am"
+    );
 }

@@ -10,18 +10,28 @@ use serde_json::Value;
 use super::collection::Spec;
 use super::nodes::Shard;
 use super::record::{Record, RecordVerdict};
-use crate::repair::history::earlier_admins::EarlierAdmins;
-use crate::repair::history::{Ledger, Source, StoredLedger, Version, Watching};
+use crate::history::earlier_admins::EarlierAdmins;
+use crate::history::{Ledger, Source, StoredLedger, Version, Watching};
 
 fn sample(name: &str) -> Value {
-    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(name);
+    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/stored")
+        .join(name);
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
 
 fn samples() -> Vec<Value> {
-    let entries = |folder: PathBuf| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let formats = entries(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/stored")).filter(|path| path.is_dir());
-    formats.flat_map(entries).map(|path| sample(path.to_str().unwrap())).collect()
+    let entries = |folder: PathBuf| {
+        std::fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+    };
+    let formats = entries(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/stored"))
+        .filter(|path| path.is_dir());
+    formats
+        .flat_map(entries)
+        .map(|path| sample(path.to_str().unwrap()))
+        .collect()
 }
 
 /// The spec as this release's type would write it.
@@ -32,8 +42,12 @@ fn rewritten(object: &Value) -> Value {
     match object["kind"].as_str().unwrap() {
         "AwsAuthRecord" | "AwsAuthChange" => through::<Record>(object),
         "AwsAuthVersion" => through::<Version>(object),
-        "AwsAuthState" if object["metadata"]["name"] == EarlierAdmins::NAME => through::<EarlierAdmins>(object),
-        "AwsAuthState" if object["metadata"]["name"] == Watching::NAME => through::<Watching>(object),
+        "AwsAuthState" if object["metadata"]["name"] == EarlierAdmins::NAME => {
+            through::<EarlierAdmins>(object)
+        }
+        "AwsAuthState" if object["metadata"]["name"] == Watching::NAME => {
+            through::<Watching>(object)
+        }
         "AwsAuthState" if object["metadata"]["name"] == StoredLedger::NAME => {
             let stored: StoredLedger = super::collection::decode(&object["spec"]).unwrap();
             serde_json::to_value(stored.open().unwrap().stored().unwrap()).unwrap()
@@ -48,11 +62,18 @@ fn whatever_was_stored_opens_whole() {
     for object in samples() {
         assert_eq!(rewritten(&object), object["spec"]);
     }
-    let record: Record = super::collection::decode(&sample("format-1/record.json")["spec"]).unwrap();
-    assert_eq!((record.verdict, record.count), (RecordVerdict::Overridden, 1));
+    let record: Record =
+        super::collection::decode(&sample("format-1/record.json")["spec"]).unwrap();
+    assert_eq!(
+        (record.verdict, record.count),
+        (RecordVerdict::Overridden, 1)
+    );
     for name in ["format-1/version.json", "format-1/version-packed.json"] {
-        let document =
-            super::collection::decode::<Version>(&sample(name)["spec"]).unwrap().document().unwrap().unwrap();
+        let document = super::collection::decode::<Version>(&sample(name)["spec"])
+            .unwrap()
+            .document()
+            .unwrap()
+            .unwrap();
         assert!(document.data["mapRoles"].contains("arn:aws:iam::111122223333:role/nodes"));
     }
 }
@@ -60,58 +81,128 @@ fn whatever_was_stored_opens_whole() {
 #[test]
 fn a_binding_that_an_earlier_release_saw_lost_is_open_and_can_be_restored() {
     let (mut ledger, policy) = (Ledger::starting(None, 0), crate::rules::Policy::default());
-    ledger.adopt(&super::collection::decode(&sample("format-1-additions/admins.json")["spec"]).unwrap(), &[], &policy);
+    ledger.adopt(
+        &super::collection::decode(&sample("format-1-additions/admins.json")["spec"]).unwrap(),
+        &[],
+        &policy,
+    );
     let ledger = ledger.stored().unwrap().open().unwrap();
     assert_eq!(ledger.open_principals(&[Source::Rbac]).len(), 1);
-    let facts = crate::access::Facts { rbac: crate::access::Fact::of_cluster([]), ..Default::default() }.with_map(None);
-    let live = crate::repair::LiveRbac { role_bindings: Some(Vec::new()), ..Default::default() };
-    let restored =
-        crate::repair::restoration(policy.on(&facts), None, &ledger.to_restore(true).returning, &live).unwrap();
-    let names: Vec<String> = restored.rbac.repairs.iter().map(|own| own.object.to_string()).collect();
-    assert_eq!(names, ["ClusterRole cluster-admin", "ClusterRoleBinding sre"]);
+    let facts = crate::access::Facts {
+        rbac: crate::access::Fact::of_cluster([]),
+        ..Default::default()
+    }
+    .with_map(None);
+    let live = crate::repair::LiveRbac {
+        role_bindings: Some(Vec::new()),
+        ..Default::default()
+    };
+    let restored = crate::repair::restoration(
+        policy.on(&facts),
+        None,
+        &ledger.to_restore(true).returning,
+        &live,
+    )
+    .unwrap();
+    let names: Vec<String> = restored
+        .rbac
+        .repairs
+        .iter()
+        .map(|own| own.object.to_string())
+        .collect();
+    assert_eq!(
+        names,
+        ["ClusterRole cluster-admin", "ClusterRoleBinding sre"]
+    );
     assert!(restored.map.document.data["mapRoles"].contains("role/sre"));
 }
 
 #[test]
 fn a_stored_ledger_keeps_an_open_loss_of_each_source() {
-    let stored: StoredLedger = super::collection::decode(&sample("format-1-history/access.json")["spec"]).unwrap();
+    let stored: StoredLedger =
+        super::collection::decode(&sample("format-1-history/access.json")["spec"]).unwrap();
     let ledger = stored.open().unwrap();
-    for (source, name) in [(Source::Map, "ops"), (Source::Rbac, "oncall"), (Source::Aws, "sre")] {
+    for (source, name) in [
+        (Source::Map, "ops"),
+        (Source::Rbac, "oncall"),
+        (Source::Aws, "sre"),
+    ] {
         let open = ledger.open_principals(&[source]);
-        assert_eq!(open.iter().map(|key| key.name()).collect::<Vec<_>>(), [name]);
+        assert_eq!(
+            open.iter().map(|key| key.name()).collect::<Vec<_>>(),
+            [name]
+        );
     }
     let facts = ledger.facts_at(u64::MAX);
-    assert_eq!((facts.mode(), facts.eks.seen().unwrap().entries().count()), (Some(crate::access::AuthMode::Both), 2));
+    assert_eq!(
+        (facts.mode(), facts.eks.seen().unwrap().entries().count()),
+        (Some(crate::access::AuthMode::Both), 2)
+    );
 }
 
 #[test]
 fn the_crds_match_the_types() {
     let text = include_str!("../../charts/aws-auth-guard/files/crds.yaml");
     let mut samples = samples();
-    for crd in serde_yaml::Deserializer::from_str(text).map(|document| Value::deserialize(document).unwrap()) {
+    for crd in serde_yaml::Deserializer::from_str(text)
+        .map(|document| Value::deserialize(document).unwrap())
+    {
         let (names, version) = (&crd["spec"]["names"], &crd["spec"]["versions"][0]);
-        let [group, number, kind] =
-            [&crd["spec"]["group"], &version["name"], &names["kind"]].map(|name| name.as_str().unwrap());
+        let [group, number, kind] = [&crd["spec"]["group"], &version["name"], &names["kind"]]
+            .map(|name| name.as_str().unwrap());
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, number, kind));
         assert_eq!(names["plural"], resource.plural);
 
-        let is_own = |object: &mut Value| object["kind"] == kind && object["apiVersion"] == resource.api_version;
-        let specs: Vec<Value> = samples.extract_if(.., is_own).map(|object| rewritten(&object)).collect();
+        let is_own = |object: &mut Value| {
+            object["kind"] == kind && object["apiVersion"] == resource.api_version
+        };
+        let specs: Vec<Value> = samples
+            .extract_if(.., is_own)
+            .map(|object| rewritten(&object))
+            .collect();
         assert!(!specs.is_empty(), "{kind} has no sample");
         let schema = &version["schema"]["openAPIV3Schema"]["properties"]["spec"];
         assert_eq!(schema["x-kubernetes-preserve-unknown-fields"], true);
-        let types_of =
-            |field: &str| -> BTreeSet<&str> { specs.iter().filter_map(|spec| spec.get(field)).map(type_of).collect() };
-        for field in schema["required"].as_array().unwrap().iter().map(|field| field.as_str().unwrap()) {
-            assert!(specs.iter().all(|spec| spec.get(field).is_some()), "{kind} may lack {field}");
+        let types_of = |field: &str| -> BTreeSet<&str> {
+            specs
+                .iter()
+                .filter_map(|spec| spec.get(field))
+                .map(type_of)
+                .collect()
+        };
+        for field in schema["required"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|field| field.as_str().unwrap())
+        {
+            assert!(
+                specs.iter().all(|spec| spec.get(field).is_some()),
+                "{kind} may lack {field}"
+            );
         }
         for (field, property) in schema["properties"].as_object().unwrap() {
-            assert_eq!(types_of(field), [property["type"].as_str().unwrap()].into(), "{kind}: {field}");
+            assert_eq!(
+                types_of(field),
+                [property["type"].as_str().unwrap()].into(),
+                "{kind}: {field}"
+            );
         }
-        for column in version["additionalPrinterColumns"].as_array().into_iter().flatten() {
-            let field = column["jsonPath"].as_str().unwrap().strip_prefix(".spec.").unwrap();
+        for column in version["additionalPrinterColumns"]
+            .as_array()
+            .into_iter()
+            .flatten()
+        {
+            let field = column["jsonPath"]
+                .as_str()
+                .unwrap()
+                .strip_prefix(".spec.")
+                .unwrap();
             let wanted = column["type"].as_str().unwrap().replace("date", "string");
-            assert!(types_of(field).contains(wanted.as_str()), "no sample of {kind} fills the column {field}");
+            assert!(
+                types_of(field).contains(wanted.as_str()),
+                "no sample of {kind} fills the column {field}"
+            );
         }
     }
     assert_eq!(samples, Vec::<Value>::new(), "these have no CRD");

@@ -8,19 +8,42 @@ use crate::rules::{Policy, Write};
 use crate::server::reconcilers::event;
 
 fn admins(names: impl IntoIterator<Item = impl std::fmt::Display>) -> Document {
-    let entry = |name| format!("- {{rolearn: arn:aws:iam::111122223333:role/{name}, groups: [system:masters]}}\n");
-    Document { data: [("mapRoles".into(), names.into_iter().map(entry).collect())].into(), ..Document::default() }
+    let entry = |name| {
+        format!("- {{rolearn: arn:aws:iam::111122223333:role/{name}, groups: [system:masters]}}\n")
+    };
+    Document {
+        data: [("mapRoles".into(), names.into_iter().map(entry).collect())].into(),
+        ..Document::default()
+    }
 }
 
 pub fn denial_by(username: &str, lost: usize) -> Occurrence {
-    let (old, caller) = (admins(0..lost), Caller { username: username.into(), ..Caller::default() });
+    let (old, caller) = (
+        admins(0..lost),
+        Caller {
+            username: username.into(),
+            ..Caller::default()
+        },
+    );
     let states = crate::rules::tests::states(Some(&old), None);
-    let write = Write { caller: &caller, ..Write::between(&states, Timestamp::now()) };
-    Occurrence::reviewed(&Policy::default(), &write, &Policy::default().judge(&write), None).unwrap()
+    let write = Write {
+        caller: &caller,
+        ..Write::between(&states, Timestamp::now())
+    };
+    Occurrence::reviewed(
+        &Policy::default(),
+        &write,
+        &Policy::default().judge(&write),
+        None,
+    )
+    .unwrap()
 }
 
 fn snapshot(document: Option<Document>) -> Snapshot {
-    Snapshot { document, ..Snapshot::default() }
+    Snapshot {
+        document,
+        ..Snapshot::default()
+    }
 }
 
 #[test]
@@ -39,31 +62,46 @@ fn the_loss_of_a_full_map_fits_in_a_record_and_an_event() {
     assert_eq!(record.changes.len() + record.omitted_changes, 14_000);
     assert!(serde_json::to_vec(&record).unwrap().len() < 200_000);
     let message = event::message(&name, &record);
-    assert!(message.len() <= 1024 && message.contains("and 13999 more") && !message.contains('\u{1b}'), "{message}");
+    assert!(
+        message.len() <= 1024 && message.contains("and 13999 more") && !message.contains('\u{1b}'),
+        "{message}"
+    );
 }
 
 #[test]
 fn the_worst_escaped_megabyte_fits_in_etcd_and_comes_back() {
-    let document = Document { data: [("mapRoles".into(), "\u{1}<".repeat(1 << 19))].into(), ..Document::default() };
-    let version = Version::after(None, 0, &snapshot(Some(document.clone())), &Default::default(), Timestamp::now())
-        .unwrap()
-        .packed()
-        .unwrap();
+    let document = Document {
+        data: [("mapRoles".into(), "\u{1}<".repeat(1 << 19))].into(),
+        ..Document::default()
+    };
+    let version = Version::after(
+        None,
+        0,
+        &snapshot(Some(document.clone())),
+        &Default::default(),
+        Timestamp::now(),
+    )
+    .unwrap()
+    .packed()
+    .unwrap();
     assert!(serde_json::to_vec(&version).unwrap().len() < 1 << 20);
     assert!(version.document().unwrap().unwrap().data == document.data);
 }
 
 #[test]
 fn what_a_later_release_wrote_is_skipped_or_kept_whole() {
-    let sample: Value = serde_json::from_str(include_str!("../../tests/stored/format-1/record.json")).unwrap();
+    let sample: Value =
+        serde_json::from_str(include_str!("../../tests/stored/format-1/record.json")).unwrap();
     let with = |pointer: &str, value: Value| {
         let mut spec = sample["spec"].clone();
         *spec.pointer_mut(pointer).unwrap() = value;
         spec
     };
-    for mut unknown in
-        [with("/format", 2.into()), with("/reasons/0", "new".into()), with("/findings/0/liftedBy", "new".into())]
-    {
+    for mut unknown in [
+        with("/format", 2.into()),
+        with("/reasons/0", "new".into()),
+        with("/findings/0/liftedBy", "new".into()),
+    ] {
         let before = unknown.clone();
         assert!(
             super::collection::decode::<Record>(&unknown).is_err()
@@ -80,14 +118,21 @@ fn what_a_later_release_wrote_is_skipped_or_kept_whole() {
 }
 
 fn occurrence(old: &Document, new: &Document) -> Option<Occurrence> {
-    let (states, policy) = (crate::rules::tests::states(Some(old), Some(new)), Policy::default());
+    let (states, policy) = (
+        crate::rules::tests::states(Some(old), Some(new)),
+        Policy::default(),
+    );
     let write = Write::between(&states, Timestamp::now());
     Occurrence::reviewed(&policy, &write, &policy.judge(&write), None)
 }
 
 #[test]
 fn records_fold_by_the_change_in_access() {
-    let name = |old: &str, new: &str| occurrence(&admins(old.chars()), &admins(new.chars())).unwrap().name;
+    let name = |old: &str, new: &str| {
+        occurrence(&admins(old.chars()), &admins(new.chars()))
+            .unwrap()
+            .name
+    };
     assert_eq!(name("abcd", "ab"), name("dcba", "ba"));
     assert_eq!(name("abcd", "ab"), name("abcdx", "xba"));
     assert_ne!(name("abcd", "ab"), name("abcd", "ac"));
@@ -97,13 +142,30 @@ fn records_fold_by_the_change_in_access() {
 fn an_allowed_write_is_recorded_only_if_it_arms_grants_or_removes() {
     use crate::rules::tests::{admin, approving, entry, map, node};
     let (base, viewer) = (admin("ops"), entry("dev", "dev", "view"));
-    let summary = |old: Document, new: Document| occurrence(&old, &new).map(|occurrence| occurrence.record.summary);
+    let summary = |old: Document, new: Document| {
+        occurrence(&old, &new).map(|occurrence| occurrence.record.summary)
+    };
     let armed = approving(map(&base), "@ops", None);
-    assert_eq!(summary(map(&base), armed.clone()).unwrap(), "armed role/ops");
-    let swapped = summary(map(&(viewer.clone() + &base)), map(&(node("a") + &admin("b") + &base)));
-    assert_eq!(swapped.unwrap(), "gave admin access to role/b; gave node access to role/a; removed role/dev");
-    assert_eq!(summary(map(&viewer), map(&admin("dev"))).unwrap(), "gave admin access to role/dev");
+    assert_eq!(
+        summary(map(&base), armed.clone()).unwrap(),
+        "armed role/ops"
+    );
+    let swapped = summary(
+        map(&(viewer.clone() + &base)),
+        map(&(node("a") + &admin("b") + &base)),
+    );
+    assert_eq!(
+        swapped.unwrap(),
+        "gave admin access to role/b; gave node access to role/a; removed role/dev"
+    );
+    assert_eq!(
+        summary(map(&viewer), map(&admin("dev"))).unwrap(),
+        "gave admin access to role/dev"
+    );
     assert_eq!(summary(armed.clone(), armed.clone()), None);
-    assert_eq!(summary(armed, map(&(viewer.clone() + &base))).unwrap(), "gave access to role/dev");
+    assert_eq!(
+        summary(armed, map(&(viewer.clone() + &base))).unwrap(),
+        "gave access to role/dev"
+    );
     assert_eq!(summary(map(&viewer), map(&entry("dev", "dev", ""))), None);
 }

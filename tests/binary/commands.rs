@@ -27,14 +27,26 @@ fn so_does_every_case_about_access_entries() {
 }
 
 fn run_cases(lines: &str, count: usize) {
-    let cases: Vec<Case> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let cases: Vec<Case> = lines
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert_eq!(cases.len(), count);
     let failures = cases.iter().filter_map(|case| {
-        let files: Vec<_> = case.files.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
-        let ran = run_among(&files, &case.args.iter().map(String::as_str).collect::<Vec<_>>());
+        let files: Vec<_> = case
+            .files
+            .iter()
+            .map(|(name, text)| (name.as_str(), text.as_str()))
+            .collect();
+        let ran = run_among(
+            &files,
+            &case.args.iter().map(String::as_str).collect::<Vec<_>>(),
+        );
         let output = format!("{}{}", ran.stdout, ran.stderr).to_lowercase();
         let says = |text: &String| output.contains(&text.to_lowercase());
-        let passes = ran.code == case.status && case.mentions.iter().all(says) && !case.never.iter().any(says);
+        let passes = ran.code == case.status
+            && case.mentions.iter().all(says)
+            && !case.never.iter().any(says);
         (!passes).then(|| format!("{}: {ran:?}", case.name))
     });
     assert_eq!(failures.collect::<Vec<_>>(), [""; 0]);

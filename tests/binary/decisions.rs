@@ -13,25 +13,37 @@ fn object(side: &Value) -> Value {
         return Value::Null;
     }
     let mut annotations = side["annotations"].clone();
-    for value in annotations.as_object_mut().into_iter().flat_map(|all| all.values_mut()) {
+    for value in annotations
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|all| all.values_mut())
+    {
         if let Some(offset) = value.as_str().unwrap().strip_prefix('@') {
             *value = json!(Timestamp::now() + offset.parse::<Span>().unwrap());
         }
     }
-    let (name, namespace) =
-        (side["name"].as_str().unwrap_or("aws-auth"), side["namespace"].as_str().unwrap_or("kube-system"));
+    let (name, namespace) = (
+        side["name"].as_str().unwrap_or("aws-auth"),
+        side["namespace"].as_str().unwrap_or("kube-system"),
+    );
     let metadata = json!({"name": name, "namespace": namespace, "annotations": annotations, "resourceVersion": "7"});
     json!({"metadata": metadata, "data": side["data"], "immutable": side["immutable"]})
 }
 
 fn strings(list: &Value) -> Vec<&str> {
-    list.as_array().into_iter().flatten().map(|item| item.as_str().unwrap()).collect()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .map(|item| item.as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn every_case_gets_its_verdict() {
-    let cases: Vec<Value> =
-        include_str!("../cases/decisions.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let cases: Vec<Value> = include_str!("../cases/decisions.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert_eq!(cases.len(), 89);
     let mut servers = HashMap::new();
     for case in &cases {
@@ -43,7 +55,9 @@ fn every_case_gets_its_verdict() {
         if case["collection"] == true {
             review["request"].as_object_mut().unwrap().remove("name");
         }
-        let server = servers.entry(strings(&case["flags"])).or_insert_with_key(|flags| Server::start(flags));
+        let server = servers
+            .entry(strings(&case["flags"]))
+            .or_insert_with_key(|flags| Server::start(flags));
         let response = server.review(&review);
         let context = format!("{}: {response}", case["name"]);
         assert_eq!(
@@ -52,16 +66,32 @@ fn every_case_gets_its_verdict() {
             "{context}"
         );
         let audited = &response["auditAnnotations"];
-        let reasons = audited["reasons"].as_str().map_or(Vec::new(), |all| all.split(", ").collect());
-        assert_eq!((&audited["verdict"], reasons), (&case["verdict"], strings(&case["reasons"])), "{context}");
+        let reasons = audited["reasons"]
+            .as_str()
+            .map_or(Vec::new(), |all| all.split(", ").collect());
+        assert_eq!(
+            (&audited["verdict"], reasons),
+            (&case["verdict"], strings(&case["reasons"])),
+            "{context}"
+        );
         if case["allowed"] == false {
             assert_eq!(response["status"]["code"], 403, "{context}");
         }
         for name in strings(&case["names"]) {
-            assert!(response["status"]["message"].as_str().unwrap().contains(name), "{context}");
+            assert!(
+                response["status"]["message"]
+                    .as_str()
+                    .unwrap()
+                    .contains(name),
+                "{context}"
+            );
         }
         if let Some(warns) = case["warns"].as_bool() {
-            assert_eq!(!strings(&response["warnings"]).is_empty(), warns, "{context}");
+            assert_eq!(
+                !strings(&response["warnings"]).is_empty(),
+                warns,
+                "{context}"
+            );
         }
     }
 }

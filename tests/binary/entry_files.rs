@@ -32,11 +32,18 @@ fn ack(entries: &[Value]) -> String {
 
 #[test]
 fn eksctl_adds_entries_and_switches_the_mode() {
-    let (old, both) = (manifest(&(node("nodes") + &admin("ops"))), "API_AND_CONFIG_MAP");
+    let (old, both) = (
+        manifest(&(node("nodes") + &admin("ops"))),
+        "API_AND_CONFIG_MAP",
+    );
     let sound = [stated("nodes", "EC2_LINUX"), stated_admin("ops")];
     check(&old, &eksctl(both, &sound), &["--strict"]).ends(0, "by access entry");
-    check(&old, &eksctl(both, &sound).replace("arn:aws:", "arn:${AWS_PARTITION}:"), &["--strict"])
-        .ends(0, "by access entry");
+    check(
+        &old,
+        &eksctl(both, &sound).replace("arn:aws:", "arn:${AWS_PARTITION}:"),
+        &["--strict"],
+    )
+    .ends(0, "by access entry");
     check(&old, &eksctl(both, &[stated("nodes", "STANDARD")]), &[]).ends(1, "access_entry_demotes");
     check(&old, &eksctl("API", &sound[..1]), &[]).ends(1, "role/ops");
     check(&old, &eksctl("api", &sound), &[]).could_not_run("authenticationMode");
@@ -47,14 +54,24 @@ fn eksctl_adds_entries_and_switches_the_mode() {
 
 #[test]
 fn ack_prunes_what_leaves_the_file() {
-    let all = [stated_admin("ops"), stated_admin("sre"), stated("nodes", "EC2_LINUX")];
+    let all = [
+        stated_admin("ops"),
+        stated_admin("sre"),
+        stated("nodes", "EC2_LINUX"),
+    ];
     check(&ack(&all), &ack(&all), &["--strict"]).ends(0, "allowed");
     check(&ack(&all[..2]), &ack(&all), &["--strict"]).ends(0, &format!("+ {ROLE}nodes"));
     check(&ack(&all), &ack(&all[..2]), &["--strict"]).ends(1, "node_access_entry_lost");
     check(&ack(&all), &ack(&all[..2]), &["--strict", "--patch"]).ends(0, "allowed");
     check(&ack(&all), &ack(&all[2..]), &["--strict"]).ends(1, "last_admin_lost");
-    check(&ack(&all), &ack(&all).replacen("prod", "dev", 1), &[]).could_not_run("one cluster at a time");
-    check(&ack(&all), &ack(&[json!({"principalArn": "misspelt"})]), &[]).could_not_run("principalARN");
+    check(&ack(&all), &ack(&all).replacen("prod", "dev", 1), &[])
+        .could_not_run("one cluster at a time");
+    check(
+        &ack(&all),
+        &ack(&[json!({"principalArn": "misspelt"})]),
+        &[],
+    )
+    .could_not_run("principalARN");
 }
 
 #[test]
@@ -65,12 +82,18 @@ fn a_format_that_is_not_read_never_passes() {
             "CloudFormation",
             "Resources:\n  Ops:\n    Type: AWS::EKS::AccessEntry\n    Properties: {PrincipalArn: !Ref Role}\n",
         ),
-        ("CDK", r#"{"Resources": {"Auth": {"Type": "Custom::AWSCDK-EKS-KubernetesResource"}}}"#),
+        (
+            "CDK",
+            r#"{"Resources": {"Auth": {"Type": "Custom::AWSCDK-EKS-KubernetesResource"}}}"#,
+        ),
         (
             "Pulumi",
             r#"{"steps": [{"op": "delete", "urn": "urn:pulumi:prod::eks::aws:eks/accessEntry:AccessEntry::ops"}]}"#,
         ),
-        ("Crossplane", "apiVersion: eks.aws.upbound.io/v1beta1\nkind: AccessEntry\nmetadata: {name: ops}\n"),
+        (
+            "Crossplane",
+            "apiVersion: eks.aws.upbound.io/v1beta1\nkind: AccessEntry\nmetadata: {name: ops}\n",
+        ),
     ] {
         check(&old, text, &[]).could_not_run(name);
         check(&old, text, &["--patch"]).could_not_run(name);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const PURE_LAYERS: [&str; 4] = ["aws_auth", "access", "rules", "repair"];
+const PURE_LAYERS: [&str; 5] = ["aws_auth", "access", "rules", "history", "repair"];
 const PURE_HELPERS: [&str; 3] = ["digest", "pattern", "text"];
 const IMPURE: [&str; 14] = [
     "::now(",
@@ -28,10 +28,15 @@ type Module = Vec<String>;
 /// Each module's code, without its tests and comments.
 fn modules() -> BTreeMap<Module, String> {
     let source = Path::new(ROOT).join("src");
-    let (mut found, mut open) = (BTreeMap::new(), vec![(Module::new(), source.join("lib.rs"))]);
+    let (mut found, mut open) = (
+        BTreeMap::new(),
+        vec![(Module::new(), source.join("lib.rs"))],
+    );
     while let Some((module, file)) = open.pop() {
         let text = std::fs::read_to_string(file).unwrap();
-        let lines = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+        let lines = text
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("//"));
         let mut code = String::new();
         // rustfmt ends an item at the margin.
         let mut is_in_test = false;
@@ -40,12 +45,21 @@ fn modules() -> BTreeMap<Module, String> {
             code.extend((!is_in_test).then(|| format!("{line}\n")));
             is_in_test &= line.starts_with(' ') || !line.ends_with([';', '}']);
         }
-        let declared =
-            code.lines().filter_map(|line| line.strip_suffix(';')?.rsplit_once("mod ")).map(|(_, name)| name);
+        let declared = code
+            .lines()
+            .filter_map(|line| line.strip_suffix(';')?.rsplit_once("mod "))
+            .map(|(_, name)| name);
         for name in declared {
             let child = [module.clone(), vec![name.to_owned()]].concat();
             let path = source.join(PathBuf::from_iter(&child));
-            open.push((child, if path.is_dir() { path.join("mod.rs") } else { path.with_extension("rs") }));
+            open.push((
+                child,
+                if path.is_dir() {
+                    path.join("mod.rs")
+                } else {
+                    path.with_extension("rs")
+                },
+            ));
         }
         found.insert(module, code);
     }
@@ -55,16 +69,30 @@ fn modules() -> BTreeMap<Module, String> {
 /// Every path that starts with `crate` or `super`, from the crate's root.
 fn paths(module: &Module, code: &str) -> Vec<Module> {
     let is_in_path = |c: char| c.is_alphanumeric() || "_:".contains(c);
-    let starts = code.match_indices("crate::").chain(code.match_indices("super::"));
+    let starts = code
+        .match_indices("crate::")
+        .chain(code.match_indices("super::"));
     let mut all = Vec::new();
-    for (before, rest) in starts.map(|(at, _)| code.split_at(at)).filter(|(before, _)| !before.ends_with(is_in_path)) {
+    for (before, rest) in starts
+        .map(|(at, _)| code.split_at(at))
+        .filter(|(before, _)| !before.ends_with(is_in_path))
+    {
         let (stem, rest) = rest.split_at(rest.find(|c| !is_in_path(c)).unwrap());
-        let group = rest.strip_prefix('{').filter(|_| before.ends_with("use ")).and_then(|rest| rest.split(';').next());
-        for leaf in
-            group.unwrap_or_default().split(',').map(|leaf| leaf.trim().split(|c| !is_in_path(c)).next().unwrap())
+        let group = rest
+            .strip_prefix('{')
+            .filter(|_| before.ends_with("use "))
+            .and_then(|rest| rest.split(';').next());
+        for leaf in group
+            .unwrap_or_default()
+            .split(',')
+            .map(|leaf| leaf.trim().split(|c| !is_in_path(c)).next().unwrap())
         {
             let mut path = module.clone();
-            for word in stem.split("::").chain(leaf.split("::")).filter(|word| !word.is_empty()) {
+            for word in stem
+                .split("::")
+                .chain(leaf.split("::"))
+                .filter(|word| !word.is_empty())
+            {
                 match word {
                     "crate" => path.clear(),
                     "super" => drop(path.pop()),
@@ -80,14 +108,24 @@ fn paths(module: &Module, code: &str) -> Vec<Module> {
 /// For each folder, the folders that it may use.
 fn table() -> BTreeMap<String, BTreeSet<String>> {
     let page = std::fs::read_to_string(Path::new(ROOT).join("docs/architecture.md")).unwrap();
-    let names =
-        |cell: &str| -> Vec<String> { cell.split('`').skip(1).step_by(2).map(|name| name.replace('/', "")).collect() };
-    let rows =
-        page.lines().skip_while(|line| !line.starts_with("| Folder")).skip(2).take_while(|line| line.starts_with('|'));
+    let names = |cell: &str| -> Vec<String> {
+        cell.split('`')
+            .skip(1)
+            .step_by(2)
+            .map(|name| name.replace('/', ""))
+            .collect()
+    };
+    let rows = page
+        .lines()
+        .skip_while(|line| !line.starts_with("| Folder"))
+        .skip(2)
+        .take_while(|line| line.starts_with('|'));
     let mut table = BTreeMap::<String, BTreeSet<String>>::new();
     for cells in rows.map(|row| row.split('|').collect::<Vec<_>>()) {
-        let below =
-            names(cells[3]).into_iter().flat_map(|name| table[&name].clone().into_iter().chain([name])).collect();
+        let below = names(cells[3])
+            .into_iter()
+            .flat_map(|name| table[&name].clone().into_iter().chain([name]))
+            .collect();
         table.insert(names(cells[1]).remove(0), below);
     }
     table
@@ -96,20 +134,31 @@ fn table() -> BTreeMap<String, BTreeSet<String>> {
 #[test]
 fn each_layer_uses_only_those_that_the_table_allows() {
     let (table, mut offences) = (table(), BTreeSet::new());
-    assert_eq!(table.len(), 9);
-    assert_eq!(table["sources"], BTreeSet::from(["access".to_owned(), "aws_auth".to_owned()]));
+    assert_eq!(table.len(), 10);
+    assert_eq!(
+        table["sources"],
+        BTreeSet::from(["access".to_owned(), "aws_auth".to_owned()])
+    );
     for (module, code) in modules().iter().filter(|(module, _)| !module.is_empty()) {
         let own = &module[0];
         let is_pure = PURE_LAYERS.contains(&own.as_str()) || PURE_HELPERS.contains(&own.as_str());
-        for used in paths(module, code).iter().filter_map(|path| path.first()).filter(|used| *used != own) {
+        for used in paths(module, code)
+            .iter()
+            .filter_map(|path| path.first())
+            .filter(|used| *used != own)
+        {
             let is_allowed = match table.contains_key(used) {
                 true => table.get(own).is_some_and(|allowed| allowed.contains(used)),
                 false => !is_pure || PURE_HELPERS.contains(&used.as_str()),
             };
             offences.extend((!is_allowed).then(|| format!("{} uses {used}", module.join("/"))));
         }
-        let impure = IMPURE.iter().filter(|word| is_pure && code.contains(**word));
-        offences.extend(impure.map(|word| format!("{} is to be pure, and has {word}", module.join("/"))));
+        let impure = IMPURE
+            .iter()
+            .filter(|word| is_pure && code.contains(**word));
+        offences.extend(
+            impure.map(|word| format!("{} is to be pure, and has {word}", module.join("/"))),
+        );
     }
     assert_eq!(offences, BTreeSet::new());
 }
@@ -118,25 +167,58 @@ fn each_layer_uses_only_those_that_the_table_allows() {
 fn no_files_import_each_other_in_a_circle() {
     let modules = modules();
     let home = |path: Module| {
-        let depth = (0..=path.len()).rev().find(|depth| modules.contains_key(&path[..*depth])).unwrap();
-        let (module, item) = (path[..depth].to_vec(), path.get(depth).cloned().unwrap_or_default());
-        let mut exports = modules[&module].split(';').filter_map(|statement| statement.trim().strip_prefix("pub use "));
-        let export =
-            exports.find(|export| export.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == item));
-        [module, Vec::from_iter(export.and_then(|export| Some(export.split_once("::")?.0.to_owned())))].concat()
+        let depth = (0..=path.len())
+            .rev()
+            .find(|depth| modules.contains_key(&path[..*depth]))
+            .unwrap();
+        let (module, item) = (
+            path[..depth].to_vec(),
+            path.get(depth).cloned().unwrap_or_default(),
+        );
+        let mut exports = modules[&module]
+            .split(';')
+            .filter_map(|statement| statement.trim().strip_prefix("pub use "));
+        let export = exports.find(|export| {
+            export
+                .split(|c: char| !c.is_alphanumeric() && c != '_')
+                .any(|word| word == item)
+        });
+        [
+            module,
+            Vec::from_iter(export.and_then(|export| Some(export.split_once("::")?.0.to_owned()))),
+        ]
+        .concat()
     };
     let mut imports: BTreeMap<Module, BTreeSet<Module>> = BTreeMap::new();
     for (module, code) in &modules {
         // A folder's own file and its children may use each other.
-        let used = paths(module, code).into_iter().map(home).filter(|used| !module.starts_with(used));
+        let used = paths(module, code)
+            .into_iter()
+            .map(home)
+            .filter(|used| !module.starts_with(used));
         imports.insert(module.clone(), used.collect());
     }
-    assert!(imports.values().flatten().count() > 500, "the imports were not found");
-    while let Some(leaf) = imports.iter().find(|(_, used)| !used.iter().any(|used| imports.contains_key(used))) {
+    assert!(
+        imports.values().flatten().count() > 500,
+        "the imports were not found"
+    );
+    while let Some(leaf) = imports
+        .iter()
+        .find(|(_, used)| !used.iter().any(|used| imports.contains_key(used)))
+    {
         imports.remove(&leaf.0.clone());
     }
-    while let Some(top) = imports.keys().find(|module| !imports.values().any(|used| used.contains(*module))) {
+    while let Some(top) = imports
+        .keys()
+        .find(|module| !imports.values().any(|used| used.contains(*module)))
+    {
         imports.remove(&top.clone());
     }
-    assert_eq!(imports.keys().map(|module| module.join("/")).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(
+        imports
+            .keys()
+            .map(|module| module.join("/"))
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
 }

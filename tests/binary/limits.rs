@@ -29,14 +29,19 @@ fn a_body_past_the_limit_is_refused_whether_declared_sent_or_chunked() {
     let mut chunked = server.connect();
     chunked
         .write_all(
-            format!("POST /validate HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n", 25 * MIB)
-                .as_bytes(),
+            format!(
+                "POST /validate HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n",
+                25 * MIB
+            )
+            .as_bytes(),
         )
         .unwrap();
     chunked.write_all(&vec![b' '; 25 * MIB]).unwrap();
-    for (status, text) in
-        [response(&mut chunked), response(&mut server.begin_post(1 << 40)), server.post(&vec![b' '; 30 * MIB])]
-    {
+    for (status, text) in [
+        response(&mut chunked),
+        response(&mut server.begin_post(1 << 40)),
+        server.post(&vec![b' '; 30 * MIB]),
+    ] {
         assert!(status == 413 && text.contains("24 MiB"), "{status} {text}");
     }
 }
@@ -48,8 +53,17 @@ fn stalled_large_reviews_do_not_crowd_out_an_ordinary_one() {
     assert_eq!(server.review(&harmful_review())["allowed"], false);
     let mut answers: Vec<_> = stalled.iter_mut().map(response).collect();
     answers.sort();
-    assert_eq!(answers.iter().map(|(status, _)| *status).collect::<Vec<_>>(), [408, 408, 503]);
-    assert!(answers[0].1.contains("limit of 5s") && answers[2].1.contains("48 MiB"), "{answers:?}");
+    assert_eq!(
+        answers
+            .iter()
+            .map(|(status, _)| *status)
+            .collect::<Vec<_>>(),
+        [408, 408, 503]
+    );
+    assert!(
+        answers[0].1.contains("limit of 5s") && answers[2].1.contains("48 MiB"),
+        "{answers:?}"
+    );
 }
 
 #[test]
@@ -58,13 +72,21 @@ fn too_many_reviews_in_flight_are_refused_while_health_answers() {
     let _stalled: Vec<_> = (0..65).map(|_| server.begin_post(100)).collect();
     assert_eq!(server.get("/healthz").0, 200);
     let refusal = eventually(|| server.logged("refused a request").into_iter().next());
-    assert!(refusal["error"].as_str().unwrap().contains("64 reviews in flight"), "{refusal}");
+    assert!(
+        refusal["error"]
+            .as_str()
+            .unwrap()
+            .contains("64 reviews in flight"),
+        "{refusal}"
+    );
 }
 
 #[test]
 fn idle_connections_are_closed_and_never_shut_a_caller_out() {
     let server = Server::start(&[]);
-    let mut idle: Vec<_> = (0..420).map(|_| TcpStream::connect(&server.address).unwrap()).collect();
+    let mut idle: Vec<_> = (0..420)
+        .map(|_| TcpStream::connect(&server.address).unwrap())
+        .collect();
     assert_eq!(server.review(&harmful_review())["allowed"], false);
     for connection in &mut idle {
         assert_eq!(connection.read(&mut [0]).unwrap(), 0);
@@ -78,5 +100,8 @@ fn idle_connections_are_closed_and_never_shut_a_caller_out() {
 fn a_connection_that_was_never_used_is_ended_with_a_request_to_send_again() {
     let server = Server::start(&[]);
     let last_words = std::io::read_to_string(server.connect()).unwrap();
-    assert!(last_words.starts_with("HTTP/1.1 503 ") && last_words.contains("\r\nretry-after: 0\r\n"), "{last_words}");
+    assert!(
+        last_words.starts_with("HTTP/1.1 503 ") && last_words.contains("\r\nretry-after: 0\r\n"),
+        "{last_words}"
+    );
 }

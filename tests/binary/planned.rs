@@ -19,8 +19,14 @@ impl Thing {
     fn planned(&self, actions: &[&str], before: &Value, after: &Value) -> Value {
         // `?` stands for a value that is known only after apply.
         let mut after = after.clone();
-        let unknown = after.as_object_mut().into_iter().flatten().filter(|(_, value)| **value == "?");
-        let unknown: Value = unknown.map(|(field, value)| (field.clone(), json!(!value.take().is_null()))).collect();
+        let unknown = after
+            .as_object_mut()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| **value == "?");
+        let unknown: Value = unknown
+            .map(|(field, value)| (field.clone(), json!(!value.take().is_null())))
+            .collect();
         json!({"type": self.0, "mode": "managed", "change": {"actions": actions, "before": before, "after": after, "after_unknown": unknown}})
     }
 
@@ -51,7 +57,10 @@ impl Thing {
 
 pub fn cluster(mode: &str) -> Thing {
     let access = json!([{"authentication_mode": mode, "bootstrap_cluster_creator_admin_permissions": false}]);
-    Thing("aws_eks_cluster", json!({"name": "prod", "role_arn": format!("{ROLE}cluster"), "access_config": access}))
+    Thing(
+        "aws_eks_cluster",
+        json!({"name": "prod", "role_arn": format!("{ROLE}cluster"), "access_config": access}),
+    )
 }
 
 pub fn access_entry(role: &str, entry_type: &str) -> Thing {
@@ -68,11 +77,17 @@ pub fn admin_policy(role: &str) -> Thing {
 }
 
 pub fn role(name: &str) -> Thing {
-    Thing("aws_iam_role", json!({"name": name, "path": "/", "arn": format!("{ROLE}{name}")}))
+    Thing(
+        "aws_iam_role",
+        json!({"name": name, "path": "/", "arn": format!("{ROLE}{name}")}),
+    )
 }
 
 pub fn node_group(role: &str) -> Thing {
-    Thing("aws_eks_node_group", json!({"cluster_name": "prod", "node_role_arn": format!("{ROLE}{role}")}))
+    Thing(
+        "aws_eks_node_group",
+        json!({"cluster_name": "prod", "node_role_arn": format!("{ROLE}{role}")}),
+    )
 }
 
 pub fn map_data(roles: &str) -> Thing {
@@ -93,12 +108,25 @@ pub fn plan(changes: &[Value]) -> Value {
 
 /// With the live map if there is one, and with the files `none` and `nodes` to pass as `--approvals`.
 pub fn judge(plan: &Value, live: Option<&Value>, flags: &[&str]) -> Ran {
-    let (plan, map, approval) =
-        (plan.to_string(), live.map(Value::to_string).unwrap_or_default(), format!("{ROLE}nodes"));
-    let files = [("plan", &*plan), ("live", &map), ("none", ""), ("nodes", &approval)];
+    let (plan, map, approval) = (
+        plan.to_string(),
+        live.map(Value::to_string).unwrap_or_default(),
+        format!("{ROLE}nodes"),
+    );
+    let files = [
+        ("plan", &*plan),
+        ("live", &map),
+        ("none", ""),
+        ("nodes", &approval),
+    ];
     run_among(
         &files,
-        &[&["plan", "plan", "--output=json"], &["--aws-auth=live"][..usize::from(live.is_some())], flags].concat(),
+        &[
+            &["plan", "plan", "--output=json"],
+            &["--aws-auth=live"][..usize::from(live.is_some())],
+            flags,
+        ]
+        .concat(),
     )
 }
 

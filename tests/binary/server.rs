@@ -24,14 +24,20 @@ pub struct Server {
 }
 
 pub fn eventually<T>(mut probe: impl FnMut() -> Option<T>) -> T {
-    let attempts = (0..3000).map(|_| probe().ok_or_else(|| std::thread::sleep(Duration::from_millis(10))));
+    let attempts =
+        (0..3000).map(|_| probe().ok_or_else(|| std::thread::sleep(Duration::from_millis(10))));
     attempts.flatten().next().expect("it to happen")
 }
 
 fn lines(log: &TempPath, message: &str) -> Vec<Value> {
     let text = std::fs::read_to_string(log).unwrap();
-    let lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-    lines.map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|line| line["message"] == message).collect()
+    let lines = text
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'));
+    lines
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .filter(|line| line["message"] == message)
+        .collect()
 }
 
 impl Server {
@@ -46,26 +52,63 @@ impl Server {
 
     fn launch(flags: &[&str], is_read: bool) -> Self {
         let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-        let (pair, log) = ([file(made.cert.pem()), file(made.signing_key.serialize_pem())], file(""));
+        let (pair, log) = (
+            [
+                file(made.cert.pem()),
+                file(made.signing_key.serialize_pem()),
+            ],
+            file(""),
+        );
         let mut command = guard();
-        command.args(["serve", "--standalone", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]).args(flags);
-        command.arg("--tls-cert").arg(&pair[0]).arg("--tls-key").arg(&pair[1]);
-        let output = if is_read { std::fs::File::create(&log).unwrap().into() } else { Stdio::piped() };
+        command
+            .args([
+                "serve",
+                "--standalone",
+                "--listen=127.0.0.1:0",
+                "--metrics-listen=127.0.0.1:0",
+            ])
+            .args(flags);
+        command
+            .arg("--tls-cert")
+            .arg(&pair[0])
+            .arg("--tls-key")
+            .arg(&pair[1]);
+        let output = if is_read {
+            std::fs::File::create(&log).unwrap().into()
+        } else {
+            Stdio::piped()
+        };
         let mut child = command.stdout(output).spawn().unwrap();
         if let Some(pipe) = &mut child.stdout {
-            let listening = BufReader::new(pipe).lines().map(Result::unwrap).find(|line| line.contains("listening"));
+            let listening = BufReader::new(pipe)
+                .lines()
+                .map(Result::unwrap)
+                .find(|line| line.contains("listening"));
             std::fs::write(&log, listening.unwrap() + "\n").unwrap();
         }
         let mut roots = RootCertStore::empty();
         roots.add(made.cert.der().clone()).unwrap();
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+        let builder = ClientConfig::builder_with_provider(Arc::new(
+            rustls::crypto::aws_lc_rs::default_provider(),
+        ));
         let client = Arc::new(
-            builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth(),
+            builder
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_root_certificates(roots)
+                .with_no_client_auth(),
         );
         let listening = eventually(|| lines(&log, "listening").pop());
         let [address, metrics_address] =
             ["webhook", "metrics"].map(|port| listening[port].as_str().unwrap().to_owned());
-        Self { child, address, metrics_address, client, log, _pair: pair }
+        Self {
+            child,
+            address,
+            metrics_address,
+            client,
+            log,
+            _pair: pair,
+        }
     }
 
     /// Waits for the first, since the log is written by a thread of its own.
@@ -78,7 +121,9 @@ impl Server {
     }
 
     pub fn connect(&self) -> Tls {
-        let connection = ClientConnection::new(Arc::clone(&self.client), "localhost".try_into().unwrap()).unwrap();
+        let connection =
+            ClientConnection::new(Arc::clone(&self.client), "localhost".try_into().unwrap())
+                .unwrap();
         StreamOwned::new(connection, TcpStream::connect(&self.address).unwrap())
     }
 
@@ -86,7 +131,10 @@ impl Server {
     pub fn begin_post(&self, length: usize) -> Tls {
         let mut stream = self.connect();
         stream
-            .write_all(format!("POST /validate HTTP/1.1\r\nHost: x\r\nContent-Length: {length}\r\n\r\n").as_bytes())
+            .write_all(
+                format!("POST /validate HTTP/1.1\r\nHost: x\r\nContent-Length: {length}\r\n\r\n")
+                    .as_bytes(),
+            )
             .unwrap();
         stream
     }
@@ -105,18 +153,31 @@ impl Server {
 
     pub fn get(&self, path: &str) -> (u16, String) {
         let mut stream = TcpStream::connect(&self.metrics_address).unwrap();
-        stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: x\r\n\r\n").as_bytes()).unwrap();
+        stream
+            .write_all(format!("GET {path} HTTP/1.1\r\nHost: x\r\n\r\n").as_bytes())
+            .unwrap();
         response(&mut stream)
     }
 
     pub fn metric(&self, series: &str) -> f64 {
         let (_, metrics) = self.get("/metrics");
-        let value = metrics.lines().find_map(|line| line.strip_prefix(&format!("aws_auth_guard_{series} ")));
-        value.unwrap_or_else(|| panic!("no {series} in {metrics}")).parse().unwrap()
+        let value = metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(&format!("aws_auth_guard_{series} ")));
+        value
+            .unwrap_or_else(|| panic!("no {series} in {metrics}"))
+            .parse()
+            .unwrap()
     }
 
     pub fn terminate(&self) {
-        assert!(Command::new("sh").args(["-c", &format!("kill {}", self.child.id())]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill {}", self.child.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 }
 
@@ -129,7 +190,20 @@ impl Drop for Server {
 
 pub fn response(stream: &mut impl Read) -> (u16, String) {
     let mut reader = BufReader::new(stream);
-    let head: Vec<String> = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
-    (head[0].split(' ').nth(1).unwrap().parse().unwrap(), std::io::read_to_string(reader.take(length)).unwrap())
+    let head: Vec<String> = reader
+        .by_ref()
+        .lines()
+        .map(Result::unwrap)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let length = head
+        .iter()
+        .find_map(|line| line.strip_prefix("content-length: "))
+        .unwrap()
+        .parse()
+        .unwrap();
+    (
+        head[0].split(' ').nth(1).unwrap().parse().unwrap(),
+        std::io::read_to_string(reader.take(length)).unwrap(),
+    )
 }

@@ -14,40 +14,77 @@ fn a_denial_counts_once_for_each_reason_and_a_dry_run_never() {
             .map(|reason| server.metric(&format!("blocked_changes_total{{reason=\"{reason}\"}}")))
     };
     let denied = |dry_run: bool| {
-        server.metric(&format!("reviews_total{{dry_run=\"{dry_run}\",operation=\"DELETE\",verdict=\"denied\"}}"))
+        server.metric(&format!(
+            "reviews_total{{dry_run=\"{dry_run}\",operation=\"DELETE\",verdict=\"denied\"}}"
+        ))
     };
     assert_eq!((blocked(), denied(false)), ([0.0; 3], 0.0));
-    let mut wipe = review(config_map(&(node("a") + &node("b") + &admin("ops"))), Value::Null);
+    let mut wipe = review(
+        config_map(&(node("a") + &node("b") + &admin("ops"))),
+        Value::Null,
+    );
     server.review(&wipe);
     wipe["request"]["dryRun"] = json!(true);
     server.review(&wipe);
-    assert_eq!((blocked(), denied(false), denied(true)), ([1.0, 1.0, 0.0], 1.0, 1.0));
+    assert_eq!(
+        (blocked(), denied(false), denied(true)),
+        ([1.0, 1.0, 0.0], 1.0, 1.0)
+    );
     assert_eq!(server.metric("review_duration_seconds_count"), 2.0);
-    assert_eq!(server.metric(concat!("build_info{version=\"", env!("CARGO_PKG_VERSION"), "\"}")), 1.0);
+    assert_eq!(
+        server.metric(concat!(
+            "build_info{version=\"",
+            env!("CARGO_PKG_VERSION"),
+            "\"}"
+        )),
+        1.0
+    );
     assert!(!server.get("/metrics").1.contains("arn:"));
 }
 
 #[test]
 fn a_decision_is_one_log_line_in_which_text_stays_text() {
     let server = Server::start(&[]);
-    let (mut review, username) = (harmful_review(), "pat\n{\"verdict\":\"allowed\"}\u{1b}[2J\u{9b}\u{2028}");
+    let (mut review, username) = (
+        harmful_review(),
+        "pat\n{\"verdict\":\"allowed\"}\u{1b}[2J\u{9b}\u{2028}",
+    );
     review["request"]["userInfo"]["username"] = json!(username);
     review["request"]["options"] = json!({"fieldManager": "Terraform"});
     server.review(&review);
-    let [line] = &server.logged("decision")[..] else { panic!("{}", server.raw_log()) };
-    let fields = ["user", "fieldManager", "operation", "verdict", "dryRun"].map(|field| line[field].clone());
-    assert_eq!(json!(fields), json!([username, "Terraform", "UPDATE", "denied", false]));
+    let [line] = &server.logged("decision")[..] else {
+        panic!("{}", server.raw_log())
+    };
+    let fields =
+        ["user", "fieldManager", "operation", "verdict", "dryRun"].map(|field| line[field].clone());
+    assert_eq!(
+        json!(fields),
+        json!([username, "Terraform", "UPDATE", "denied", false])
+    );
     assert_eq!(line["losses"][0]["arn"], format!("{ROLE}nodes"));
-    assert!(server.raw_log().chars().all(|c| c == '\n' || (c.is_ascii() && !c.is_control())));
+    assert!(
+        server
+            .raw_log()
+            .chars()
+            .all(|c| c == '\n' || (c.is_ascii() && !c.is_control()))
+    );
 }
 
 #[test]
 fn warnings_are_single_lines_within_the_api_servers_budget() {
-    let flawed: String = (0..500).map(|n| format!("- rolearn: \"{ROLE}{n}\\n\\e[2J\"\n")).collect();
+    let flawed: String = (0..500)
+        .map(|n| format!("- rolearn: \"{ROLE}{n}\\n\\e[2J\"\n"))
+        .collect();
     let response = Server::start(&[]).review(&review(Value::Null, config_map(&flawed)));
     let warnings: Vec<String> = serde_json::from_value(response["warnings"].clone()).unwrap();
-    assert!(warnings.concat().len() <= 4096 && !warnings.concat().contains(char::is_control), "{warnings:?}");
-    assert_eq!(warnings.last().unwrap(), &format!("and {} more", 501 - warnings.len()));
+    assert!(
+        warnings.concat().len() <= 4096 && !warnings.concat().contains(char::is_control),
+        "{warnings:?}"
+    );
+    assert_eq!(
+        warnings.last().unwrap(),
+        &format!("and {} more", 501 - warnings.len())
+    );
 }
 
 #[test]
@@ -61,17 +98,29 @@ fn a_malformed_request_gets_a_400_that_says_why() {
     for (body, why) in [
         (String::new(), "EOF"),
         ("[".repeat(100_000), "invalid type"),
-        (r#"{"apiVersion": "admission.k8s.io/v1"}"#.to_owned(), "missing field `request`"),
+        (
+            r#"{"apiVersion": "admission.k8s.io/v1"}"#.to_owned(),
+            "missing field `request`",
+        ),
         (with("/apiVersion", json!("v1")), "apiVersion"),
         (with("/request/uid", json!("")), "uid"),
         (with("/request/oldObject", Value::Null), "oldObject"),
         (with("/request/operation", json!("CONNECT")), "operation"),
-        (with("/request/object/data/mapRoles", json!([])), "expected a string"),
+        (
+            with("/request/object/data/mapRoles", json!([])),
+            "expected a string",
+        ),
     ] {
         let (status, text) = server.post(body.as_bytes());
-        assert!(status == 400 && text.contains(why), "{why}: {status} {text}");
+        assert!(
+            status == 400 && text.contains(why),
+            "{why}: {status} {text}"
+        );
     }
-    assert_eq!(server.metric("refused_requests_total{cause=\"malformed\"}"), 8.0);
+    assert_eq!(
+        server.metric("refused_requests_total{cause=\"malformed\"}"),
+        8.0
+    );
 }
 
 #[test]
@@ -92,23 +141,58 @@ fn shutdown_turns_unready_and_finishes_the_request_in_flight() {
 #[test]
 fn standalone_without_a_certificate_makes_one_and_says_how_to_call_it() {
     let mut command = guard();
-    command.args(["serve", "--standalone", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]);
-    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    let curl = BufReader::new(child.stderr.take().unwrap()).lines().nth(1).unwrap().unwrap();
+    command.args([
+        "serve",
+        "--standalone",
+        "--listen=127.0.0.1:0",
+        "--metrics-listen=127.0.0.1:0",
+    ]);
+    let mut child = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let curl = BufReader::new(child.stderr.take().unwrap())
+        .lines()
+        .nth(1)
+        .unwrap()
+        .unwrap();
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("review.json"), harmful_review().to_string()).unwrap();
-    let output =
-        std::process::Command::new("sh").args(["-c", &curl]).env("no_proxy", "*").current_dir(&folder).output();
+    std::fs::write(
+        folder.path().join("review.json"),
+        harmful_review().to_string(),
+    )
+    .unwrap();
+    let output = std::process::Command::new("sh")
+        .args(["-c", &curl])
+        .env("no_proxy", "*")
+        .current_dir(&folder)
+        .output();
     child.kill().unwrap();
     child.wait().unwrap();
     let output = output.unwrap();
-    assert!(String::from_utf8_lossy(&output.stdout).contains("loses node access"), "{output:?}");
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains("loses node access"),
+        "{output:?}"
+    );
 }
 
 #[test]
 fn a_bad_start_names_the_flag_to_fix() {
-    let serve =
-        |flags: &[&str]| run(&[&["serve", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"], flags].concat(), "");
+    let serve = |flags: &[&str]| {
+        run(
+            &[
+                &[
+                    "serve",
+                    "--listen=127.0.0.1:0",
+                    "--metrics-listen=127.0.0.1:0",
+                ],
+                flags,
+            ]
+            .concat(),
+            "",
+        )
+    };
     let junk = file("junk");
     let junk = junk.to_str().unwrap();
     serve(&["--standalone", "--tls-cert", junk, "--tls-key", junk]).could_not_run("--tls-cert");
@@ -123,7 +207,10 @@ fn a_log_that_nothing_reads_costs_lines_and_stops_nothing() {
     let body = harmful_review().to_string();
     let mut connection = server.connect();
     for _ in 0..1500 {
-        let request = format!("POST /validate HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        let request = format!(
+            "POST /validate HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
         connection.write_all(request.as_bytes()).unwrap();
         assert!(response(&mut connection).1.contains("\"allowed\":false"));
     }
@@ -136,23 +223,54 @@ fn a_log_that_nothing_reads_costs_lines_and_stops_nothing() {
 #[test]
 fn the_log_level_leaves_out_what_is_below_it() {
     let mut command = guard();
-    command.args(["serve", "--standalone", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0", "--log-level=warn"]);
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let curl = BufReader::new(child.stderr.take().unwrap()).lines().nth(1).unwrap().unwrap();
-    let address = curl.split("https://").nth(1).unwrap().trim_end_matches("/validate'");
-    std::net::TcpStream::connect(address).unwrap().write_all(b"not TLS\r\n").unwrap();
-    let first: Value =
-        serde_json::from_str(&BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap()).unwrap();
+    command.args([
+        "serve",
+        "--standalone",
+        "--listen=127.0.0.1:0",
+        "--metrics-listen=127.0.0.1:0",
+        "--log-level=warn",
+    ]);
+    let mut child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let curl = BufReader::new(child.stderr.take().unwrap())
+        .lines()
+        .nth(1)
+        .unwrap()
+        .unwrap();
+    let address = curl
+        .split("https://")
+        .nth(1)
+        .unwrap()
+        .trim_end_matches("/validate'");
+    std::net::TcpStream::connect(address)
+        .unwrap()
+        .write_all(b"not TLS\r\n")
+        .unwrap();
+    let first: Value = serde_json::from_str(
+        &BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap(),
+    )
+    .unwrap();
     child.kill().unwrap();
     child.wait().unwrap();
-    assert!(first["level"] == "warn" && first["time"].is_string() && first["error"].is_string(), "{first}");
+    assert!(
+        first["level"] == "warn" && first["time"].is_string() && first["error"].is_string(),
+        "{first}"
+    );
 }
 
 #[test]
 fn a_credential_plugin_that_is_missing_or_fails_is_named_and_its_secrets_are_not() {
-    for (program, cause) in
-        [("no-such-plugin", "\"no-such-plugin\" was not found"), ("/bin/sh", "\"/bin/sh\" failed with exit status: 3")]
-    {
+    for (program, cause) in [
+        ("no-such-plugin", "\"no-such-plugin\" was not found"),
+        ("/bin/sh", "\"/bin/sh\" failed with exit status: 3"),
+    ] {
         let exec = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": program, "args": ["-c", "echo $KEY; exit 3"], "env": [{"name": "KEY", "value": "hunter2"}]});
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let kubeconfig = json!({
@@ -161,7 +279,14 @@ fn a_credential_plugin_that_is_missing_or_fails_is_named_and_its_secrets_are_not
             "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
             "current-context": "x",
         });
-        let ran = run(&["status", "--kubeconfig", file(kubeconfig.to_string()).to_str().unwrap()], "");
+        let ran = run(
+            &[
+                "status",
+                "--kubeconfig",
+                file(kubeconfig.to_string()).to_str().unwrap(),
+            ],
+            "",
+        );
         ran.could_not_run(cause);
         assert!(!ran.stderr.contains("hunter2"), "{ran:?}");
     }
@@ -172,7 +297,12 @@ fn a_caller_whose_head_is_too_large_sees_the_431() {
     let server = Server::start(&[]);
     for (size, status) in [(60 << 10, "200"), (66 << 10, "431"), (4 << 20, "431")] {
         let mut stream = std::net::TcpStream::connect(&server.metrics_address).unwrap();
-        write!(stream, "GET /healthz HTTP/1.1\r\nHost: guard\r\nPadding: {}\r\n\r\n", "a".repeat(size)).unwrap();
+        write!(
+            stream,
+            "GET /healthz HTTP/1.1\r\nHost: guard\r\nPadding: {}\r\n\r\n",
+            "a".repeat(size)
+        )
+        .unwrap();
         let line = BufReader::new(stream).lines().next().unwrap().unwrap();
         assert!(line.contains(status), "{size}: {line}");
     }

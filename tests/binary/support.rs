@@ -7,7 +7,10 @@ pub const ROLE: &str = "arn:aws:iam::111122223333:role/";
 
 pub fn guard() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_aws-auth-guard"));
-    command.env_clear().env("KUBECONFIG", "/dev/null").current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests"));
+    command
+        .env_clear()
+        .env("KUBECONFIG", "/dev/null")
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests"));
     command
 }
 
@@ -25,21 +28,30 @@ impl Ran {
 
     #[track_caller]
     pub fn ends(&self, code: i32, said: &str) -> &Self {
-        assert!(self.code == code && self.stdout.contains(said), "{code}, {said}: {self:?}");
+        assert!(
+            self.code == code && self.stdout.contains(said),
+            "{code}, {said}: {self:?}"
+        );
         self
     }
 
     /// Each finding of a plan as `severity:kind`.
     pub fn kinds(&self) -> String {
         let report = self.json();
-        let kinds =
-            report["findings"].as_array().unwrap().iter().map(|each| format!("{}:{}", each["severity"], each["kind"]));
+        let kinds = report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|each| format!("{}:{}", each["severity"], each["kind"]));
         kinds.collect::<Vec<_>>().join(" ").replace('"', "")
     }
 
     #[track_caller]
     pub fn could_not_run(&self, cause: &str) {
-        assert!(self.code == 2 && self.stdout.is_empty() && self.stderr.contains(cause), "{cause}: {self:?}");
+        assert!(
+            self.code == 2 && self.stdout.is_empty() && self.stderr.contains(cause),
+            "{cause}: {self:?}"
+        );
     }
 }
 
@@ -50,22 +62,36 @@ pub fn run(arguments: &[&str], stdin: impl AsRef<[u8]>) -> Ran {
 /// Runs the words of `command_line` in a new folder that holds `files`.
 pub fn run_among(files: &[(&str, &str)], command_line: &[&str]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    files
+        .iter()
+        .for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
     finish(guard().args(command_line).current_dir(&folder), "")
 }
 
 /// `check` on two texts.
 pub fn check(old: &str, new: &str, flags: &[&str]) -> Ran {
-    run_among(&[("old", old), ("new", new)], &[&["check", "old", "new"], flags].concat())
+    run_among(
+        &[("old", old), ("new", new)],
+        &[&["check", "old", "new"], flags].concat(),
+    )
 }
 
 pub fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Ran {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     // It may refuse its input before reading all of it.
     let _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran {
+        code: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 pub fn file(content: impl AsRef<[u8]>) -> tempfile::TempPath {
@@ -79,7 +105,11 @@ pub fn entry(name: &str, username: &str, groups: &str) -> String {
 }
 
 pub fn node(name: &str) -> String {
-    entry(name, "system:node:{{EC2PrivateDNSName}}", "system:bootstrappers, system:nodes")
+    entry(
+        name,
+        "system:node:{{EC2PrivateDNSName}}",
+        "system:bootstrappers, system:nodes",
+    )
 }
 
 pub fn admin(name: &str) -> String {
@@ -100,7 +130,11 @@ pub fn manifest(roles: &str) -> String {
 }
 
 pub fn review(old: Value, new: Value) -> Value {
-    let metadata = if new.is_null() { &old["metadata"] } else { &new["metadata"] };
+    let metadata = if new.is_null() {
+        &old["metadata"]
+    } else {
+        &new["metadata"]
+    };
     let request = json!({
         "uid": "4c1b3d0e",
         "kind": {"group": "", "version": "v1", "kind": "ConfigMap"},
@@ -115,5 +149,8 @@ pub fn review(old: Value, new: Value) -> Value {
 }
 
 pub fn harmful_review() -> Value {
-    review(config_map(&(node("nodes") + &admin("ops"))), config_map(&admin("ops")))
+    review(
+        config_map(&(node("nodes") + &admin("ops"))),
+        config_map(&admin("ops")),
+    )
 }

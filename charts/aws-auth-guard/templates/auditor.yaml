@@ -23,6 +23,11 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [aws-auth-guard]
     verbs: [get]
+  # The uid of kube-system tells this cluster's history from a backup of another's.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings, rolebindings]
     verbs: [list]

@@ -13,6 +13,11 @@ metadata:
   labels:
     {{- include "aws-auth-guard.labels" . | nindent 4 }}
 rules:
+  # The uid of kube-system tells this cluster's history from a backup of another's.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings]
     verbs: [list, watch]
@@ -36,7 +41,7 @@ metadata:
 rules:
   - apiGroups: [aws-auth-guard.io]
     resources: [awsauthrecords, awsauthchanges, awsauthversions, awsauthstates]
-    verbs: [get, list, create, update, delete]
+    verbs: [get, list, watch, create, update, delete]
   {{- if $selfManaged }}
   # With a name, create admits only a server-side apply of that one Secret.
   - apiGroups: [""]

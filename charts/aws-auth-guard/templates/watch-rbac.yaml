@@ -15,6 +15,11 @@ metadata:
   labels:
     {{- include "aws-auth-guard.labels" . | nindent 4 }}
 rules:
+  # The uid of kube-system tells this cluster's history from a backup of another's.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings, rolebindings]
     verbs: [list]

@@ -28,12 +28,18 @@ impl<'a> Respelt<'a> {
         if added_newline {
             text.to_mut().push('\n');
         }
-        Ok(Self { text, filler, added_newline })
+        Ok(Self {
+            text,
+            filler,
+            added_newline,
+        })
     }
 
     pub fn restore(&self, value: &mut String) {
         if let Some(filler) = self.filler {
-            *value = value.replace(&escape_digits(filler), "").replace(filler, "");
+            *value = value
+                .replace(&escape_digits(filler), "")
+                .replace(filler, "");
         }
     }
 
@@ -42,7 +48,11 @@ impl<'a> Respelt<'a> {
         if !self.added_newline || end < self.text.len() || !value.ends_with('\n') {
             return;
         }
-        let last_line_is_blank = self.text.lines().next_back().is_some_and(|line| line.trim_matches(' ').is_empty());
+        let last_line_is_blank = self
+            .text
+            .lines()
+            .next_back()
+            .is_some_and(|line| line.trim_matches(' ').is_empty());
         if !last_line_is_blank || value.ends_with(" \n") || value.ends_with("\n\n") {
             value.pop();
         }
@@ -51,18 +61,25 @@ impl<'a> Respelt<'a> {
 
 /// With no early exit, the compiler turns this into vector code. Few maps need more.
 fn needs_a_closer_look(text: &str) -> bool {
-    let (bytes, next_bytes) = (text.as_bytes(), text.as_bytes().get(1..).unwrap_or_default());
+    let (bytes, next_bytes) = (
+        text.as_bytes(),
+        text.as_bytes().get(1..).unwrap_or_default(),
+    );
     let starts_something = |found, byte: &u8| found | matches!(byte, b'!' | b'%' | b'\\' | 0xef);
-    let ends_in_a_colon =
-        |found, (&byte, next): (&u8, &u8)| found | ((byte == b':') & matches!(next, b',' | b']' | b'}'));
-    bytes.iter().fold(false, starts_something) | bytes.iter().zip(next_bytes).fold(false, ends_in_a_colon)
+    let ends_in_a_colon = |found, (&byte, next): (&u8, &u8)| {
+        found | ((byte == b':') & matches!(next, b',' | b']' | b'}'))
+    };
+    bytes.iter().fold(false, starts_something)
+        | bytes.iter().zip(next_bytes).fold(false, ends_in_a_colon)
 }
 
 /// In the text neither as itself nor as an escape.
 fn unused_character(text: &str) -> Result<char, Unreadable> {
     let lower_case = text.to_ascii_lowercase();
     ('\u{10fff0}'..='\u{10fffd}')
-        .find(|&c| !text.contains(c) && !lower_case.contains(&escape_digits(c).to_ascii_lowercase()))
+        .find(|&c| {
+            !text.contains(c) && !lower_case.contains(&escape_digits(c).to_ascii_lowercase())
+        })
         .ok_or(Unreadable::PastLimit(Limit::LastPrivateUseCharacters))
 }
 

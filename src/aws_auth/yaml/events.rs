@@ -25,15 +25,28 @@ pub struct Events<'a> {
 impl<'a> Events<'a> {
     pub fn new(source: &'a Respelt<'a>) -> Self {
         let mut parser = Parser::new();
-        parser.set_input(BufReader::with_capacity(READ_AHEAD_BYTES, source.text.as_bytes()));
+        parser.set_input(BufReader::with_capacity(
+            READ_AHEAD_BYTES,
+            source.text.as_bytes(),
+        ));
         parser.set_encoding(Encoding::Utf8);
-        Self { parser, source, open_brackets: 0 }
+        Self {
+            parser,
+            source,
+            open_brackets: 0,
+        }
     }
 
     pub fn next(&mut self) -> Result<Event, Unreadable> {
-        let event = self.parser.parse().map_err(|error| self.syntax_error(&error))?;
+        let event = self
+            .parser
+            .parse()
+            .map_err(|error| self.syntax_error(&error))?;
         let at = position(event.start_mark);
-        let (offset, end) = (event.start_mark.index as usize, event.end_mark.index as usize);
+        let (offset, end) = (
+            event.start_mark.index as usize,
+            event.end_mark.index as usize,
+        );
         let refuse = |problem| Err(Unreadable::Syntax(at, problem));
         let mut data = event.data;
         match &mut data {
@@ -42,18 +55,29 @@ impl<'a> Events<'a> {
                     ScalarStyle::Plain if self.open_brackets > 0 && value.contains('?') => {
                         return refuse("a value with \"?\" inside brackets must be quoted");
                     }
-                    ScalarStyle::Literal | ScalarStyle::Folded => self.source.restore_block(value, end),
+                    ScalarStyle::Literal | ScalarStyle::Folded => {
+                        self.source.restore_block(value, end)
+                    }
                     _ => {}
                 }
                 self.source.restore(value);
             }
-            EventData::SequenceStart { style: SequenceStyle::Flow, .. }
-            | EventData::MappingStart { style: MappingStyle::Flow, .. } => self.open_brackets += 1,
+            EventData::SequenceStart {
+                style: SequenceStyle::Flow,
+                ..
+            }
+            | EventData::MappingStart {
+                style: MappingStyle::Flow,
+                ..
+            } => self.open_brackets += 1,
             // No block collection can end inside brackets.
             EventData::SequenceEnd | EventData::MappingEnd => {
                 self.open_brackets = self.open_brackets.saturating_sub(1);
             }
-            EventData::DocumentStart { version_directive: Some(version), .. } if version.minor != 1 => {
+            EventData::DocumentStart {
+                version_directive: Some(version),
+                ..
+            } if version.minor != 1 => {
                 return refuse("the authenticator reads only %YAML 1.1");
             }
             _ => {}
@@ -64,15 +88,24 @@ impl<'a> Events<'a> {
     fn syntax_error(&self, error: &libyaml_safer::Error) -> Unreadable {
         // An unclosed quote or a key without its colon is noticed later than where it is fixed.
         let mark = match error.problem() {
-            "found unexpected end of stream" | "could not find expected ':'" => error.context_mark(),
+            "found unexpected end of stream" | "could not find expected ':'" => {
+                error.context_mark()
+            }
             _ => error.problem_mark(),
         };
         let at = mark.map_or_else(|| first_forbidden_character(&self.source.text), position);
-        let line = self.source.text.lines().nth(at.line as usize - 1).unwrap_or_default();
+        let line = self
+            .source
+            .text
+            .lines()
+            .nth(at.line as usize - 1)
+            .unwrap_or_default();
         let problem = match line.chars().nth(at.column as usize - 1) {
             Some('\t') => "a tab is used to indent; use spaces",
             Some('\\') => "an escape that YAML 1.1 lacks; write \\/ as a plain /",
-            _ if line.contains('\u{feff}') => "the line holds a byte order mark; were two files joined?",
+            _ if line.contains('\u{feff}') => {
+                "the line holds a byte order mark; were two files joined?"
+            }
             _ if line.contains('\u{a0}') => "the line holds a no-break space; retype its spaces",
             _ => error.problem(),
         };
@@ -82,10 +115,15 @@ impl<'a> Events<'a> {
 
 /// Stops at that depth. A parser that loads a whole document first takes time quadratic in it.
 pub fn nests_deeper_than(text: &str, brackets: usize) -> bool {
-    let Ok(source) = Respelt::new(text) else { return false };
+    let Ok(source) = Respelt::new(text) else {
+        return false;
+    };
     let mut events = Events::new(&source);
     while events.open_brackets <= brackets {
-        if !events.next().is_ok_and(|event| event.data != EventData::StreamEnd) {
+        if !events
+            .next()
+            .is_ok_and(|event| event.data != EventData::StreamEnd)
+        {
             return false;
         }
     }
@@ -93,14 +131,24 @@ pub fn nests_deeper_than(text: &str, brackets: usize) -> bool {
 }
 
 fn position(mark: Mark) -> Position {
-    Position { line: mark.line as u32 + 1, column: mark.column as u32 + 1 }
+    Position {
+        line: mark.line as u32 + 1,
+        column: mark.column as u32 + 1,
+    }
 }
 
 /// The parser gives no position for these.
 fn first_forbidden_character(text: &str) -> Position {
-    let forbidden = |c: char| (c.is_control() && !"\t\r\u{85}".contains(c)) || matches!(c, '\u{fffe}' | '\u{ffff}');
+    let forbidden = |c: char| {
+        (c.is_control() && !"\t\r\u{85}".contains(c)) || matches!(c, '\u{fffe}' | '\u{ffff}')
+    };
     (1..)
         .zip(text.lines())
-        .find_map(|(line, text)| Some(Position { line, column: text.chars().position(forbidden)? as u32 + 1 }))
+        .find_map(|(line, text)| {
+            Some(Position {
+                line,
+                column: text.chars().position(forbidden)? as u32 + 1,
+            })
+        })
         .unwrap_or(Position { line: 1, column: 1 })
 }

@@ -46,9 +46,13 @@ impl Layout {
         let indent = (item.at.column as usize).checked_sub(3)?;
         let offset = item.offset.checked_sub(indent + 2)?;
         let (earlier, lead) = text.get(..item.offset)?.split_at_checked(offset)?;
-        let starts_line = (earlier.is_empty() || earlier.ends_with('\n')) && lead.trim_start_matches(' ') == "- ";
+        let starts_line =
+            (earlier.is_empty() || earlier.ends_with('\n')) && lead.trim_start_matches(' ') == "- ";
         self.indent = indent;
-        self.starts.push(Start { offset, line: item.at.line });
+        self.starts.push(Start {
+            offset,
+            line: item.at.line,
+        });
         starts_line.then_some(self)
     }
 
@@ -59,28 +63,54 @@ impl Layout {
     /// `None` where it would save little.
     pub fn excerpt(&self, old: &str, new: &str) -> Option<Excerpt> {
         let prefix = shared_prefix(old.as_bytes(), new.as_bytes());
-        let unchanged_dashes = self.starts.partition_point(|start| start.offset + self.indent + 2 <= prefix);
-        let first = unchanged_dashes.checked_sub(1).and_then(|index| self.starts.get(index).copied());
+        let unchanged_dashes = self
+            .starts
+            .partition_point(|start| start.offset + self.indent + 2 <= prefix);
+        let first = unchanged_dashes
+            .checked_sub(1)
+            .and_then(|index| self.starts.get(index).copied());
         let first = first.unwrap_or(Start { offset: 0, line: 1 });
 
-        let rests = (old.as_bytes().get(first.offset..)?, new.as_bytes().get(first.offset..)?);
+        let rests = (
+            old.as_bytes().get(first.offset..)?,
+            new.as_bytes().get(first.offset..)?,
+        );
         let suffix_start = old.len() - shared_suffix(rests.0, rests.1);
         let in_new = |start: &Start| new.len() - (old.len() - start.offset);
-        let unchanged = self.starts.get(self.starts.partition_point(|start| start.offset < suffix_start)..)?;
+        let unchanged = self.starts.get(
+            self.starts
+                .partition_point(|start| start.offset < suffix_start)..,
+        )?;
         let (last_item, end) = match unchanged {
             [last, next, ..] => (Some((*last, in_new(last) - first.offset)), in_new(next)),
             _ => (None, new.len()),
         };
-        let is_worth_it = (end - first.offset) * 2 < new.len() && Limit::Bytes.check(new.len()).is_ok();
-        is_worth_it.then_some(Excerpt { range: first.offset..end, first_line: first.line, last_item })
+        let is_worth_it =
+            (end - first.offset) * 2 < new.len() && Limit::Bytes.check(new.len()).is_ok();
+        is_worth_it.then_some(Excerpt {
+            range: first.offset..end,
+            first_line: first.line,
+            last_item,
+        })
     }
 
     /// Checks the excerpt's own layout against this one. `None` if the edit reaches beyond it.
     pub fn tail(&self, excerpt: &Excerpt, read: &Self) -> Option<Tail> {
-        Limit::Nodes.check(self.nodes + read.nodes).ok().filter(|()| read.indent == self.indent)?;
-        let Some((old, offset)) = excerpt.last_item else { return Some(Tail { line: u32::MAX, shift: 0 }) };
+        Limit::Nodes
+            .check(self.nodes + read.nodes)
+            .ok()
+            .filter(|()| read.indent == self.indent)?;
+        let Some((old, offset)) = excerpt.last_item else {
+            return Some(Tail {
+                line: u32::MAX,
+                shift: 0,
+            });
+        };
         let last = read.starts.last().filter(|last| last.offset == offset)?;
-        Some(Tail { line: old.line + 1, shift: (excerpt.first_line - 1 + last.line) as i32 - old.line as i32 })
+        Some(Tail {
+            line: old.line + 1,
+            shift: (excerpt.first_line - 1 + last.line) as i32 - old.line as i32,
+        })
     }
 
     /// Of the whole edited text, which is `growth` bytes longer, so that the next edit can build on it.
@@ -89,11 +119,23 @@ impl Layout {
             offset: start.offset.saturating_add_signed(bytes),
             line: start.line.saturating_add_signed(lines),
         };
-        let before = self.starts.iter().take_while(|start| start.line < excerpt.first_line).copied();
-        let within =
-            read.starts.iter().map(|start| moved(start, excerpt.range.start as isize, excerpt.first_line as i32 - 1));
-        let after =
-            self.starts.iter().filter(|start| start.line >= tail.line).map(|start| moved(start, growth, tail.shift));
+        let before = self
+            .starts
+            .iter()
+            .take_while(|start| start.line < excerpt.first_line)
+            .copied();
+        let within = read.starts.iter().map(|start| {
+            moved(
+                start,
+                excerpt.range.start as isize,
+                excerpt.first_line as i32 - 1,
+            )
+        });
+        let after = self
+            .starts
+            .iter()
+            .filter(|start| start.line >= tail.line)
+            .map(|start| moved(start, growth, tail.shift));
         Self {
             starts: before.chain(within).chain(after).collect(),
             indent: self.indent,
@@ -112,11 +154,32 @@ impl Layout {
 const STRIDE: usize = 64;
 
 fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
-    let whole = a.chunks_exact(STRIDE).zip(b.chunks_exact(STRIDE)).take_while(|(a, b)| a == b).count() * STRIDE;
-    whole + a.iter().zip(b).skip(whole).take_while(|(a, b)| a == b).count()
+    let whole = a
+        .chunks_exact(STRIDE)
+        .zip(b.chunks_exact(STRIDE))
+        .take_while(|(a, b)| a == b)
+        .count()
+        * STRIDE;
+    whole
+        + a.iter()
+            .zip(b)
+            .skip(whole)
+            .take_while(|(a, b)| a == b)
+            .count()
 }
 
 fn shared_suffix(a: &[u8], b: &[u8]) -> usize {
-    let whole = a.rchunks_exact(STRIDE).zip(b.rchunks_exact(STRIDE)).take_while(|(a, b)| a == b).count() * STRIDE;
-    whole + a.iter().rev().skip(whole).zip(b.iter().rev().skip(whole)).take_while(|(a, b)| a == b).count()
+    let whole = a
+        .rchunks_exact(STRIDE)
+        .zip(b.rchunks_exact(STRIDE))
+        .take_while(|(a, b)| a == b)
+        .count()
+        * STRIDE;
+    whole
+        + a.iter()
+            .rev()
+            .skip(whole)
+            .zip(b.iter().rev().skip(whole))
+            .take_while(|(a, b)| a == b)
+            .count()
 }

@@ -24,7 +24,10 @@ pub struct Ending {
 }
 
 /// Hands each item of the top-level list to `each`. An empty document is an empty list.
-pub fn read_list(text: &str, mut each: impl FnMut(Node) -> Result<(), Unreadable>) -> Result<Ending, Unreadable> {
+pub fn read_list(
+    text: &str,
+    mut each: impl FnMut(Node) -> Result<(), Unreadable>,
+) -> Result<Ending, Unreadable> {
     Limit::Bytes.check(text.len())?;
     let source = Respelt::new(text)?;
     let mut loader = Loader {
@@ -39,9 +42,16 @@ pub fn read_list(text: &str, mut each: impl FnMut(Node) -> Result<(), Unreadable
         return Ok(Ending::default());
     }
     let root = loader.events.next()?;
-    let is_block_list = matches!(root.data, EventData::SequenceStart { style: SequenceStyle::Block, .. });
+    let is_block_list = matches!(
+        root.data,
+        EventData::SequenceStart {
+            style: SequenceStyle::Block,
+            ..
+        }
+    );
     // A directive reaches every item, and respelling moves offsets.
-    let mut layout = (is_block_list && !text.contains('%') && source.text.starts_with(text)).then(Layout::default);
+    let mut layout = (is_block_list && !text.contains('%') && source.text.starts_with(text))
+        .then(Layout::default);
     if matches!(root.data, EventData::SequenceStart { .. }) {
         loader.used.nodes += 2; // the document and its root
         while let Some(event) = loader.next_inside()? {
@@ -56,18 +66,32 @@ pub fn read_list(text: &str, mut each: impl FnMut(Node) -> Result<(), Unreadable
     }
     let end = loader.events.next()?;
     let rest = source.text.get(end.offset..).unwrap_or_default();
-    let is_plain =
-        rest.is_empty() && loader.anchors.is_empty() && end.data == EventData::DocumentEnd { implicit: true };
-    let layout = layout.filter(|_| is_plain).map(|layout| layout.of_size(loader.used.nodes));
-    Ok(Ending { unread: unread(rest, end.at.line), layout })
+    let is_plain = rest.is_empty()
+        && loader.anchors.is_empty()
+        && end.data == EventData::DocumentEnd { implicit: true };
+    let layout = layout
+        .filter(|_| is_plain)
+        .map(|layout| layout.of_size(loader.used.nodes));
+    Ok(Ending {
+        unread: unread(rest, end.at.line),
+        layout,
+    })
 }
 
 fn unread(rest: &str, first_line: u32) -> Option<Unread> {
     let says_something = |line: &str| {
-        let line = line.strip_prefix("---").or_else(|| line.strip_prefix("...")).unwrap_or(line).trim();
+        let line = line
+            .strip_prefix("---")
+            .or_else(|| line.strip_prefix("..."))
+            .unwrap_or(line)
+            .trim();
         !line.is_empty() && !line.starts_with('#')
     };
-    let text = rest.lines().filter(|line| says_something(line)).collect::<Vec<_>>().join("\n");
+    let text = rest
+        .lines()
+        .filter(|line| says_something(line))
+        .collect::<Vec<_>>()
+        .join("\n");
     (!text.is_empty()).then_some(Unread { first_line, text })
 }
 
@@ -90,7 +114,10 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn next_inside(&mut self) -> Result<Option<Event>, Unreadable> {
         let event = self.events.next()?;
-        Ok((!matches!(event.data, EventData::SequenceEnd | EventData::MappingEnd)).then_some(event))
+        Ok(
+            (!matches!(event.data, EventData::SequenceEnd | EventData::MappingEnd))
+                .then_some(event),
+        )
     }
 
     fn spend(&mut self, cost: Cost) -> Result<(), Unreadable> {
@@ -109,7 +136,9 @@ impl Loader<'_> {
             | EventData::MappingStart { anchor, .. } => anchor.take(),
             _ => None,
         };
-        let Some(anchor) = anchor else { return self.unanchored(event, depth) };
+        let Some(anchor) = anchor else {
+            return self.unanchored(event, depth);
+        };
         self.anchors.insert(anchor.clone(), None);
         let before = self.used;
         self.used.depth = depth;
@@ -126,18 +155,38 @@ impl Loader<'_> {
         Limit::Nodes.check(self.kept.nodes)?;
         Limit::Bytes.check(self.kept.bytes)?;
         // The same name, anchored again inside, is the later one.
-        self.anchors.entry(anchor).or_default().get_or_insert_with(|| (node.clone(), cost));
+        self.anchors
+            .entry(anchor)
+            .or_default()
+            .get_or_insert_with(|| (node.clone(), cost));
         Ok(node)
     }
 
     fn unanchored(&mut self, event: Event, depth: usize) -> Result<Node, Unreadable> {
         let at = event.at;
-        let bytes = if let EventData::Scalar { value, .. } = &event.data { value.len() } else { 0 };
-        self.spend(Cost { nodes: 1, bytes, depth })?;
+        let bytes = if let EventData::Scalar { value, .. } = &event.data {
+            value.len()
+        } else {
+            0
+        };
+        self.spend(Cost {
+            nodes: 1,
+            bytes,
+            depth,
+        })?;
         let value = match event.data {
-            EventData::Scalar { mut value, tag, style, .. } => {
-                let resolved = scalar::resolve(&mut value, tag.as_deref(), style == ScalarStyle::Plain);
-                Value::Scalar(resolved.map_err(|problem| Unreadable::Syntax(at, problem))?, value)
+            EventData::Scalar {
+                mut value,
+                tag,
+                style,
+                ..
+            } => {
+                let resolved =
+                    scalar::resolve(&mut value, tag.as_deref(), style == ScalarStyle::Plain);
+                Value::Scalar(
+                    resolved.map_err(|problem| Unreadable::Syntax(at, problem))?,
+                    value,
+                )
             }
             EventData::SequenceStart { .. } => {
                 let mut items = Vec::new();
@@ -155,12 +204,18 @@ impl Loader<'_> {
 
     fn alias(&mut self, anchor: &str, at: Position, depth: usize) -> Result<Value, Unreadable> {
         let Some(Some((node, cost))) = self.anchors.get(anchor) else {
-            return Err(Unreadable::Syntax(at, "an alias names no complete anchor above it"));
+            return Err(Unreadable::Syntax(
+                at,
+                "an alias names no complete anchor above it",
+            ));
         };
         let (value, cost) = (node.value.clone(), *cost);
         self.aliased_nodes += cost.nodes;
         Limit::AliasedNodes.check(self.aliased_nodes)?;
-        self.spend(Cost { depth: depth + cost.depth, ..cost })?;
+        self.spend(Cost {
+            depth: depth + cost.depth,
+            ..cost
+        })?;
         if self.used.nodes > 1000 && self.aliased_nodes * 100 > self.used.nodes * 99 {
             return Err(Unreadable::Syntax(
                 at,
@@ -181,9 +236,13 @@ impl Loader<'_> {
             let value = self.node(event, depth)?;
             match key.value {
                 _ if merges => merge(value, is_alias, &mut pairs)?,
-                Value::Scalar(key_type, name) => {
-                    pairs.push(Pair { key: name, key_type, at: key.at, merged: false, value })
-                }
+                Value::Scalar(key_type, name) => pairs.push(Pair {
+                    key: name,
+                    key_type,
+                    at: key.at,
+                    merged: false,
+                    value,
+                }),
                 _ => {
                     return Err(Unreadable::Syntax(
                         key.at,
@@ -204,9 +263,15 @@ fn merge(source: Node, is_alias: bool, pairs: &mut Vec<Pair>) -> Result<(), Unre
     };
     for source in sources.into_iter().rev() {
         let Value::Mapping(merged) = source.value else {
-            return Err(Unreadable::Syntax(source.at, "<< merges only a mapping or a list of mappings"));
+            return Err(Unreadable::Syntax(
+                source.at,
+                "<< merges only a mapping or a list of mappings",
+            ));
         };
-        pairs.extend(merged.into_iter().map(|pair| Pair { merged: true, ..pair }));
+        pairs.extend(merged.into_iter().map(|pair| Pair {
+            merged: true,
+            ..pair
+        }));
     }
     Ok(())
 }

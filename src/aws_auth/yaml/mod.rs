@@ -44,7 +44,11 @@ pub enum Limit {
 
 impl Limit {
     fn check(self, used: usize) -> Result<(), Unreadable> {
-        if used > self as usize { Err(Unreadable::PastLimit(self)) } else { Ok(()) }
+        if used > self as usize {
+            Err(Unreadable::PastLimit(self))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -52,21 +56,34 @@ impl fmt::Display for Unreadable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Syntax(at, problem) => {
-                write!(f, "syntax error at line {}, column {}: {problem}", at.line, at.column)
+                write!(
+                    f,
+                    "syntax error at line {}, column {}: {problem}",
+                    at.line, at.column
+                )
             }
             Self::NotAList(found) => {
-                write!(f, "it must be a list of entries that each start with \"- \", but it is {found}")
+                write!(
+                    f,
+                    "it must be a list of entries that each start with \"- \", but it is {found}"
+                )
             }
             Self::PastLimit(limit) => {
                 let unit = match limit {
-                    Limit::LastPrivateUseCharacters => "different characters from U+10FFF0 to U+10FFFD",
+                    Limit::LastPrivateUseCharacters => {
+                        "different characters from U+10FFF0 to U+10FFFD"
+                    }
                     Limit::Depth => "levels of nesting depth",
                     Limit::TagDirectives => "%TAG directives",
                     Limit::AliasedNodes => "values of alias expansion",
                     Limit::Nodes => "YAML values",
                     Limit::Bytes => "bytes of text, alias expansion included",
                 };
-                write!(f, "it is past the guard's limit of {} {unit}", *limit as usize)
+                write!(
+                    f,
+                    "it is past the guard's limit of {} {unit}",
+                    *limit as usize
+                )
             }
         }
     }

@@ -53,7 +53,9 @@ impl Node {
 
     pub fn check_json_can_hold(&self) -> Result<(), Unreadable> {
         match &self.value {
-            Value::Scalar(Type::NotFinite, _) => Err(Unreadable::Syntax(self.at, "JSON cannot hold .nan or .inf")),
+            Value::Scalar(Type::NotFinite, _) => {
+                Err(Unreadable::Syntax(self.at, "JSON cannot hold .nan or .inf"))
+            }
             Value::Scalar(..) => Ok(()),
             Value::List(items) => items.iter().try_for_each(Self::check_json_can_hold),
             Value::Mapping(pairs) => check_pairs(pairs),

@@ -20,20 +20,29 @@ pub const MERGE_TAG: &str = "tag:yaml.org,2002:merge";
 /// The scalar's type, or the reason why go-yaml gives up on the document.
 pub fn resolve(text: &mut String, tag: Option<&str>, plain: bool) -> Result<Type, &'static str> {
     let Some(tag) = tag else {
-        return Ok(if plain { implicit_type(text) } else { Type::Text });
+        return Ok(if plain {
+            implicit_type(text)
+        } else {
+            Type::Text
+        });
     };
     let wanted = tag.strip_prefix("tag:yaml.org,2002:").unwrap_or_default();
     match (wanted, implicit_type(text)) {
         ("binary", _) => {
-            let bytes = base64::engine::general_purpose::STANDARD.decode(text.replace(['\r', '\n'], ""));
-            *text = String::from_utf8_lossy(&bytes.map_err(|_| "a !!binary value is not base64")?).into_owned();
+            let bytes =
+                base64::engine::general_purpose::STANDARD.decode(text.replace(['\r', '\n'], ""));
+            *text = String::from_utf8_lossy(&bytes.map_err(|_| "a !!binary value is not base64")?)
+                .into_owned();
             Ok(Type::Text)
         }
         ("null", found @ Type::Null)
         | ("bool", found @ Type::Bool)
         | ("int", found @ (Type::Integer | Type::HugeInteger))
         | ("float", found @ (Type::Integer | Type::Float | Type::NotFinite)) => Ok(found),
-        ("timestamp", _) if text.parse::<jiff::civil::Date>().is_ok() || text.parse::<jiff::Timestamp>().is_ok() => {
+        ("timestamp", _)
+            if text.parse::<jiff::civil::Date>().is_ok()
+                || text.parse::<jiff::Timestamp>().is_ok() =>
+        {
             Ok(Type::Text)
         }
         ("null" | "bool" | "int" | "float" | "timestamp", _) => Err("a value does not fit its tag"),
@@ -44,11 +53,17 @@ pub fn resolve(text: &mut String, tag: Option<&str>, plain: bool) -> Result<Type
 fn implicit_type(text: &str) -> Type {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Type::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Type::Bool,
-        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => Type::Bool,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => {
+            Type::Bool
+        }
+        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => {
+            Type::Bool
+        }
         ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" => Type::NotFinite,
         "+.inf" | "+.Inf" | "+.INF" | "-.inf" | "-.Inf" | "-.INF" => Type::NotFinite,
-        _ if text.starts_with('.') && underscores_part_digits(text) => float_or_text(&text.replace('_', "")),
+        _ if text.starts_with('.') && underscores_part_digits(text) => {
+            float_or_text(&text.replace('_', ""))
+        }
         _ if text.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-') => {
             let digits = text.replace('_', "");
             integer(&digits).unwrap_or_else(|| float_or_text(&digits))
@@ -58,12 +73,18 @@ fn implicit_type(text: &str) -> Type {
 }
 
 fn underscores_part_digits(text: &str) -> bool {
-    text.as_bytes().windows(2).all(|pair| !pair.contains(&b'_') || pair.iter().any(u8::is_ascii_digit))
+    text.as_bytes()
+        .windows(2)
+        .all(|pair| !pair.contains(&b'_') || pair.iter().any(u8::is_ascii_digit))
         && !text.ends_with('_')
 }
 
 fn float_or_text(text: &str) -> Type {
-    if text.parse::<f64>().is_ok_and(f64::is_finite) { Type::Float } else { Type::Text }
+    if text.parse::<f64>().is_ok_and(f64::is_finite) {
+        Type::Float
+    } else {
+        Type::Text
+    }
 }
 
 /// Go's integer literals, in any base.
@@ -80,7 +101,11 @@ fn integer(text: &str) -> Option<Type> {
         return None;
     }
     let magnitude = i128::from_str_radix(digits, radix).ok()?;
-    let value = if text.starts_with('-') { -magnitude } else { magnitude };
+    let value = if text.starts_with('-') {
+        -magnitude
+    } else {
+        magnitude
+    };
     if i64::try_from(value).is_ok() {
         Some(Type::Integer)
     } else {

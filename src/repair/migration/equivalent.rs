@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::access::{
-    ADMIN_POLICY, AccessEntry, Association, Eks, EntryType, Freshness, IamArn, NodeKind, Principal, unusable_username,
+    ADMIN_POLICY, AccessEntry, Association, Eks, EntryType, Freshness, IamArn, NodeKind, Principal,
+    unusable_username,
 };
 use crate::aws_auth::edit::NewEntry;
 use crate::aws_auth::node::{INSTANCE_TEMPLATE, MASTERS};
@@ -34,12 +35,22 @@ pub struct Wanted {
 impl Wanted {
     /// EKS gives a node's entry its groups and username, and refuses them from anyone else.
     pub(super) fn existing(principal: &Principal) -> Option<Self> {
-        let (entry, has_admin_policy) = (principal.entry()?, principal.has_policy(ADMIN_POLICY) == Some(true));
+        let (entry, has_admin_policy) = (
+            principal.entry()?,
+            principal.has_policy(ADMIN_POLICY) == Some(true),
+        );
         Some(Self {
             principal_arn: principal.arn().to_owned(),
             entry_type: entry.entry_type.as_ref()?.name().to_owned(),
-            groups: entry.groups.clone().filter(|_| !entry.has_node_type()).unwrap_or_default(),
-            username: entry.username.clone().filter(|name| !entry.has_node_type() && !name.starts_with("arn:")),
+            groups: entry
+                .groups
+                .clone()
+                .filter(|_| !entry.has_node_type())
+                .unwrap_or_default(),
+            username: entry
+                .username
+                .clone()
+                .filter(|name| !entry.has_node_type() && !name.starts_with("arn:")),
             admin_policy: has_admin_policy,
             exists: true,
             needs_update: false,
@@ -49,16 +60,28 @@ impl Wanted {
 
     /// It keeps every group and policy that it has, and a username of its own.
     pub(super) fn raised_to(self, wanted: Self) -> Self {
-        let gained = wanted.groups.into_iter().filter(|group| !self.groups.contains(group));
+        let gained = wanted
+            .groups
+            .into_iter()
+            .filter(|group| !self.groups.contains(group));
         let groups: Vec<String> = self.groups.iter().cloned().chain(gained).collect();
         let username = self.username.clone().or(wanted.username);
         let needs_update = (&groups, &username) != (&self.groups, &self.username);
-        Self { groups, username, needs_update, admin_policy: self.admin_policy || wanted.admin_policy, ..self }
+        Self {
+            groups,
+            username,
+            needs_update,
+            admin_policy: self.admin_policy || wanted.admin_policy,
+            ..self
+        }
     }
 
     pub(super) fn apply_to(&self, eks: &mut Eks) {
         let principal = self.principal();
-        let (groups, username) = (Some(self.groups.clone()), Some(self.username.clone().unwrap_or_default()));
+        let (groups, username) = (
+            Some(self.groups.clone()),
+            Some(self.username.clone().unwrap_or_default()),
+        );
         if !self.exists {
             eks.add_entry(AccessEntry {
                 groups,
@@ -101,23 +124,40 @@ impl Protection<'_> {
             );
         }
         let (entry_type, is_admin, mut notes) = (entry_type_for(had)?, had.is_admin(), Vec::new());
-        let all: BTreeSet<&str> =
-            had.groups.into_iter().flatten().map(String::as_str).filter(|group| !group.is_empty()).collect();
-        let (left_out, groups): (Vec<&str>, Vec<&str>) =
-            all.into_iter().partition(|group| had.is_implied_by_an_entry(group, is_admin));
-        let groups: Vec<String> = groups.into_iter().map(|group| had.filled(group).into_owned()).collect();
+        let all: BTreeSet<&str> = had
+            .groups
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+            .filter(|group| !group.is_empty())
+            .collect();
+        let (left_out, groups): (Vec<&str>, Vec<&str>) = all
+            .into_iter()
+            .partition(|group| had.is_implied_by_an_entry(group, is_admin));
+        let groups: Vec<String> = groups
+            .into_iter()
+            .map(|group| had.filled(group).into_owned())
+            .collect();
         if let Some(templated) = groups.iter().find(|group| group.contains("{{")) {
             return Err(format!(
                 "an access entry's groups take no templates, as {} has. Use a fixed name",
                 shown(templated)
             ));
         }
-        let subsumed = left_out.into_iter().filter(|group| is_admin && *group != MASTERS);
+        let subsumed = left_out
+            .into_iter()
+            .filter(|group| is_admin && *group != MASTERS);
         notes.extend(subsumed.map(|group| {
-            format!("the group {} is left out, since EKS refuses it and an admin needs no more", shown(group))
+            format!(
+                "the group {} is left out, since EKS refuses it and an admin needs no more",
+                shown(group)
+            )
         }));
 
-        let written = had.username.as_deref().filter(|name| !name.is_empty() && !had.is_node());
+        let written = had
+            .username
+            .as_deref()
+            .filter(|name| !name.is_empty() && !had.is_node());
         let mut username = written.map(|name| had.filled(name).into_owned());
         if let Some((name, why)) = written.zip(username.as_deref().and_then(unusable_username)) {
             let problem = format!("its username \"{}\" cannot be kept: {why}", shown(name));
@@ -130,7 +170,9 @@ impl Protection<'_> {
                     ));
                 }
             };
-            notes.push(format!("{problem}. {excuse}, so EKS will name it by its ARN"));
+            notes.push(format!(
+                "{problem}. {excuse}, so EKS will name it by its ARN"
+            ));
             username = None;
         }
         if had.node_kind() == NodeKind::SessionNamed {

@@ -45,7 +45,14 @@ impl Row {
 
     /// It grants nothing today, so it must not become a working entry unasked.
     pub(super) fn idle(arn: &str, why: &str) -> Self {
-        Self { blocks_switch: false, ..Self::new(arn, Status::CannotMove, [format!("it grants nothing today: {why}")]) }
+        Self {
+            blocks_switch: false,
+            ..Self::new(
+                arn,
+                Status::CannotMove,
+                [format!("it grants nothing today: {why}")],
+            )
+        }
     }
 }
 

@@ -1,14 +1,18 @@
 //! terraform-aws-eks ignores a misspelt `policy_associations`, and the entry that it leaves looks sound.
 
-use crate::access::{EntryType, Freshness, Shift};
+use crate::access::{EntryType, Freshness, PrincipalDiff};
 use crate::rules::comparison::Comparison;
 use crate::rules::finding::Finding;
 use crate::rules::list::Rule;
 use crate::text::shown;
 
 pub fn findings(Comparison { write, shifts, .. }: &Comparison, so_far: &[Finding]) -> Vec<Finding> {
-    let has_nameless_policy = write.after.eks.seen().is_some_and(|eks| !eks.associations_of(None).is_empty());
-    let findings = shifts.iter().filter_map(|Shift { before, after }| {
+    let has_nameless_policy = write
+        .after
+        .eks
+        .seen()
+        .is_some_and(|eks| !eks.associations_of(None).is_empty());
+    let findings = shifts.iter().filter_map(|PrincipalDiff { before, after }| {
         // One that stands in for an entry of the map is judged by what that grants.
         let entry = after
             .entry()

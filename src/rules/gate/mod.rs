@@ -34,11 +34,11 @@ use super::approval_list::ApprovalList;
 use super::changes::{Change, changes_with_the_maps, resolved_changes};
 use super::comparison::Comparison;
 use super::decision::Decision;
-use super::finding::{Finding, Lift};
+use super::finding::{Exemption, Finding};
 use super::list::{Rule, Severity};
 use super::settings::{Mode, Policy};
 use super::write::Write;
-use crate::access::{Circumstance, NotChecked, Proposal, Topic};
+use crate::access::{BeforeAfter, Circumstance, NotChecked, Proposal, Topic};
 
 type GateRule = fn(&Comparison) -> Vec<Finding>;
 
@@ -91,27 +91,48 @@ impl Gate<'_> {
                 findings.extend(admin_binding_lost::findings(comparison));
                 add_what_no_webhook_sees(comparison, proposal, &mut findings);
                 findings.extend(seen_from_aws::missing_principals(comparison));
-                findings.extend(cluster_deleted::findings(proposal, self.allows_cluster_delete));
+                findings.extend(cluster_deleted::findings(
+                    proposal,
+                    self.allows_cluster_delete,
+                ));
 
-                let has_unknown_content =
-                    proposal.circumstances.iter().any(|(_, own)| matches!(own, Circumstance::UnknownContent { .. }));
+                let has_unknown_content = proposal
+                    .circumstances
+                    .iter()
+                    .any(|(_, own)| matches!(own, Circumstance::UnknownContent { .. }));
                 if has_unknown_content {
-                    judgement.not_checked.add(Topic::Map, "what aws-auth will hold");
+                    judgement
+                        .not_checked
+                        .add(Topic::Map, "what aws-auth will hold");
                 }
-                proposal.states.iter().for_each(|facts| judgement.not_checked.add_those_of(facts));
-                judgement.to_arm.extend(to_arm(comparison, &findings, has_unknown_content));
+                proposal
+                    .states
+                    .iter()
+                    .for_each(|facts| judgement.not_checked.add_those_of(facts));
+                judgement
+                    .to_arm
+                    .extend(to_arm(comparison, &findings, has_unknown_content));
                 let changes = resolved_changes(comparison).into_iter();
-                judgement.changes.extend(changes.map(|change| Change { cluster: proposal.cluster.clone(), ..change }));
+                judgement.changes.extend(changes.map(|change| Change {
+                    cluster: proposal.cluster.clone(),
+                    ..change
+                }));
                 judgement.findings.extend(findings);
             });
         }
         self.apply_warn_mode(&mut judgement.findings);
-        judgement.changes.sort_by_key(|change| !change.makes_an_admin());
+        judgement
+            .changes
+            .sort_by_key(|change| !change.makes_an_admin());
         judgement
     }
 
     /// For a pair of files, whose write to the map is judged apart.
-    pub fn judge_beside_the_map(&self, proposal: &Proposal, decision: &Decision) -> (Vec<Finding>, Vec<Change>) {
+    pub fn judge_beside_the_map(
+        &self,
+        proposal: &Proposal,
+        decision: &Decision,
+    ) -> (Vec<Finding>, Vec<Change>) {
         self.compare(proposal, |comparison| {
             let mut findings: Vec<Finding> = decision.standing().cloned().collect();
             let of_the_webhook = findings.len();
@@ -126,12 +147,21 @@ impl Gate<'_> {
 
     fn compare<T>(
         &self,
-        Proposal { states: [before, after], .. }: &Proposal,
+        Proposal {
+            states: BeforeAfter { before, after },
+            ..
+        }: &Proposal,
         then: impl FnOnce(&Comparison) -> T,
     ) -> T {
         let policy = self.policy.enforcing();
-        let states = [before.clone(), policy.on(after).once_eks_has_acted(before)];
-        then(&Comparison::new(&policy, &Write { approvals: self.approvals, ..Write::between(&states, self.now) }))
+        let states = BeforeAfter::new(before.clone(), policy.on(after).once_eks_has_acted(before));
+        then(&Comparison::new(
+            &policy,
+            &Write {
+                approvals: self.approvals,
+                ..Write::between(&states, self.now)
+            },
+        ))
     }
 
     /// The installed guard's mode says what the webhook will do, and nothing about the rest.
@@ -141,25 +171,37 @@ impl Gate<'_> {
                 && (!self.policy.is_mode_inherited
                     || matches!(finding.rule, Rule::WriteDenied | Rule::AdminBindingLost))
         };
-        for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Error && is_softened(finding))
+        for finding in findings
+            .iter_mut()
+            .filter(|finding| finding.severity == Severity::Error && is_softened(finding))
         {
             let whose = if self.policy.is_mode_inherited {
                 "The installed guard is in warn mode"
             } else {
                 "--mode asks for warn mode"
             };
-            finding.message.insert_str(0, &format!("{whose}, so this is only a warning. "));
+            finding
+                .message
+                .insert_str(0, &format!("{whose}, so this is only a warning. "));
             finding.severity = Severity::Warning;
         }
         findings.sort_by_key(|finding| finding.severity);
     }
 }
 
-fn add_what_no_webhook_sees(comparison: &Comparison, proposal: &Proposal, findings: &mut Vec<Finding>) {
+fn add_what_no_webhook_sees(
+    comparison: &Comparison,
+    proposal: &Proposal,
+    findings: &mut Vec<Finding>,
+) {
     findings.extend(OF_ANY_CLUSTER.iter().flat_map(|rule| rule(comparison)));
     if !comparison.write.destroys_cluster() {
         findings.extend(switch::findings(comparison, proposal.updates_cluster_first));
-        findings.extend(OF_A_CLUSTER_THAT_STAYS.iter().flat_map(|rule| rule(comparison)));
+        findings.extend(
+            OF_A_CLUSTER_THAT_STAYS
+                .iter()
+                .flat_map(|rule| rule(comparison)),
+        );
         findings.extend(last_admin_lost::finding(comparison, findings));
     }
     findings.extend(entry_grants_nothing::findings(comparison, findings));
@@ -167,12 +209,18 @@ fn add_what_no_webhook_sees(comparison: &Comparison, proposal: &Proposal, findin
 
 fn to_arm(comparison: &Comparison, findings: &[Finding], has_unknown_content: bool) -> Vec<String> {
     let write = comparison.write;
-    let seen =
-        findings.iter().flat_map(|finding| &finding.losses).filter(|loss| loss.lifted_by == Some(Lift::Approvals));
+    let seen = findings
+        .iter()
+        .flat_map(|finding| &finding.losses)
+        .filter(|loss| loss.lifted_by == Some(Exemption::Approvals));
     // No plan shows what unknown content drops, or the write that EKS makes when a role's last node group goes.
     let unseen = comparison.before.principals().filter(|(key, _)| {
-        (has_unknown_content || (write.before.compute_with(key).is_some() && write.after.compute_with(key).is_none()))
+        (has_unknown_content
+            || (write.before.compute_with(key).is_some()
+                && write.after.compute_with(key).is_none()))
             && comparison.approval_of(key).is_some()
     });
-    seen.filter_map(|loss| loss.arn.clone()).chain(unseen.map(|(_, entry)| entry.arn.clone())).collect()
+    seen.filter_map(|loss| loss.arn.clone())
+        .chain(unseen.map(|(_, entry)| entry.arn.clone()))
+        .collect()
 }

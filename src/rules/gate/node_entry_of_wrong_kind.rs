@@ -7,7 +7,14 @@ use crate::rules::finding::Finding;
 use crate::rules::list::Rule;
 use crate::text::shown;
 
-pub fn findings(Comparison { write, was, will_be, .. }: &Comparison) -> Vec<Finding> {
+pub fn findings(
+    Comparison {
+        write,
+        was,
+        will_be,
+        ..
+    }: &Comparison,
+) -> Vec<Finding> {
     let mut judged = HashSet::new();
     let findings = write.after.compute().filter_map(|compute| {
         let (key, kind) = (compute.role.as_ref()?.key(), compute.kind);

@@ -12,13 +12,19 @@ use crate::rules::write::Write;
 use crate::text::shown;
 
 /// What `doctor` would find afterwards, and not now.
-fn new_findings(Comparison { was, will_be, .. }: &Comparison) -> impl Iterator<Item = Finding> + use<> {
-    let identity = |finding: &Finding| (finding.rule, finding.arn.as_deref().map(|arn| IamArn::new(arn).key()));
+fn new_findings(
+    Comparison { was, will_be, .. }: &Comparison,
+) -> impl Iterator<Item = Finding> + use<> {
+    let identity = |finding: &Finding| {
+        (
+            finding.rule,
+            finding.arn.as_deref().map(|arn| IamArn::new(arn).key()),
+        )
+    };
     let known: HashSet<_> = was.diagnosis().iter().map(identity).collect();
-    will_be
-        .diagnosis()
-        .into_iter()
-        .filter(move |finding| finding.severity != Severity::Note && !known.contains(&identity(finding)))
+    will_be.diagnosis().into_iter().filter(move |finding| {
+        finding.severity != Severity::Note && !known.contains(&identity(finding))
+    })
 }
 
 /// For a plan. Each of the others has a rule of its own there, and so does a principal that the plan destroys.
@@ -27,37 +33,63 @@ pub fn missing_principals(comparison: &Comparison) -> Vec<Finding> {
     if before.iam.seen().is_none() {
         return Vec::new();
     }
-    let is_absent =
-        |finding: &Finding| finding.arn.as_ref().is_some_and(|arn| after.identity(&IamArn::new(arn).key()).is_none());
-    let missing =
-        new_findings(comparison).filter(|finding| finding.rule == Rule::PrincipalMissing && is_absent(finding));
-    missing.map(|finding| finding.rated(Severity::Warning)).collect()
+    let is_absent = |finding: &Finding| {
+        finding
+            .arn
+            .as_ref()
+            .is_some_and(|arn| after.identity(&IamArn::new(arn).key()).is_none())
+    };
+    let missing = new_findings(comparison)
+        .filter(|finding| finding.rule == Rule::PrincipalMissing && is_absent(finding));
+    missing
+        .map(|finding| finding.rated(Severity::Warning))
+        .collect()
 }
 
 /// For a write to the map. `told` are the findings that the gate has made of the same change.
 pub fn warnings(comparison: &Comparison, told: &[Finding]) -> Vec<String> {
-    let Comparison { write, before, after, will_be, .. } = comparison;
+    let Comparison {
+        write,
+        before,
+        after,
+        will_be,
+        ..
+    } = comparison;
     if !write.before.map_may_count() && write.old_map() != write.new_map() {
         return vec![
             "the authentication mode is API, so EKS no longer reads aws-auth and this changes nobody's access".into(),
         ];
     }
     let is_told = |finding: &Finding| {
-        finding.arn.as_ref().is_some_and(|arn| told.iter().any(|own| own.is_about(&IamArn::new(arn).key())))
+        finding
+            .arn
+            .as_ref()
+            .is_some_and(|arn| told.iter().any(|own| own.is_about(&IamArn::new(arn).key())))
     };
-    let news = new_findings(comparison).filter(|finding| finding.rule != Rule::MapDefect && !is_told(finding));
+    let news = new_findings(comparison)
+        .filter(|finding| finding.rule != Rule::MapDefect && !is_told(finding));
     let idle = after.principals().filter(|(key, new)| {
-        before.get(key).is_some_and(|old| !old.grants_the_same_as(new)) && will_be.resolve(key).entry().is_some()
+        before
+            .get(key)
+            .is_some_and(|old| !old.grants_the_same_as(new))
+            && will_be.resolve(key).entry().is_some()
     });
-    let idle = idle
-        .map(|(_, entry)| format!("{} has an access entry, so its change in the map has no effect", shown(&entry.arn)));
+    let idle = idle.map(|(_, entry)| {
+        format!(
+            "{} has an access entry, so its change in the map has no effect",
+            shown(&entry.arn)
+        )
+    });
     news.map(|finding| finding.in_words()).chain(idle).collect()
 }
 
 /// For each loss that the webhook would refuse, whether AWS shows it to be a real one.
 pub fn losses(was: Protection, decision: &Decision) -> Vec<String> {
     let mut seen = HashSet::new();
-    let lost = decision.standing().filter(|violation| violation.binding.is_none()).filter_map(Finding::principal_key);
+    let lost = decision
+        .standing()
+        .filter(|violation| violation.binding.is_none())
+        .filter_map(Finding::principal_key);
     let lines = lost.filter(|key| seen.insert(key.clone())).filter_map(|key| {
         let (had, now) = (was.supposing(was.facts.mapped().get(&key)?), was.resolve(&key));
         let arn = shown(had.arn());

@@ -26,8 +26,12 @@ pub fn findings(proposal: &Proposal) -> Vec<Finding> {
 
 fn shared_keys(keys: &[Key], content: &SharedContent) -> Finding {
     let outlook = match content {
-        SharedContent::LeftAloneBy(address) => format!(", unless {} has ignore_changes = [data]", shown(address)),
-        SharedContent::Unknown => ", if the content that is unknown until apply has such a key".to_owned(),
+        SharedContent::LeftAloneBy(address) => {
+            format!(", unless {} has ignore_changes = [data]", shown(address))
+        }
+        SharedContent::Unknown => {
+            ", if the content that is unknown until apply has such a key".to_owned()
+        }
         SharedContent::Same => " as soon as they differ".to_owned(),
         SharedContent::Differs => " on every apply".to_owned(),
     };
@@ -35,9 +39,11 @@ fn shared_keys(keys: &[Key], content: &SharedContent) -> Finding {
         "Both own {} of aws-auth and will revert each other{outlook}.",
         listed(keys.iter().map(|key| key.name()), 3)
     );
-    let remedy =
-        "Merge them: give one resource every entry, and drop the other with a removed block that has destroy = false.";
+    let remedy = "Merge them: give one resource every entry, and drop the other with a removed block that has destroy = false.";
     Finding::new(Rule::TwoOwners, message)
         .remedied(remedy)
-        .rated(Severity::error_if(matches!(content, SharedContent::Differs)))
+        .rated(Severity::error_if(matches!(
+            content,
+            SharedContent::Differs
+        )))
 }

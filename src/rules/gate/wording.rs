@@ -14,7 +14,9 @@ impl<'a> Comparison<'a> {
     /// An entry that leaves in the same change counts: destroying the map proves nothing about it.
     pub(super) fn mapped_at_any_time(&self) -> impl Iterator<Item = &'a Entry> + use<'a> {
         let (before, after) = (self.before, self.after);
-        let added = after.principals().filter(move |(key, _)| before.get(key).is_none());
+        let added = after
+            .principals()
+            .filter(move |(key, _)| before.get(key).is_none());
         before.principals().chain(added).map(|(_, entry)| entry)
     }
 
@@ -29,8 +31,11 @@ impl<'a> Comparison<'a> {
                 ..finding
             };
         }
-        let severity =
-            if self.is_armed_for(&loser.key) { finding.severity.max(Severity::Warning) } else { finding.severity };
+        let severity = if self.is_armed_for(&loser.key) {
+            finding.severity.max(Severity::Warning)
+        } else {
+            finding.severity
+        };
         finding.rated(severity).remedied(advice).approvable()
     }
 }

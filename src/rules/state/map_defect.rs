@@ -8,11 +8,20 @@ use crate::rules::protection::Protection;
 
 pub fn findings(state: Protection) -> Vec<Finding> {
     let hidden_creators = state.hidden_creators();
-    let defects = state.facts.mapped().defects.iter().chain(&hidden_creators).filter(|_| state.facts.map_may_count());
+    let defects = state
+        .facts
+        .mapped()
+        .defects
+        .iter()
+        .chain(&hidden_creators)
+        .filter(|_| state.facts.map_may_count());
     let finding = |defect: &Defect| Finding {
         arn: defect.arn.as_deref().map(str::to_owned),
-        severity: Severity::error_if(costs_a_way_in(state, defect) && !state.facts.may_have_unseen_entries()),
-        ..Finding::new(Rule::MapDefect, format!("{defect}.")).remedied("Mend it where the map comes from.")
+        severity: Severity::error_if(
+            costs_a_way_in(state, defect) && !state.facts.may_have_unseen_entries(),
+        ),
+        ..Finding::new(Rule::MapDefect, format!("{defect}."))
+            .remedied("Mend it where the map comes from.")
     };
     defects.map(finding).collect()
 }
@@ -31,7 +40,8 @@ fn costs_a_way_in(state: Protection, defect: &Defect) -> bool {
                 .iter()
                 .filter(|entry| (entry.key, Some(entry.line)) == (defect.key, defect.line));
             entries.map(|entry| state.supposing(entry)).any(|dead| {
-                (dead.node.is_granted() && !meant().is_node()) || (dead.admin.is_granted() && !meant().is_admin())
+                (dead.node.is_granted() && !meant().is_node())
+                    || (dead.admin.is_granted() && !meant().is_admin())
             })
         }
         _ => false,

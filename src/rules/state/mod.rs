@@ -27,15 +27,23 @@ const OF_EACH_PRINCIPAL: [fn(Protection, &Principal) -> Option<Finding>; 8] = [
     node_without_access::finding,
     node_without_access::fargate_by_entry_alone,
 ];
-const OF_THE_CLUSTER: [fn(Protection) -> Vec<Finding>; 4] =
-    [principal_missing::at_earlier_paths, map_defect::findings, idle_map::findings, admins::findings];
+const OF_THE_CLUSTER: [fn(Protection) -> Vec<Finding>; 4] = [
+    principal_missing::at_earlier_paths,
+    map_defect::findings,
+    idle_map::findings,
+    admins::findings,
+];
 
 impl Protection<'_> {
     /// Most severe first.
     pub fn diagnosis(self) -> Vec<Finding> {
         let mut findings = Vec::new();
         for principal in self.everyone() {
-            findings.extend(OF_EACH_PRINCIPAL.iter().filter_map(|rule| rule(self, &principal)));
+            findings.extend(
+                OF_EACH_PRINCIPAL
+                    .iter()
+                    .filter_map(|rule| rule(self, &principal)),
+            );
         }
         findings.extend(OF_THE_CLUSTER.iter().flat_map(|rule| rule(self)));
         findings.sort_by_key(|finding| finding.severity);
@@ -45,7 +53,9 @@ impl Protection<'_> {
     /// The map counts and was not seen, and AWS's side alone shows no admin or leaves a node role out.
     pub fn is_inconclusive(self) -> bool {
         self.facts.not_checked().contains(&Topic::Map)
-            && (!self.everyone().any(|own| own.entry().is_some() && own.is_admin())
+            && (!self
+                .everyone()
+                .any(|own| own.entry().is_some() && own.is_admin())
                 || self.everyone().any(|own| own.is_used && !own.is_node()))
     }
 
@@ -53,6 +63,8 @@ impl Protection<'_> {
     fn matters(self, principal: &Principal) -> bool {
         principal.is_used
             || self.policy.protects(principal)
-            || principal.mapped.is_some_and(|mapped| self.policy.protects(&self.supposing(mapped)))
+            || principal
+                .mapped
+                .is_some_and(|mapped| self.policy.protects(&self.supposing(mapped)))
     }
 }

@@ -8,12 +8,18 @@ use crate::text::shown;
 
 pub fn finding(_: Protection, principal: &Principal) -> Option<Finding> {
     let is_standard = principal.entry()?.entry_type == Some(EntryType::Standard);
-    (is_standard && principal.is_for_nodes() && principal.obstacle != Some(Obstacle::NotInIam)).then(|| {
-        let message = format!(
-            "{} is a node role with a STANDARD access entry, by which no node gets in.",
-            shown(principal.arn())
-        );
-        let remedy = format!("Delete the entry, and create one of type {}.", principal.node_kind());
-        Finding::new(Rule::NodeRoleWithStandardEntry, message).remedied(remedy).about(principal.arn())
-    })
+    (is_standard && principal.is_for_nodes() && principal.obstacle != Some(Obstacle::NotInIam))
+        .then(|| {
+            let message = format!(
+                "{} is a node role with a STANDARD access entry, by which no node gets in.",
+                shown(principal.arn())
+            );
+            let remedy = format!(
+                "Delete the entry, and create one of type {}.",
+                principal.node_kind()
+            );
+            Finding::new(Rule::NodeRoleWithStandardEntry, message)
+                .remedied(remedy)
+                .about(principal.arn())
+        })
 }

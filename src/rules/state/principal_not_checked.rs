@@ -8,10 +8,15 @@ use crate::text::shown;
 
 pub fn finding(state: Protection, principal: &Principal) -> Option<Finding> {
     let own_account = state.facts.cluster()?.account.as_deref()?;
-    (principal.key.account() != Some(own_account) && principal.unseen.contains(&Topic::Iam)).then(|| {
-        let message = format!("{} is in another account, so it was not checked. ", shown(principal.arn()));
-        Finding::new(Rule::PrincipalNotChecked, message)
-            .remedied("Look it up in that account's IAM.")
-            .about(principal.arn())
-    })
+    (principal.key.account() != Some(own_account) && principal.unseen.contains(&Topic::Iam)).then(
+        || {
+            let message = format!(
+                "{} is in another account, so it was not checked. ",
+                shown(principal.arn())
+            );
+            Finding::new(Rule::PrincipalNotChecked, message)
+                .remedied("Look it up in that account's IAM.")
+                .about(principal.arn())
+        },
+    )
 }

@@ -1,3 +1,4 @@
+use crate::access::BeforeAfter;
 use crate::access::*;
 use crate::rules::comparison::Comparison;
 use crate::rules::gate::seen_from_aws;
@@ -14,9 +15,13 @@ fn sound(more: &str) -> World {
 fn finds(world: World, expected: &[(Severity, Rule, &str)]) {
     let problems = Policy::default().on(&world.facts()).diagnosis();
     let is_as_expected = problems.len() == expected.len()
-        && problems.iter().zip(expected).all(|(problem, (severity, kind, words))| {
-            (problem.severity, problem.rule) == (*severity, *kind) && problem.in_words().contains(words)
-        });
+        && problems
+            .iter()
+            .zip(expected)
+            .all(|(problem, (severity, kind, words))| {
+                (problem.severity, problem.rule) == (*severity, *kind)
+                    && problem.in_words().contains(words)
+            });
     assert!(is_as_expected, "{problems:#?}");
 }
 
@@ -25,9 +30,19 @@ use crate::rules::Severity::{self, *};
 
 #[test]
 fn a_sound_cluster_has_nothing_to_report() {
-    finds(sound("").node_group("nodes").running("nodes", NodeKind::Linux), &[]);
     finds(
-        World::new("").mode(AuthMode::Api).admin("a").admin("b").entry("n", EntryType::Linux, &[]).node_group("n"),
+        sound("")
+            .node_group("nodes")
+            .running("nodes", NodeKind::Linux),
+        &[],
+    );
+    finds(
+        World::new("")
+            .mode(AuthMode::Api)
+            .admin("a")
+            .admin("b")
+            .entry("n", EntryType::Linux, &[])
+            .node_group("n"),
         &[],
     );
 }
@@ -37,16 +52,37 @@ fn a_principal_that_iam_lacks_is_named_with_its_near_miss() {
     let sso = "AWSReservedSSO_Admin_0123456789abcdef";
     let renewed = "aws-reserved/sso.amazonaws.com/AWSReservedSSO_Admin_fedcba9876543210";
     let other_set = "AWSReservedSSO_Admin_Read_0123456789abcdef";
-    finds(sound(&admin(sso)).deleted(sso).role(other_set).role(renewed), &[(Error, PrincipalMissing, renewed)]);
-    finds(sound(&node("wokrers")).deleted("wokrers").role("workers"), &[(Error, PrincipalMissing, "role/workers")]);
-    let (old, new) = ("ng-20240101120000000000000001", "ng-2025060709100000000000000a");
-    finds(sound(&node(old)).deleted(old).role(new), &[(Error, PrincipalMissing, new)]);
+    finds(
+        sound(&admin(sso))
+            .deleted(sso)
+            .role(other_set)
+            .role(renewed),
+        &[(Error, PrincipalMissing, renewed)],
+    );
+    finds(
+        sound(&node("wokrers")).deleted("wokrers").role("workers"),
+        &[(Error, PrincipalMissing, "role/workers")],
+    );
+    let (old, new) = (
+        "ng-20240101120000000000000001",
+        "ng-2025060709100000000000000a",
+    );
+    finds(
+        sound(&node(old)).deleted(old).role(new),
+        &[(Error, PrincipalMissing, new)],
+    );
     finds(
         sound(&entry("qa", "qa", "view")).deleted("qa").role("ci"),
         &[(Warning, PrincipalMissing, "principal. Correct")],
     );
-    finds(sound("").admin("gone").deleted("gone"), &[(Warning, PrincipalMissing, "an access entry names")]);
-    let used = sound("").entry("n", EntryType::Linux, &[]).node_group("n").deleted("n");
+    finds(
+        sound("").admin("gone").deleted("gone"),
+        &[(Warning, PrincipalMissing, "an access entry names")],
+    );
+    let used = sound("")
+        .entry("n", EntryType::Linux, &[])
+        .node_group("n")
+        .deleted("n");
     finds(used, &[(Error, PrincipalMissing, "an access entry names")]);
 }
 
@@ -61,7 +97,10 @@ fn what_cannot_be_seen_is_neither_missing_nor_fine() {
     finds(World::new(&(foreign("a") + &foreign("b"))), &unconfirmed);
     finds(
         World::new("").node_group("n").without_entries_in_sight(),
-        &[(Warning, NodeWithoutAccess, "not checked"), (Warning, AdminNotConfirmed, "")],
+        &[
+            (Warning, NodeWithoutAccess, "not checked"),
+            (Warning, AdminNotConfirmed, ""),
+        ],
     );
     let mut world = World::new(&entry("a", "a", "sre"));
     world.facts.rbac = Fact::Unknown;
@@ -70,33 +109,70 @@ fn what_cannot_be_seen_is_neither_missing_nor_fine() {
 
 #[test]
 fn an_access_entry_that_looks_sound_and_is_not() {
-    finds(sound("").admin("ci").recreated("ci"), &[(Error, EntryOlderThanPrincipal, "create it again")]);
+    finds(
+        sound("").admin("ci").recreated("ci"),
+        &[(Error, EntryOlderThanPrincipal, "create it again")],
+    );
     finds(sound("").recreated("ops"), &[]);
-    finds(sound(&admin("ci")).entry("ci", EntryType::Standard, &[]), &[(Error, EntryHidesMap, "neither")]);
+    finds(
+        sound(&admin("ci")).entry("ci", EntryType::Standard, &[]),
+        &[(Error, EntryHidesMap, "neither")],
+    );
     finds(
         sound(&entry("qa", "", "a, b")).entry("qa", EntryType::Standard, &["a"]),
         &[(Warning, EntryHidesMap, "groups b")],
     );
-    finds(sound("").entry("nodes", EntryType::Standard, &[]), &[(Error, NodeRoleWithStandardEntry, "EC2_LINUX")]);
-    finds(sound("").entry("n", EntryType::Standard, &[]).node_group("n"), &[(Error, NodeRoleWithStandardEntry, "")]);
-    finds(sound("").named_entry("me", "guard-rescue:me", &[]), &[(Warning, RescueEntryLeft, "delete")]);
+    finds(
+        sound("").entry("nodes", EntryType::Standard, &[]),
+        &[(Error, NodeRoleWithStandardEntry, "EC2_LINUX")],
+    );
+    finds(
+        sound("")
+            .entry("n", EntryType::Standard, &[])
+            .node_group("n"),
+        &[(Error, NodeRoleWithStandardEntry, "")],
+    );
+    finds(
+        sound("").named_entry("me", "guard-rescue:me", &[]),
+        &[(Warning, RescueEntryLeft, "delete")],
+    );
 }
 
 #[test]
 fn nodes_whose_role_has_no_way_in() {
     finds(
         sound("").node_group("eks/n"),
-        &[(Error, NodeWithoutAccess, "add arn:aws:iam::111122223333:role/n --as node")],
+        &[(
+            Error,
+            NodeWithoutAccess,
+            "add arn:aws:iam::111122223333:role/n --as node",
+        )],
     );
-    finds(sound("").compute("f", NodeKind::Fargate), &[(Error, NodeWithoutAccess, "--as fargate")]);
-    finds(sound("").compute("nodes", NodeKind::Windows), &[(Error, NodeWithoutAccess, "--as windows-node")]);
-    finds(sound("").running("karpenter", NodeKind::Linux), &[(Error, NodeWithoutAccess, "ip-1")]);
     finds(
-        sound("").entry("auto", EntryType::Ec2, &[]).running("auto", NodeKind::AutoMode),
+        sound("").compute("f", NodeKind::Fargate),
+        &[(Error, NodeWithoutAccess, "--as fargate")],
+    );
+    finds(
+        sound("").compute("nodes", NodeKind::Windows),
+        &[(Error, NodeWithoutAccess, "--as windows-node")],
+    );
+    finds(
+        sound("").running("karpenter", NodeKind::Linux),
+        &[(Error, NodeWithoutAccess, "ip-1")],
+    );
+    finds(
+        sound("")
+            .entry("auto", EntryType::Ec2, &[])
+            .running("auto", NodeKind::AutoMode),
         &[(Error, NodeWithoutAccess, "no policy")],
     );
-    finds(sound("").node_group("n").deleted("n"), &[(Error, NodeWithoutAccess, "no such role")]);
-    let fargate = sound("").entry("f", EntryType::Fargate, &[]).compute("f", NodeKind::Fargate);
+    finds(
+        sound("").node_group("n").deleted("n"),
+        &[(Error, NodeWithoutAccess, "no such role")],
+    );
+    let fargate = sound("")
+        .entry("f", EntryType::Fargate, &[])
+        .compute("f", NodeKind::Fargate);
     finds(fargate, &[(Note, FargateByEntryAlone, "Test a new pod")]);
 }
 
@@ -106,29 +182,75 @@ fn each_kind_of_node_gets_in_only_by_its_own_entry_and_is_advised_that_one() {
     let api = || World::new("").mode(AuthMode::Api).admin("a").admin("b");
     for (kind, right, wrong, advice) in [
         (NodeKind::Linux, Type::Linux, Type::Ec2, "type EC2_LINUX"),
-        (NodeKind::Windows, Type::Windows, Type::Linux, "type EC2_WINDOWS"),
+        (
+            NodeKind::Windows,
+            Type::Windows,
+            Type::Linux,
+            "type EC2_WINDOWS",
+        ),
         (NodeKind::InstanceId, Type::Ec2, Type::Linux, "type EC2"),
-        (NodeKind::Hybrid, Type::Hybrid, Type::Windows, "type HYBRID_LINUX"),
-        (NodeKind::AutoMode, Type::Ec2, Type::Linux, "type EC2 with AmazonEKSAutoNodePolicy"),
+        (
+            NodeKind::Hybrid,
+            Type::Hybrid,
+            Type::Windows,
+            "type HYBRID_LINUX",
+        ),
+        (
+            NodeKind::AutoMode,
+            Type::Ec2,
+            Type::Linux,
+            "type EC2 with AmazonEKSAutoNodePolicy",
+        ),
     ] {
         let sound = api().running("n", kind).entry("n", right, &[]);
-        finds(if kind == NodeKind::AutoMode { sound.policy("n", AUTO_NODE_POLICY) } else { sound }, &[]);
-        finds(api().running("n", kind), &[(Error, NodeWithoutAccess, advice)]);
-        finds(api().running("n", kind).entry("n", wrong, &[]), &[(Error, NodeWithoutAccess, advice)]);
+        finds(
+            if kind == NodeKind::AutoMode {
+                sound.policy("n", AUTO_NODE_POLICY)
+            } else {
+                sound
+            },
+            &[],
+        );
+        finds(
+            api().running("n", kind),
+            &[(Error, NodeWithoutAccess, advice)],
+        );
+        finds(
+            api().running("n", kind).entry("n", wrong, &[]),
+            &[(Error, NodeWithoutAccess, advice)],
+        );
     }
 }
 
 #[test]
 fn an_entry_for_instances_fails_the_login_of_a_hybrid_node() {
-    let facts = sound("").running("n", NodeKind::Hybrid).entry("n", EntryType::Linux, &[]).facts();
-    assert_eq!(Policy::default().on(&facts).resolve(&arn("n").key()).gets_in, Some(false));
+    let facts = sound("")
+        .running("n", NodeKind::Hybrid)
+        .entry("n", EntryType::Linux, &[])
+        .facts();
+    assert_eq!(
+        Policy::default()
+            .on(&facts)
+            .resolve(&arn("n").key())
+            .gets_in,
+        Some(false)
+    );
 }
 
 #[test]
 fn admins_are_counted_by_what_works() {
     finds(World::new(&node("n")), &[(Error, NoAdmin, "rescue")]);
-    finds(World::new(&node("n")).mode(AuthMode::ConfigMap), &[(Error, NoAdmin, "--creator-arn")]);
-    finds(sound("").deleted("sre"), &[(Error, PrincipalMissing, ""), (Warning, SingleAdmin, "role/ops")]);
+    finds(
+        World::new(&node("n")).mode(AuthMode::ConfigMap),
+        &[(Error, NoAdmin, "--creator-arn")],
+    );
+    finds(
+        sound("").deleted("sre"),
+        &[
+            (Error, PrincipalMissing, ""),
+            (Warning, SingleAdmin, "role/ops"),
+        ],
+    );
 }
 
 #[test]
@@ -136,21 +258,36 @@ fn a_map_that_is_broken_or_no_longer_counts() {
     finds(sound(&admin("team/ci")), &[(Error, MapDefect, "path")]);
     finds(sound(&admin("team/ops")), &[(Warning, MapDefect, "path")]);
     let switched = sound("").mode(AuthMode::Api).admin("ops").admin("sre");
-    finds(switched, &[(Error, OnlyInMap, "role/nodes"), (Warning, MapNotCounted, "")]);
+    finds(
+        switched,
+        &[
+            (Error, OnlyInMap, "role/nodes"),
+            (Warning, MapNotCounted, ""),
+        ],
+    );
 }
 
 #[test]
 fn aws_adds_to_the_judgement_of_a_write() {
-    let before = sound("").entry("nodes", EntryType::Linux, &[]).role("workers").facts();
-    let states = [before.clone(), before.with_map(Some(map(&(node("wokrers") + &admin("ops")))))];
+    let before = sound("")
+        .entry("nodes", EntryType::Linux, &[])
+        .role("workers")
+        .facts();
+    let states = BeforeAfter::new(
+        before.clone(),
+        before.with_map(Some(map(&(node("wokrers") + &admin("ops"))))),
+    );
     let (policy, write) = (Policy::default(), Write::between(&states, now()));
     let warnings = seen_from_aws::warnings(&Comparison::new(&policy, &write), &[]);
     assert!(
-        warnings.len() == 2 && warnings[0].contains("role/workers") && warnings[1].contains("only admin"),
+        warnings.len() == 2
+            && warnings[0].contains("role/workers")
+            && warnings[1].contains("only admin"),
         "{warnings:?}"
     );
     let losses = seen_from_aws::losses(policy.on(&before), &policy.judge(&write));
     assert!(
-        losses[0].contains("role/nodes takes no access away") && losses[1].ends_with("role/sre has no access entry.")
+        losses[0].contains("role/nodes takes no access away")
+            && losses[1].ends_with("role/sre has no access entry.")
     );
 }

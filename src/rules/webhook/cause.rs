@@ -20,13 +20,24 @@ pub struct Causes<'a> {
 
 impl<'a> Causes<'a> {
     pub fn new(comparison: &'a Comparison<'a>) -> Self {
-        let mut causes = Self { comparison, by_name: HashMap::new(), dead: Vec::new() };
+        let mut causes = Self {
+            comparison,
+            by_name: HashMap::new(),
+            dead: Vec::new(),
+        };
         for defect in comparison.new_defects() {
-            let Some(key) = defect.principal_key() else { continue };
-            if matches!(defect.kind, DefectKind::NeverMatches(_)) && causes.dead.len() < MAX_LOOKALIKES {
+            let Some(key) = defect.principal_key() else {
+                continue;
+            };
+            if matches!(defect.kind, DefectKind::NeverMatches(_))
+                && causes.dead.len() < MAX_LOOKALIKES
+            {
                 causes.dead.push((key.name().to_owned(), defect));
             }
-            causes.by_name.entry(bare_name(&key).to_owned()).or_insert(defect);
+            causes
+                .by_name
+                .entry(bare_name(&key).to_owned())
+                .or_insert(defect);
         }
         causes
     }
@@ -39,14 +50,21 @@ impl<'a> Causes<'a> {
             return format!("{} is unreadable", old.key);
         }
         let defect = self.by_name.get(bare_name(&old.principal)).copied();
-        match (defect.or_else(|| self.lookalike(&old.principal).filter(|_| new.is_none())), new) {
-            (Some(defect), _) if matches!(defect.kind, DefectKind::NeverMatches(_)) => format!("replaced by {defect}"),
+        match (
+            defect.or_else(|| self.lookalike(&old.principal).filter(|_| new.is_none())),
+            new,
+        ) {
+            (Some(defect), _) if matches!(defect.kind, DefectKind::NeverMatches(_)) => {
+                format!("replaced by {defect}")
+            }
             (Some(defect), _) => defect.problem(),
             (None, Some(new)) if new.key != old.key => {
                 format!("replaced by the entry at {} line {}", new.key, new.line)
             }
             (None, Some(new)) => format!("changed at {} line {}", new.key, new.line),
-            (None, None) if document.text(old.key).is_none() => format!("removed with the whole {} key", old.key),
+            (None, None) if document.text(old.key).is_none() => {
+                format!("removed with the whole {} key", old.key)
+            }
             (None, None) => format!("removed from {}", old.key),
         }
     }
@@ -55,12 +73,18 @@ impl<'a> Causes<'a> {
     fn lookalike(&self, lost: &PrincipalKey) -> Option<&'a Defect> {
         let lost = lost.name();
         let resembles = |(name, defect): &&(String, &Defect)| {
-            let stem = name.split(['$', '{', '<', '?', '[', '%']).next().filter(|stem| stem.len() < name.len());
-            let is_session = defect.principal_key().is_some_and(|key| key.as_str().split('/').nth(1) == Some(lost));
+            let stem = name
+                .split(['$', '{', '<', '?', '[', '%'])
+                .next()
+                .filter(|stem| stem.len() < name.len());
+            let is_session = defect
+                .principal_key()
+                .is_some_and(|key| key.as_str().split('/').nth(1) == Some(lost));
             (name.contains('*') && Pattern::new(&name.replace(".*", "*")).matches(lost))
                 || stem.is_some_and(|stem| !stem.is_empty() && lost.starts_with(stem))
                 || is_session
-                || (name.len().max(lost.len()) <= MAX_NAME_BYTES && strsim::osa_distance(name, lost) <= lost.len() / 4)
+                || (name.len().max(lost.len()) <= MAX_NAME_BYTES
+                    && strsim::osa_distance(name, lost) <= lost.len() / 4)
         };
         self.dead.iter().find(resembles).map(|(_, defect)| *defect)
     }
@@ -68,5 +92,6 @@ impl<'a> Causes<'a> {
 
 /// So that an ARN spoilt by a path, a space or an instance profile is still traced.
 fn bare_name(key: &PrincipalKey) -> &str {
-    key.name().trim_matches(|c: char| !c.is_ascii_alphanumeric())
+    key.name()
+        .trim_matches(|c: char| !c.is_ascii_alphanumeric())
 }

@@ -4,6 +4,7 @@
 mod cause;
 mod creator_demoted;
 mod denial;
+mod entry_admin_unbound;
 mod immutable;
 pub mod lost_access;
 mod mass_removal;
@@ -12,15 +13,16 @@ mod warnings;
 
 use super::comparison::Comparison;
 use super::decision::{Decision, Verdict};
-use super::finding::{Finding, Lift};
+use super::finding::{Exemption, Finding};
 use super::overrides::break_glass;
 use super::settings::{BindingsMode, Mode, Policy};
 use super::write::Write;
 
-const RULES: [fn(&Comparison) -> Vec<Finding>; 5] = [
+const RULES: [fn(&Comparison) -> Vec<Finding>; 6] = [
     unreadable::findings,
     immutable::findings,
     lost_access::findings,
+    entry_admin_unbound::findings,
     creator_demoted::findings,
     mass_removal::findings,
 ];
@@ -29,37 +31,55 @@ impl Policy {
     pub fn judge(&self, write: &Write) -> Decision {
         self.compare_in_cluster(write, |comparison| {
             let found = RULES.iter().flat_map(|rule| rule(comparison));
-            let violations: Vec<Finding> =
-                found.map(|found| Finding { lifted_by: comparison.lift(&found), ..found }).collect();
+            let violations: Vec<Finding> = found
+                .map(|found| Finding {
+                    lifted_by: comparison.lift(&found),
+                    ..found
+                })
+                .collect();
             let verdict = self.verdict(&violations);
-            let used_break_glass = violations.iter().any(|violation| violation.lifted_by == Some(Lift::BreakGlass));
+            let used_break_glass = violations
+                .iter()
+                .any(|violation| violation.lifted_by == Some(Exemption::BreakGlass));
             Decision {
                 verdict,
-                denial: violations.iter().any(Finding::stands).then(|| denial::denial(comparison, &violations)),
+                denial: violations
+                    .iter()
+                    .any(Finding::stands)
+                    .then(|| denial::denial(comparison, &violations)),
                 warnings: if verdict == Verdict::Denied {
                     Vec::new()
                 } else {
                     warnings::warnings(comparison, &violations)
                 },
                 notes: warnings::notes(comparison, &violations),
-                break_glass: break_glass(write).filter(|_| used_break_glass).map(str::to_owned),
+                break_glass: break_glass(write)
+                    .filter(|_| used_break_glass)
+                    .map(str::to_owned),
                 violations,
             }
         })
     }
 
     fn enforces(&self, violation: &Finding) -> bool {
-        self.mode == Mode::Enforce && (violation.binding.is_none() || self.bindings_mode == BindingsMode::Enforce)
+        self.mode == Mode::Enforce
+            && (violation.binding.is_none() || self.bindings_mode == BindingsMode::Enforce)
     }
 
     fn verdict(&self, violations: &[Finding]) -> Verdict {
         if violations.is_empty() {
             Verdict::Allowed
-        } else if violations.iter().all(|violation| violation.lifted_by == Some(Lift::NodeManager)) {
+        } else if violations
+            .iter()
+            .all(|violation| violation.lifted_by == Some(Exemption::NodeManager))
+        {
             Verdict::Excused
         } else if !violations.iter().any(Finding::stands) {
             Verdict::Overridden
-        } else if violations.iter().any(|violation| violation.stands() && self.enforces(violation)) {
+        } else if violations
+            .iter()
+            .any(|violation| violation.stands() && self.enforces(violation))
+        {
             Verdict::Denied
         } else {
             Verdict::Warned

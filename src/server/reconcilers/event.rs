@@ -16,7 +16,11 @@ use crate::text::{clipped, shown};
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// `record` is the occurrence's, with every replica's count.
-pub async fn publish(client: &Client, occurrence: &Occurrence, record: &Record) -> kube::Result<()> {
+pub async fn publish(
+    client: &Client,
+    occurrence: &Occurrence,
+    record: &Record,
+) -> kube::Result<()> {
     // `kubectl describe` is for what went wrong.
     if record.verdict == RecordVerdict::Allowed {
         return Ok(());
@@ -49,7 +53,10 @@ fn event(name: &str, occurrence: &Occurrence, record: &Record) -> Event {
         RecordVerdict::Allowed => "Allowed",
     };
     Event {
-        metadata: ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() },
+        metadata: ObjectMeta {
+            name: Some(name.to_owned()),
+            ..ObjectMeta::default()
+        },
         involved_object: ObjectReference {
             api_version: Some("v1".to_owned()),
             kind: Some("ConfigMap".to_owned()),
@@ -64,23 +71,38 @@ fn event(name: &str, occurrence: &Occurrence, record: &Record) -> Event {
         count: Some(i32::try_from(record.count).unwrap_or(i32::MAX)),
         first_timestamp: Some(Time(record.first_seen)),
         last_timestamp: Some(Time(record.last_seen)),
-        source: Some(EventSource { component: Some(GUARD_NAME.to_owned()), host: None }),
+        source: Some(EventSource {
+            component: Some(GUARD_NAME.to_owned()),
+            host: None,
+        }),
         ..Event::default()
     }
 }
 
 pub fn message(name: &str, record: &Record) -> String {
-    let user = clipped(&shown(record.user.as_deref().unwrap_or("an unknown user")), 200);
-    let first = record.findings.first().map(|finding| clipped(&finding.to_string(), 600)).unwrap_or_default();
+    let user = clipped(
+        &shown(record.user.as_deref().unwrap_or("an unknown user")),
+        200,
+    );
+    let first = record
+        .findings
+        .first()
+        .map(|finding| clipped(&finding.to_string(), 600))
+        .unwrap_or_default();
     let findings = match (record.findings.len() + record.omitted_findings).saturating_sub(1) {
         0 => first,
         rest => format!("{first}; and {rest} more, of {}", record.summary),
     };
     let (verdict, operation) = (record.verdict.name(), &record.operation);
-    let object =
-        record.object.as_ref().map(|object| format!(" of {}", clipped(&shown(object), 200))).unwrap_or_default();
+    let object = record
+        .object
+        .as_ref()
+        .map(|object| format!(" of {}", clipped(&shown(object), 200)))
+        .unwrap_or_default();
     clipped(
-        &format!("{operation}{object} by {user} was {verdict} (aws-auth-guard audit {name}): {findings}"),
+        &format!(
+            "{operation}{object} by {user} was {verdict} (aws-auth-guard audit {name}): {findings}"
+        ),
         MAX_MESSAGE_BYTES,
     )
 }

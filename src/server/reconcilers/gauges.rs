@@ -18,13 +18,21 @@ pub async fn run(mut current: WatchedState, metrics: ClusterMetrics) {
         let state = current.latest().await;
         let (map, protection) = (state.facts.mapped(), state.protection());
         let count = |is: fn(&Principal) -> bool| {
-            protection.everyone().filter(|own| own.mapped.is_some() && is(own)).count() as i64
+            protection
+                .everyone()
+                .filter(|own| own.mapped.is_some() && is(own))
+                .count() as i64
         };
         metrics.node_roles.set(count(|own| own.node.is_granted()));
         metrics.admins.set(count(|own| own.is_admin()));
         metrics.defects.set(map.defects.len() as i64);
-        let approval = state.facts.document().map(|live| Approval::on_map(&live.annotations, map, Timestamp::now()));
-        metrics.override_armed.set(approval.is_some_and(|approval| approval.is_armed()).into());
+        let approval = state
+            .facts
+            .document()
+            .map(|live| Approval::on_map(&live.annotations, map, Timestamp::now()));
+        metrics
+            .override_armed
+            .set(approval.is_some_and(|approval| approval.is_armed()).into());
         drop(state);
         let _ = timeout(REFRESH_INTERVAL, current.changed()).await;
     }

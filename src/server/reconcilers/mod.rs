@@ -31,7 +31,12 @@ pub fn start(
 ) -> Recorder {
     let (recorded, saved) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
     let (needed, needs) = watch::channel(None);
-    let recorder = Recorder::start(store.clone(), metrics.clone(), Arc::clone(&recorded), supervisor);
+    let recorder = Recorder::start(
+        store.clone(),
+        metrics.clone(),
+        Arc::clone(&recorded),
+        supervisor,
+    );
     let saver = versions::VersionSaver {
         store: store.clone(),
         state: state.clone(),
@@ -47,7 +52,13 @@ pub fn start(
     };
     supervisor.spawn("the history", saver.run());
     supervisor.spawn("the open losses", losses.run(saved));
-    supervisor.spawn("the retention", retention::run(retention, store, recorded, needs));
-    supervisor.spawn("the map's gauges", gauges::run(state.clone(), metrics.clone()));
+    supervisor.spawn(
+        "the retention",
+        retention::run(retention, store, recorded, needs),
+    );
+    supervisor.spawn(
+        "the map's gauges",
+        gauges::run(state.clone(), metrics.clone()),
+    );
     recorder
 }

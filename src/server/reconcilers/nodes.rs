@@ -61,16 +61,30 @@ impl Mapped {
         if facts.map.seen().is_none() {
             return 0;
         }
-        self.0.values_mut().for_each(|lost_at| *lost_at = lost_at.or(Some(now)));
-        self.0.extend(access.everyone().filter(|own| own.node.is_granted()).map(|role| (role.key, None)));
-        self.0.retain(|_, lost_at| lost_at.is_none_or(|time| now - time < LONGEST_TIME_AT_RISK));
+        self.0
+            .values_mut()
+            .for_each(|lost_at| *lost_at = lost_at.or(Some(now)));
+        self.0.extend(
+            access
+                .everyone()
+                .filter(|own| own.node.is_granted())
+                .map(|role| (role.key, None)),
+        );
+        self.0
+            .retain(|_, lost_at| lost_at.is_none_or(|time| now - time < LONGEST_TIME_AT_RISK));
         let lost = self.0.iter().filter(|(_, lost_at)| lost_at.is_some());
-        lost.filter_map(|(role, _)| Some(facts.nodes.seen()?.ready(role))).sum()
+        lost.filter_map(|(role, _)| Some(facts.nodes.seen()?.ready(role)))
+            .sum()
     }
 }
 
 impl NodeReconciler {
-    pub fn new(client: Client, namespace: &str, state: WatchedState, metrics: ClusterMetrics) -> Self {
+    pub fn new(
+        client: Client,
+        namespace: &str,
+        state: WatchedState,
+        metrics: ClusterMetrics,
+    ) -> Self {
         let collection = nodes::collection(&client, Some(namespace));
         Self {
             client,
@@ -102,7 +116,11 @@ impl NodeReconciler {
     /// Sets `is_read` once the verdicts have all that they will get, or it has waited long enough.
     pub async fn run(self, is_read: CancellationToken) {
         let first_read = async {
-            let _ = timeout(LONGEST_FIRST_READ, join_all(self.listed.iter().map(CancellationToken::cancelled))).await;
+            let _ = timeout(
+                LONGEST_FIRST_READ,
+                join_all(self.listed.iter().map(CancellationToken::cancelled)),
+            )
+            .await;
             self.publish_now();
             is_read.cancel();
             pending().await
@@ -124,8 +142,13 @@ impl NodeReconciler {
             }
         };
         self.change(|roster| roster.adopt(shards.iter().flat_map(|shard| &shard.roles)));
-        let mapped =
-            Mapped(shards.iter().flat_map(|shard| &shard.mapped).map(|role| (PrincipalKey::of(role), None)).collect());
+        let mapped = Mapped(
+            shards
+                .iter()
+                .flat_map(|shard| &shard.mapped)
+                .map(|role| (PrincipalKey::of(role), None))
+                .collect(),
+        );
         let [nodes, requests] = &self.listed;
         // What was Ready once must not go on denying writes.
         tokio::select! {
@@ -143,7 +166,10 @@ impl NodeReconciler {
         refused: fn(&mut Roster),
     ) {
         loop {
-            let mut events = pin!(events_until_forbidden(Api::<K>::all(self.client.clone()), Config::default()));
+            let mut events = pin!(events_until_forbidden(
+                Api::<K>::all(self.client.clone()),
+                Config::default()
+            ));
             while let Some(event) = events.next().await {
                 let is_listed = matches!(event, Event::InitDone);
                 self.change(|roster| see(roster, event));
@@ -168,12 +194,17 @@ impl NodeReconciler {
     fn publish_now(&self) {
         let nodes = self.roster().fact();
         self.metrics.nodes_known.set(nodes.seen().is_some().into());
-        self.metrics.nodes_with_unknown_role.set(nodes.seen().map_or(0, |nodes| nodes.unknown as i64));
+        self.metrics
+            .nodes_with_unknown_role
+            .set(nodes.seen().map_or(0, |nodes| nodes.unknown as i64));
         self.state.update(|facts| facts.nodes = nodes);
     }
 
     async fn store(&self, mut mapped: Mapped) {
-        let (mut retry, mut state) = (Retry::new("cannot store the nodes' roles"), self.state.clone());
+        let (mut retry, mut state) = (
+            Retry::new("cannot store the nodes' roles"),
+            self.state.clone(),
+        );
         let mut written = BTreeMap::new();
         loop {
             let at_risk = mapped.update(state.latest().await.protection(), Instant::now());
@@ -191,19 +222,36 @@ impl NodeReconciler {
     }
 
     /// Only the shards that differ from what this replica wrote last.
-    async fn write(&self, mapped: &Mapped, written: &mut BTreeMap<String, Shard>) -> kube::Result<()> {
+    async fn write(
+        &self,
+        mapped: &Mapped,
+        written: &mut BTreeMap<String, Shard>,
+    ) -> kube::Result<()> {
         let gone = self.roster().gone.clone();
-        let mut shards: BTreeMap<String, Shard> =
-            gone.iter().map(|uid| (Shard::name_for(uid), Shard::default())).collect();
+        let mut shards: BTreeMap<String, Shard> = gone
+            .iter()
+            .map(|uid| (Shard::name_for(uid), Shard::default()))
+            .collect();
         written.retain(|name, _| !shards.contains_key(name));
         for (uid, role) in self.roster().roles() {
             let shard = shards.entry(Shard::name_for(uid)).or_default();
-            shard.roles.entry(role.as_str().to_owned()).or_default().insert(uid.clone());
-            shard.mapped.extend(mapped.0.contains_key(role).then(|| role.as_str().to_owned()));
+            shard
+                .roles
+                .entry(role.as_str().to_owned())
+                .or_default()
+                .insert(uid.clone());
+            shard.mapped.extend(
+                mapped
+                    .0
+                    .contains_key(role)
+                    .then(|| role.as_str().to_owned()),
+            );
         }
         for (name, own) in shards {
             if written.get(&name) != Some(&own) {
-                self.collection.amend_or_create(&name, |stored| stored.merge(&own, &gone)).await?;
+                self.collection
+                    .amend_or_create(&name, |stored| stored.merge(&own, &gone))
+                    .await?;
                 written.insert(name, own);
             }
         }
@@ -228,7 +276,14 @@ mod tests {
             is_managed: false,
             kind: None,
         }));
-        let (facts, start, mut mapped) = (Facts { nodes, ..Facts::default() }, Instant::now(), Mapped::default());
+        let (facts, start, mut mapped) = (
+            Facts {
+                nodes,
+                ..Facts::default()
+            },
+            Instant::now(),
+            Mapped::default(),
+        );
         let mut at_risk = |roles: &str, minute: u64| {
             mapped.update(
                 crate::rules::Policy::default().on(&facts.with_map(Some(map(roles)))),
@@ -237,7 +292,14 @@ mod tests {
         };
         let had = node("mapped");
         assert_eq!(
-            [at_risk(&had, 0), at_risk("", 1), at_risk(&had, 2), at_risk("", 50), at_risk("", 109), at_risk("", 110)],
+            [
+                at_risk(&had, 0),
+                at_risk("", 1),
+                at_risk(&had, 2),
+                at_risk("", 50),
+                at_risk("", 109),
+                at_risk("", 110)
+            ],
             [0, 1, 0, 1, 1, 0]
         );
     }

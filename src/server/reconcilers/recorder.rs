@@ -12,9 +12,9 @@ use tokio::time::{sleep, timeout};
 
 use super::event;
 use crate::digest::digest;
+use crate::history::AdmittedWrite;
 use crate::kube_api::is_permanent;
 use crate::log;
-use crate::repair::history::LetThrough;
 use crate::retry::Retry;
 use crate::server::metrics::ClusterMetrics;
 use crate::store::{Occurrence, RecordVerdict, Store};
@@ -32,7 +32,7 @@ const ATTEMPTS_AT_A_REFUSAL: u32 = 5;
 pub struct Recorder {
     queue: Arc<Mutex<VecDeque<Occurrence>>>,
     /// So that this replica can explain a loss even if its record is late or is never stored.
-    let_through: Arc<Mutex<VecDeque<LetThrough>>>,
+    let_through: Arc<Mutex<VecDeque<AdmittedWrite>>>,
     arrived: Arc<Notify>,
     /// The attempts that are queued, or on their way.
     unstored: Arc<AtomicI64>,
@@ -43,7 +43,12 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn start(store: Store, metrics: ClusterMetrics, stored: Arc<Notify>, supervisor: &Supervisor) -> Self {
+    pub fn start(
+        store: Store,
+        metrics: ClusterMetrics,
+        stored: Arc<Notify>,
+        supervisor: &Supervisor,
+    ) -> Self {
         let recorder = Self {
             queue: Arc::default(),
             let_through: Arc::default(),
@@ -58,7 +63,7 @@ impl Recorder {
     }
 
     pub fn submit(&self, occurrence: Occurrence) {
-        if let Some(let_through) = LetThrough::of(&occurrence.name, &occurrence.record) {
+        if let Some(let_through) = AdmittedWrite::of(&occurrence.name, &occurrence.record) {
             let mut recent = locked(&self.let_through);
             recent.push_front(let_through);
             recent.truncate(REMEMBERED_LET_THROUGH);
@@ -68,7 +73,12 @@ impl Recorder {
         self.arrived.notify_one();
         for Occurrence { record, .. } in dropped {
             self.count_unstored(-(record.count as i64));
-            count_dropped(&self.metrics, dropped_kind(record.verdict), record.count, "the queue is full");
+            count_dropped(
+                &self.metrics,
+                dropped_kind(record.verdict),
+                record.count,
+                "the queue is full",
+            );
         }
     }
 
@@ -77,7 +87,7 @@ impl Recorder {
         self.metrics.audit_queued.add(more);
     }
 
-    pub fn recently_let_through(&self) -> Vec<LetThrough> {
+    pub fn recently_let_through(&self) -> Vec<AdmittedWrite> {
         locked(&self.let_through).iter().cloned().collect()
     }
 
@@ -110,7 +120,8 @@ impl Recorder {
                 sleep(FOLDING_PAUSE).await;
             };
             if occurrence.record.batches.is_empty() {
-                occurrence.record.batches = vec![digest([process.as_slice(), &batch.to_be_bytes()])];
+                occurrence.record.batches =
+                    vec![digest([process.as_slice(), &batch.to_be_bytes()])];
             }
             let count = occurrence.record.count;
             // Once a refusal has proved lasting, later records do not each wait it out.
@@ -118,11 +129,18 @@ impl Recorder {
             let record = persist(attempts, || self.store.add(&occurrence)).await;
             self.stored.notify_one();
             let event = persist(attempts, || {
-                event::publish(&self.store.client, &occurrence, record.as_ref().unwrap_or(&occurrence.record))
+                event::publish(
+                    &self.store.client,
+                    &occurrence,
+                    record.as_ref().unwrap_or(&occurrence.record),
+                )
             })
             .await;
             is_refused = record.is_err() || event.is_err();
-            for (kind, error) in [(dropped_kind(occurrence.record.verdict), record.err()), ("event", event.err())] {
+            for (kind, error) in [
+                (dropped_kind(occurrence.record.verdict), record.err()),
+                ("event", event.err()),
+            ] {
                 if let Some(error) = error {
                     count_dropped(&self.metrics, kind, count, &error.to_string());
                 }
@@ -133,8 +151,14 @@ impl Recorder {
 }
 
 pub fn count_dropped(metrics: &ClusterMetrics, kind: &str, count: u64, why: &str) {
-    metrics.audit_dropped.with_label_values(&[kind]).inc_by(count);
-    log::info("dropped from the audit", json!({"kind": kind, "count": count, "why": why}));
+    metrics
+        .audit_dropped
+        .with_label_values(&[kind])
+        .inc_by(count);
+    log::info(
+        "dropped from the audit",
+        json!({"kind": kind, "count": count, "why": why}),
+    );
 }
 
 fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -142,7 +166,11 @@ fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn dropped_kind(verdict: RecordVerdict) -> &'static str {
-    if verdict == RecordVerdict::Allowed { "change" } else { "record" }
+    if verdict == RecordVerdict::Allowed {
+        "change"
+    } else {
+        "record"
+    }
 }
 
 /// The history waits only so long for the record of a loss that was let through, so those go first.
@@ -158,15 +186,23 @@ fn rank(occurrence: &Occurrence) -> u8 {
 /// Gives those for which there is no room, which are the newest of the last rank. A retry of a
 /// queued write needs none.
 fn enqueue(queue: &mut VecDeque<Occurrence>, occurrence: Occurrence) -> Vec<Occurrence> {
-    if let Some(queued) =
-        queue.iter_mut().find(|queued| queued.name == occurrence.name && queued.record.batches.is_empty())
+    if let Some(queued) = queue
+        .iter_mut()
+        .find(|queued| queued.name == occurrence.name && queued.record.batches.is_empty())
     {
         queued.record.absorb(&occurrence.record);
         return Vec::new();
     }
-    queue.insert(queue.partition_point(|queued| rank(queued) <= rank(&occurrence)), occurrence);
+    queue.insert(
+        queue.partition_point(|queued| rank(queued) <= rank(&occurrence)),
+        occurrence,
+    );
     let mut bytes: usize = queue.iter().map(|queued| queued.bytes).sum();
-    let surplus = || (bytes > MAX_QUEUED_BYTES).then(|| queue.pop_back())?.inspect(|last| bytes -= last.bytes);
+    let surplus = || {
+        (bytes > MAX_QUEUED_BYTES)
+            .then(|| queue.pop_back())?
+            .inspect(|last| bytes -= last.bytes)
+    };
     std::iter::from_fn(surplus).collect()
 }
 
@@ -196,14 +232,31 @@ mod tests {
     #[test]
     fn a_full_queue_refuses_new_writes_and_still_counts_retries() {
         let mut queue = VecDeque::new();
-        let large = |user: &str| Occurrence { bytes: MAX_QUEUED_BYTES / 2, ..denial_by(user, 1) };
+        let large = |user: &str| Occurrence {
+            bytes: MAX_QUEUED_BYTES / 2,
+            ..denial_by(user, 1)
+        };
         let accepted = ["a", "b", "c", "a"].map(|user| enqueue(&mut queue, large(user)).is_empty());
         assert_eq!(accepted, [true, true, false, true]);
-        assert_eq!(queue.iter().map(|queued| queued.record.count).collect::<Vec<_>>(), [2, 1]);
+        assert_eq!(
+            queue
+                .iter()
+                .map(|queued| queued.record.count)
+                .collect::<Vec<_>>(),
+            [2, 1]
+        );
 
         let mut excused = large("eks");
         excused.record.verdict = RecordVerdict::Excused;
-        assert_eq!(enqueue(&mut queue, excused)[0].record.user.as_deref(), Some("b"), "a denial makes room");
-        assert_eq!(queue[0].record.verdict, RecordVerdict::Excused, "and it waits behind no backlog");
+        assert_eq!(
+            enqueue(&mut queue, excused)[0].record.user.as_deref(),
+            Some("b"),
+            "a denial makes room"
+        );
+        assert_eq!(
+            queue[0].record.verdict,
+            RecordVerdict::Excused,
+            "and it waits behind no backlog"
+        );
     }
 }

@@ -39,8 +39,14 @@ pub async fn run(
 pub async fn prune_all(retention: &Retention, store: &Store, kept: &Needed) -> kube::Result<()> {
     let now = Timestamp::now();
     let results = [
-        prune(&store.records, |all| retention.surplus_records(all, kept, now)).await,
-        prune(&store.changes, |all| retention.surplus_records(all, kept, now)).await,
+        prune(&store.records, |all| {
+            retention.surplus_records(all, kept, now)
+        })
+        .await,
+        prune(&store.changes, |all| {
+            retention.surplus_records(all, kept, now)
+        })
+        .await,
         prune(&store.versions, |all| retention.surplus_versions(all, kept)).await,
     ];
     results.into_iter().collect()

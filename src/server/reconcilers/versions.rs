@@ -18,10 +18,10 @@ use tokio::time::{sleep, timeout};
 
 use super::recorder::count_dropped;
 use crate::aws_auth::{NAME, Snapshot};
+use crate::history::Version;
 use crate::kube_api::is_permanent;
-use crate::kube_api::watch::{Sighting, one};
+use crate::kube_api::watch::{Observation, one};
 use crate::log;
-use crate::repair::history::Version;
 use crate::retry::Retry;
 use crate::rules::{ClusterState, Write};
 use crate::server::metrics::ClusterMetrics;
@@ -57,11 +57,15 @@ impl VersionSaver {
             // A backlog is not held up.
             sleep(OUT_OF_THE_WAY.min(idle_since.elapsed())).await;
             let snapshot = match &seen {
-                Some(Sighting::Present(map, is_watched)) => {
-                    Some(Snapshot { is_watched: *is_watched, ..Snapshot::of(map) })
-                }
-                Some(Sighting::Deleted(map)) => Some(Snapshot { is_watched: true, ..Snapshot::deleted(map) }),
-                Some(Sighting::Absent) | None => None,
+                Some(Observation::Present(map, is_watched)) => Some(Snapshot {
+                    is_watched: *is_watched,
+                    ..Snapshot::of(map)
+                }),
+                Some(Observation::Deleted(map)) => Some(Snapshot {
+                    is_watched: true,
+                    ..Snapshot::deleted(map)
+                }),
+                Some(Observation::Absent) | None => None,
             };
             let is_a_change = seen.is_some();
             drop(seen);
@@ -76,7 +80,11 @@ impl VersionSaver {
             if let (Err(error), true) = (&result, is_a_change) {
                 count_dropped(&self.metrics, "version", 1, &error.to_string());
             }
-            resync = if result.is_ok() { RESYNC_INTERVAL } else { RESYNC_AFTER_REFUSAL };
+            resync = if result.is_ok() {
+                RESYNC_INTERVAL
+            } else {
+                RESYNC_AFTER_REFUSAL
+            };
             self.saved.notify_one();
         }
     }
@@ -87,15 +95,27 @@ impl VersionSaver {
             Some(snapshot) => snapshot,
             None => Snapshot::take(&self.store.client).await?,
         };
-        let Some(Saved { number, is_mass_removal, new_admins }) =
-            save(&self.store, &snapshot, &self.state.get().await, knows_reasons).await?
+        let Some(Saved {
+            number,
+            is_mass_removal,
+            new_admins,
+        }) = save(
+            &self.store,
+            &snapshot,
+            &self.state.get().await,
+            knows_reasons,
+        )
+        .await?
         else {
             return Ok(());
         };
         self.metrics.admin_grants.inc_by(new_admins as u64);
         if is_mass_removal {
             self.metrics.mass_removals.inc();
-            log::info("a stored change removed five or more principals without approval", json!({"version": number}));
+            log::info(
+                "a stored change removed five or more principals without approval",
+                json!({"version": number}),
+            );
         }
         Ok(())
     }
@@ -120,11 +140,21 @@ pub async fn save(
             (None, None) => return Ok(None),
             (Some(latest), _) if is_behind(store, snapshot, latest).await? => return Ok(None),
             (Some(latest), map) if latest.holds(map.as_ref())? => {
-                if let Some(map) = map.as_ref().filter(|map| map.annotations != *latest.final_overrides()) {
+                if let Some(map) = map
+                    .as_ref()
+                    .filter(|map| map.annotations != *latest.final_overrides())
+                {
                     let note = |stored: &mut Version| {
-                        stored.note_overrides(snapshot.revision, &map.annotations, latest.last_revision())
+                        stored.note_overrides(
+                            snapshot.revision,
+                            &map.annotations,
+                            latest.last_revision(),
+                        )
                     };
-                    store.versions.amend(&Version::name(latest.number), note).await?;
+                    store
+                        .versions
+                        .amend(&Version::name(latest.number), note)
+                        .await?;
                 }
                 return Ok(None);
             }
@@ -132,14 +162,35 @@ pub async fn save(
         }
         let (state, snapshot) = (state.clone(), snapshot.clone());
         let judged = spawn_blocking(move || {
-            let version = Version::after(latest.as_ref(), highest, &snapshot, &state, Timestamp::now())?;
+            let version = Version::after(
+                latest.as_ref(),
+                highest,
+                &snapshot,
+                &state,
+                Timestamp::now(),
+            )?;
             let measure = |write: &Write, _| {
-                let shifts = state.policy.on(write.before).difference(*state.policy.on(write.after));
-                (state.policy.is_mass_removal(write), shifts.iter().filter(|shift| shift.makes_an_admin()).count())
+                let shifts = state
+                    .policy
+                    .on(write.before)
+                    .difference(*state.policy.on(write.after));
+                (
+                    state.policy.is_mass_removal(write),
+                    shifts.iter().filter(|shift| shift.makes_an_admin()).count(),
+                )
             };
-            let (is_mass_removal, new_admins) =
-                latest.map(|latest| version.rejudge(&latest, &state, measure)).transpose()?.unwrap_or_default();
-            anyhow::Ok((Saved { number: version.number, is_mass_removal, new_admins }, version.packed()?))
+            let (is_mass_removal, new_admins) = latest
+                .map(|latest| version.rejudge(&latest, &state, measure))
+                .transpose()?
+                .unwrap_or_default();
+            anyhow::Ok((
+                Saved {
+                    number: version.number,
+                    is_mass_removal,
+                    new_admins,
+                },
+                version.packed()?,
+            ))
         });
         let (saved, mut version) = judged.await??;
         if !*knows_reasons {
@@ -149,7 +200,10 @@ pub async fn save(
             };
             store.versions.list("", remember).await?;
         }
-        let is_created = store.versions.create(&Version::name(version.number), &version).await?;
+        let is_created = store
+            .versions
+            .create(&Version::name(version.number), &version)
+            .await?;
         *knows_reasons = true;
         if is_created {
             return Ok(Some(saved));

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
 };
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::sign::CertifiedKey;
@@ -28,7 +29,9 @@ impl Authority {
         let now = Timestamp::now();
         let mut params = params(Vec::new(), now.checked_add(lifetime)?)?;
         // Two CAs share the bundle during a renewal, so each needs a name of its own.
-        params.distinguished_name.push(DnType::CommonName, format!("aws-auth-guard CA {now}"));
+        params
+            .distinguished_name
+            .push(DnType::CommonName, format!("aws-auth-guard CA {now}"));
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let key = KeyPair::generate()?;
@@ -36,24 +39,43 @@ impl Authority {
     }
 
     pub fn from_pem(certificate_pem: String, key_pem: String) -> Result<Self> {
-        let certificate = certificates_in(certificate_pem.as_bytes()).into_iter().next().context("no certificate")?;
+        let certificate = certificates_in(certificate_pem.as_bytes())
+            .into_iter()
+            .next()
+            .context("no certificate")?;
         let (_, parsed) = x509_parser::parse_x509_certificate(&certificate)?;
         let public_key = &parsed.public_key().subject_public_key.data;
-        ensure!(**public_key == *KeyPair::from_pem(&key_pem)?.public_key_raw(), "the key is not the certificate's");
-        Ok(Self { validity: Validity::of(&certificate)?, certificate, certificate_pem, key_pem })
+        ensure!(
+            **public_key == *KeyPair::from_pem(&key_pem)?.public_key_raw(),
+            "the key is not the certificate's"
+        );
+        Ok(Self {
+            validity: Validity::of(&certificate)?,
+            certificate,
+            certificate_pem,
+            key_pem,
+        })
     }
 
     /// A leaf that lasts as long as the CA. Its key never leaves this process.
     pub fn issue(&self, names: Vec<String>) -> Result<CertifiedKey> {
         let mut params = params(names, self.validity.not_after)?;
-        params.distinguished_name.push(DnType::CommonName, "aws-auth-guard");
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "aws-auth-guard");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
-        let leaf =
-            params.signed_by(&key, &Issuer::from_ca_cert_der(&self.certificate, KeyPair::from_pem(&self.key_pem)?)?)?;
+        let leaf = params.signed_by(
+            &key,
+            &Issuer::from_ca_cert_der(&self.certificate, KeyPair::from_pem(&self.key_pem)?)?,
+        )?;
         let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-        Ok(CertifiedKey::from_der(vec![leaf.into()], key.into(), &provider())?)
+        Ok(CertifiedKey::from_der(
+            vec![leaf.into()],
+            key.into(),
+            &provider(),
+        )?)
     }
 }
 

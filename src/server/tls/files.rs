@@ -24,7 +24,12 @@ pub struct Files {
 
 impl Files {
     pub fn load(certificate: PathBuf, key: PathBuf, served: ServedCertificate) -> Result<Self> {
-        let mut files = Self { certificate, key, loaded: None, served };
+        let mut files = Self {
+            certificate,
+            key,
+            loaded: None,
+            served,
+        };
         files.reload()?;
         Ok(files)
     }
@@ -38,19 +43,31 @@ impl Files {
     }
 
     fn reload(&mut self) -> Result<()> {
-        let read =
-            |flag, path: &Path| std::fs::read(path).with_context(|| format!("cannot read {flag} {}", path.display()));
-        let texts = (read("--tls-cert", &self.certificate)?, read("--tls-key", &self.key)?);
+        let read = |flag, path: &Path| {
+            std::fs::read(path).with_context(|| format!("cannot read {flag} {}", path.display()))
+        };
+        let texts = (
+            read("--tls-cert", &self.certificate)?,
+            read("--tls-key", &self.key)?,
+        );
         if self.loaded.as_ref() == Some(&texts) {
             return Ok(());
         }
         let chain = certificates_in(&texts.0);
-        ensure!(!chain.is_empty(), "--tls-cert {} holds no PEM certificate in plain ASCII", self.certificate.display());
+        ensure!(
+            !chain.is_empty(),
+            "--tls-cert {} holds no PEM certificate in plain ASCII",
+            self.certificate.display()
+        );
         let key = PrivateKeyDer::from_pem_slice(&texts.1).with_context(|| {
-            format!("--tls-key {} holds no unencrypted PEM private key in plain ASCII", self.key.display())
+            format!(
+                "--tls-key {} holds no unencrypted PEM private key in plain ASCII",
+                self.key.display()
+            )
         })?;
         let pair = CertifiedKey::from_der(chain, key, &provider());
-        self.served.replace(pair.context("--tls-cert and --tls-key are not a usable pair")?)?;
+        self.served
+            .replace(pair.context("--tls-cert and --tls-key are not a usable pair")?)?;
         self.loaded = Some(texts);
         Ok(())
     }

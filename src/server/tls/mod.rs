@@ -31,7 +31,10 @@ pub struct ServedCertificate {
 
 impl ServedCertificate {
     pub fn new(expiry: IntGauge) -> Self {
-        Self { pair: watch::Sender::new(None), expiry }
+        Self {
+            pair: watch::Sender::new(None),
+            expiry,
+        }
     }
 
     pub fn current(&self) -> Option<Arc<CertifiedKey>> {
@@ -40,7 +43,10 @@ impl ServedCertificate {
 
     fn replace(&self, pair: CertifiedKey) -> Result<()> {
         let expires = Validity::of(pair.end_entity_cert()?)?.not_after;
-        anyhow::ensure!(expires > Timestamp::now(), "the certificate expired at {expires}");
+        anyhow::ensure!(
+            expires > Timestamp::now(),
+            "the certificate expired at {expires}"
+        );
         self.expiry.set(expires.as_second());
         self.pair.send_replace(Some(Arc::new(pair)));
         log::info("serving a new certificate", json!({"expires": expires}));
@@ -50,12 +56,17 @@ impl ServedCertificate {
     /// For `--standalone` with no certificate.
     pub fn make_throwaway(&self) -> Result<()> {
         let names = ["localhost", "127.0.0.1", "::1"].map(str::to_owned);
-        self.replace(Authority::generate(SignedDuration::from_hours(24 * 365))?.issue(names.into())?)
+        self.replace(
+            Authority::generate(SignedDuration::from_hours(24 * 365))?.issue(names.into())?,
+        )
     }
 
     pub fn acceptor(&self) -> Result<TlsAcceptor> {
-        let versions = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-        let mut config = versions.with_no_client_auth().with_cert_resolver(Arc::new(self.clone()));
+        let versions = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?;
+        let mut config = versions
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(self.clone()));
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Arc::new(config).into())
     }

@@ -66,7 +66,10 @@ pub async fn run(
         serving_from: None,
     };
     let mut secret = Latest::watch(state.secrets.clone(), SECRET_NAME, &supervisor);
-    let (mut storing, mut publishing) = (Retry::new("cannot store a CA"), Retry::new("cannot publish the CA"));
+    let (mut storing, mut publishing) = (
+        Retry::new("cannot store a CA"),
+        Retry::new("cannot publish the CA"),
+    );
     loop {
         storing.note(&state.keep_authority(secret.get().await).await);
         publishing.note(&state.publish_then_serve(configuration.get().await).await);
@@ -80,7 +83,11 @@ pub async fn run(
 
 fn authority_in(secret: &Secret) -> Result<Authority> {
     let text = |key| {
-        let bytes = secret.data.as_ref().and_then(|data| data.get(key)).with_context(|| format!("no {key}"))?;
+        let bytes = secret
+            .data
+            .as_ref()
+            .and_then(|data| data.get(key))
+            .with_context(|| format!("no {key}"))?;
         anyhow::Ok(String::from_utf8(bytes.0.clone())?)
     };
     Authority::from_pem(text(CERTIFICATE_KEY)?, text(PRIVATE_KEY)?)
@@ -93,7 +100,11 @@ impl SelfManaged {
         let stored = secret.as_ref().and_then(|secret| authority_in(secret).ok());
         if let Some(stored) = stored.filter(|stored| stored.validity.not_after > now) {
             let is_due = now.duration_until(stored.validity.not_after) < self.lifetime / 3;
-            if self.authority.as_ref().is_none_or(|own| own.certificate != stored.certificate) {
+            if self
+                .authority
+                .as_ref()
+                .is_none_or(|own| own.certificate != stored.certificate)
+            {
                 (self.authority, self.published_since) = (Some(stored), None);
             }
             if !is_due {
@@ -113,23 +124,39 @@ impl SelfManaged {
             "data": {CERTIFICATE_KEY: STANDARD.encode(&fresh.certificate_pem), PRIVATE_KEY: STANDARD.encode(&fresh.key_pem)},
         });
         let written = if secret.is_some() {
-            self.secrets.patch(SECRET_NAME, &PatchParams::default(), &Patch::Merge(&body)).await
+            self.secrets
+                .patch(SECRET_NAME, &PatchParams::default(), &Patch::Merge(&body))
+                .await
         } else {
             // RBAC can confine an apply to one name, and a create it cannot. Under a field
             // manager of its own, every apply but the first is a conflict.
-            body.pointer_mut("/metadata").and_then(|metadata| metadata.as_object_mut()?.remove("resourceVersion"));
-            let params = PatchParams::apply(&format!("{GUARD_NAME}-{}", digest([fresh.certificate.as_ref()])));
-            self.secrets.patch(SECRET_NAME, &params, &Patch::Apply(&body)).await
+            body.pointer_mut("/metadata")
+                .and_then(|metadata| metadata.as_object_mut()?.remove("resourceVersion"));
+            let params = PatchParams::apply(&format!(
+                "{GUARD_NAME}-{}",
+                digest([fresh.certificate.as_ref()])
+            ));
+            self.secrets
+                .patch(SECRET_NAME, &params, &Patch::Apply(&body))
+                .await
         };
         unless_outrun(written)?;
         Ok(())
     }
 
-    async fn publish_then_serve(&mut self, configuration: Option<ValidatingWebhookConfiguration>) -> Result<()> {
-        let Some(authority) = self.authority.clone() else { return Ok(()) };
+    async fn publish_then_serve(
+        &mut self,
+        configuration: Option<ValidatingWebhookConfiguration>,
+    ) -> Result<()> {
+        let Some(authority) = self.authority.clone() else {
+            return Ok(());
+        };
         // Deleting the configuration is the last emergency exit, so it is patched and never created.
         if let Some(configuration) = configuration {
-            if webhooks(&configuration).iter().all(|webhook| bundle(webhook).contains(&authority.certificate)) {
+            if webhooks(&configuration)
+                .iter()
+                .all(|webhook| bundle(webhook).contains(&authority.certificate))
+            {
                 self.published_since.get_or_insert_with(Instant::now);
             } else {
                 self.published_since = None;
@@ -140,14 +167,16 @@ impl SelfManaged {
             }
         }
         if self.serving_from.as_ref() != Some(&authority.certificate) {
-            self.served.replace(authority.issue(vec![self.host_name.clone()])?)?;
+            self.served
+                .replace(authority.issue(vec![self.host_name.clone()])?)?;
             self.serving_from = Some(authority.certificate);
         }
         Ok(())
     }
 
     fn is_published_for(&self, time: Duration) -> bool {
-        self.published_since.is_some_and(|since| since.elapsed() >= time)
+        self.published_since
+            .is_some_and(|since| since.elapsed() >= time)
     }
 
     async fn update_bundles(
@@ -158,8 +187,14 @@ impl SelfManaged {
         let mut patches = Vec::new();
         for webhook in webhooks(configuration) {
             let present = bundle(webhook);
-            let needed: Vec<_> = self.serving_from.iter().chain([&authority.certificate]).collect();
-            let retire_before = self.is_published_for(RETIREMENT_TIME).then_some(authority.validity.not_before);
+            let needed: Vec<_> = self
+                .serving_from
+                .iter()
+                .chain([&authority.certificate])
+                .collect();
+            let retire_before = self
+                .is_published_for(RETIREMENT_TIME)
+                .then_some(authority.validity.not_before);
             let wanted = wanted_bundle(&present, &needed, retire_before);
             if wanted != present {
                 let pem: String = wanted.iter().map(pem).collect();
@@ -167,10 +202,16 @@ impl SelfManaged {
             }
         }
         if !patches.is_empty() {
-            let patch =
-                json!({"metadata": {"resourceVersion": configuration.metadata.resource_version}, "webhooks": patches});
-            let params = PatchParams { field_manager: Some(GUARD_NAME.to_owned()), ..PatchParams::default() };
-            unless_outrun(self.configurations.patch(GUARD_NAME, &params, &Patch::Strategic(patch)).await)?;
+            let patch = json!({"metadata": {"resourceVersion": configuration.metadata.resource_version}, "webhooks": patches});
+            let params = PatchParams {
+                field_manager: Some(GUARD_NAME.to_owned()),
+                ..PatchParams::default()
+            };
+            unless_outrun(
+                self.configurations
+                    .patch(GUARD_NAME, &params, &Patch::Strategic(patch))
+                    .await,
+            )?;
         }
         Ok(())
     }
@@ -182,10 +223,13 @@ fn wanted_bundle(
     needed: &[&CertificateDer<'static>],
     retire_before: Option<Timestamp>,
 ) -> Vec<CertificateDer<'static>> {
-    let is_in_use =
-        |validity: Validity| validity.not_after > Timestamp::now() && Some(validity.not_before) >= retire_before;
+    let is_in_use = |validity: Validity| {
+        validity.not_after > Timestamp::now() && Some(validity.not_before) >= retire_before
+    };
     let mut wanted = present.to_vec();
-    wanted.retain(|certificate| needed.contains(&certificate) || Validity::of(certificate).is_ok_and(is_in_use));
+    wanted.retain(|certificate| {
+        needed.contains(&certificate) || Validity::of(certificate).is_ok_and(is_in_use)
+    });
     for &certificate in needed {
         if !wanted.contains(certificate) {
             wanted.push(certificate.clone());
@@ -204,11 +248,24 @@ mod tests {
 
     #[test]
     fn an_earlier_ca_stays_until_it_is_retired_or_expires() {
-        let generate = |minutes| Authority::generate(SignedDuration::from_mins(minutes)).unwrap().certificate;
+        let generate = |minutes| {
+            Authority::generate(SignedDuration::from_mins(minutes))
+                .unwrap()
+                .certificate
+        };
         let (expired, earlier, current) = (generate(-1), generate(60), generate(60));
         let present = [expired, earlier.clone()];
-        assert_eq!(wanted_bundle(&present, &[&current], None), [earlier.clone(), current.clone()]);
-        assert_eq!(wanted_bundle(&present, &[&current], Some(Timestamp::now())), std::slice::from_ref(&current));
-        assert_eq!(wanted_bundle(&present, &[&earlier, &current], Some(Timestamp::now())), [earlier, current]);
+        assert_eq!(
+            wanted_bundle(&present, &[&current], None),
+            [earlier.clone(), current.clone()]
+        );
+        assert_eq!(
+            wanted_bundle(&present, &[&current], Some(Timestamp::now())),
+            std::slice::from_ref(&current)
+        );
+        assert_eq!(
+            wanted_bundle(&present, &[&earlier, &current], Some(Timestamp::now())),
+            [earlier, current]
+        );
     }
 }

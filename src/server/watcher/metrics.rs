@@ -12,8 +12,11 @@ use crate::access::Topic;
 use crate::rules::{Finding, Rule, Severity};
 use crate::server::metrics::{gauge, registered};
 
-const SEVERITIES: [(Severity, &str); 3] =
-    [(Severity::Error, "error"), (Severity::Warning, "warning"), (Severity::Note, "note")];
+const SEVERITIES: [(Severity, &str); 3] = [
+    (Severity::Error, "error"),
+    (Severity::Warning, "warning"),
+    (Severity::Note, "note"),
+];
 
 #[derive(Clone)]
 pub struct WatchMetrics {
@@ -28,12 +31,27 @@ pub struct WatchMetrics {
 impl WatchMetrics {
     pub fn new(interval_seconds: i64) -> Result<Self> {
         let registry = Registry::new_custom(Some("aws_auth_guard_watch".to_owned()), None)?;
-        let labelled = |name, help, labels| registered(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
-        gauge(&registry, "interval_seconds", "The time between two passes.")?.set(interval_seconds);
+        let labelled = |name, help, labels| {
+            registered(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
+        };
+        gauge(
+            &registry,
+            "interval_seconds",
+            "The time between two passes.",
+        )?
+        .set(interval_seconds);
 
         let metrics = Self {
-            findings: labelled("findings", "What doctor found in the last pass.", &["rule", "severity"])?,
-            not_checked: labelled("not_checked", "1 while the last pass did not see this fact whole.", &["fact"])?,
+            findings: labelled(
+                "findings",
+                "What doctor found in the last pass.",
+                &["rule", "severity"],
+            )?,
+            not_checked: labelled(
+                "not_checked",
+                "1 while the last pass did not see this fact whole.",
+                &["fact"],
+            )?,
             admins: gauge(&registry, "admins", "Principals who get in as admins.")?,
             open_losses: gauge(
                 &registry,
@@ -51,7 +69,13 @@ impl WatchMetrics {
         Ok(metrics)
     }
 
-    pub fn show_whole(&self, findings: &[Finding], not_checked: &BTreeSet<Topic>, admins: usize, open_losses: usize) {
+    pub fn show_whole(
+        &self,
+        findings: &[Finding],
+        not_checked: &BTreeSet<Topic>,
+        admins: usize,
+        open_losses: usize,
+    ) {
         self.findings.reset();
         self.show_part(findings, not_checked);
         self.admins.set(admins as i64);
@@ -63,7 +87,11 @@ impl WatchMetrics {
     pub fn show_part(&self, findings: &[Finding], not_checked: &BTreeSet<Topic>) {
         let mut counts: HashMap<(Rule, &str), i64> = HashMap::new();
         for (severity, word) in SEVERITIES {
-            counts.extend(Rule::of_a_state().filter(|rule| rule.severity() == severity).map(|rule| ((rule, word), 0)));
+            counts.extend(
+                Rule::of_a_state()
+                    .filter(|rule| rule.severity() == severity)
+                    .map(|rule| ((rule, word), 0)),
+            );
             findings
                 .iter()
                 .filter(|own| own.severity == severity)
@@ -73,16 +101,22 @@ impl WatchMetrics {
             let series = self.findings.with_label_values(&[rule.name(), word]);
             series.set(series.get().max(count));
         }
-        Topic::ALL
-            .iter()
-            .for_each(|fact| self.not_checked.with_label_values(&[fact.name()]).set(not_checked.contains(fact).into()));
+        Topic::ALL.iter().for_each(|fact| {
+            self.not_checked
+                .with_label_values(&[fact.name()])
+                .set(not_checked.contains(fact).into())
+        });
     }
 
     pub fn router(self) -> Router {
         let metrics = async move || {
-            let text = TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default();
+            let text = TextEncoder::new()
+                .encode_to_string(&self.registry.gather())
+                .unwrap_or_default();
             ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)
         };
-        Router::new().route("/healthz", get(async || "ok\n")).route("/metrics", get(metrics))
+        Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/metrics", get(metrics))
     }
 }

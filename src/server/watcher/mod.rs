@@ -7,17 +7,20 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use metrics::WatchMetrics;
 
-use super::reconcilers::books::{Books, listed_versions};
+use super::reconcilers::books::{LoadedHistory, listed_versions};
 use super::reconcilers::{retention, versions};
 use crate::access::Facts;
 use crate::aws_auth::Snapshot;
-use crate::repair::history::{AwsSighting, Ledger, Position, Source, Watching};
+use crate::history::{AwsObservation, Ledger, Position, Source, Watching};
 use crate::rules::{ClusterState, Policy};
 use crate::store::{Needed, Retention, Store};
 
 /// The webhook's defaults. Where it is installed, its own bounds count.
-const WITHOUT_A_WEBHOOK: Retention =
-    Retention { records: 500, record_age: SignedDuration::from_hours(90 * 24), versions: 100 };
+const WITHOUT_A_WEBHOOK: Retention = Retention {
+    records: 500,
+    record_age: SignedDuration::from_hours(90 * 24),
+    versions: 100,
+};
 
 /// One pass's work on the store.
 pub struct Pass {
@@ -36,13 +39,21 @@ pub struct Reading<'a> {
 }
 
 fn last_in_aws(ledger: &Ledger) -> Option<u64> {
-    ledger.last_step(Source::Aws, u64::MAX).map(|step| step.number)
+    ledger
+        .last_step(Source::Aws, u64::MAX)
+        .map(|step| step.number)
 }
 
 impl Pass {
     pub async fn begin(store: Store) -> Result<Self> {
         let (began, stored) = (Timestamp::now(), store.stored_ledger().await?);
-        Ok(Self { earlier: store.open_ledger(stored.as_ref(), &[], &Policy::default()).await?, store, began })
+        Ok(Self {
+            earlier: store
+                .open_ledger(stored.as_ref(), &[], &Policy::default())
+                .await?,
+            store,
+            began,
+        })
     }
 
     /// Whether something seems to have gone, which a second reading must confirm.
@@ -53,34 +64,61 @@ impl Pass {
     /// Gives the ledger assessed to its end. `None` if another watcher has stored what may be a later reading.
     pub async fn store(
         &self,
-        &Reading { state, cluster, interval, has_webhook }: &Reading<'_>,
+        &Reading {
+            state,
+            cluster,
+            interval,
+            has_webhook,
+        }: &Reading<'_>,
     ) -> Result<Option<Ledger>> {
         let (store, facts) = (&self.store, &state.facts);
-        let watching = store.watching.get(Watching::NAME).await?.unwrap_or_default();
+        let watching = store
+            .watching
+            .get(Watching::NAME)
+            .await?
+            .unwrap_or_default();
         anyhow::ensure!(
             watching.cluster.is_empty() || watching.cluster == cluster,
             "this history is of {}, and not of {cluster}",
             watching.cluster
         );
         if facts.map_may_count() {
-            versions::save(store, &Snapshot::take(&store.client).await?, state, &mut true)
-                .await
-                .context("cannot save aws-auth")?;
+            versions::save(
+                store,
+                &Snapshot::take(&store.client).await?,
+                state,
+                &mut true,
+            )
+            .await
+            .context("cannot save aws-auth")?;
         }
         let (approvals, mut is_observed) = (&store.approvals_since(&watching, facts).await?, false);
         let books = loop {
             let (stored, listed) = (store.stored_ledger().await?, listed_versions(store).await?);
-            let ledger = store.open_ledger(stored.as_ref(), &listed, &state.policy).await?;
-            let mut books = Books::open(store, stored, ledger, listed, false).await?;
+            let ledger = store
+                .open_ledger(stored.as_ref(), &listed, &state.policy)
+                .await?;
+            let mut books = LoadedHistory::open(store, stored, ledger, listed, false).await?;
             if !is_observed {
                 if last_in_aws(&books.ledger) != last_in_aws(&self.earlier) {
                     return Ok(None);
                 }
                 books.observe_rbac(store, state, true).await?;
-                let (now, version, since) = (state.protection(), books.end().version, watching.last_read);
-                books.ledger.observe_aws(&AwsSighting { now, approvals, version, at: Timestamp::now(), since });
+                let (now, version, since) =
+                    (state.protection(), books.end().version, watching.last_read);
+                books.ledger.observe_aws(&AwsObservation {
+                    now,
+                    approvals,
+                    version,
+                    at: Timestamp::now(),
+                    since,
+                });
             }
-            let overdue = if has_webhook { Position::default() } else { Position::END };
+            let overdue = if has_webhook {
+                Position::default()
+            } else {
+                Position::END
+            };
             let (mut books, findings) = books.assess(store, state, Vec::new(), overdue).await?;
             let new = books.ledger.stored()?;
             if !store
@@ -112,6 +150,12 @@ impl Pass {
             own.note_pass(self.began, facts.document().map(|map| &map.annotations));
         };
         store.watching.amend_or_create(Watching::NAME, note).await?;
-        Ok(Some(books.assess(store, state, Vec::new(), Position::END).await?.0.ledger))
+        Ok(Some(
+            books
+                .assess(store, state, Vec::new(), Position::END)
+                .await?
+                .0
+                .ledger,
+        ))
     }
 }

@@ -51,17 +51,27 @@ impl Health {
 async fn liveness(State(health): State<Health>) -> (StatusCode, String) {
     match health.supervisor.dead_task() {
         None => (StatusCode::OK, "ok\n".to_owned()),
-        Some(name) => (StatusCode::SERVICE_UNAVAILABLE, format!("a background task has ended: {name}\n")),
+        Some(name) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("a background task has ended: {name}\n"),
+        ),
     }
 }
 
 async fn readiness(State(health): State<Health>) -> (StatusCode, &'static str) {
-    health.why_not_ready().map_or((StatusCode::OK, "ok\n"), |why| (StatusCode::SERVICE_UNAVAILABLE, why))
+    health
+        .why_not_ready()
+        .map_or((StatusCode::OK, "ok\n"), |why| {
+            (StatusCode::SERVICE_UNAVAILABLE, why)
+        })
 }
 
 async fn metrics(State(health): State<Health>) -> impl IntoResponse {
     // Prometheus scrapes unready pods too, and the API server calls none of them.
-    health.metrics.ready.set(health.why_not_ready().is_none().into());
+    health
+        .metrics
+        .ready
+        .set(health.why_not_ready().is_none().into());
     let dropped = &health.metrics.log_lines_dropped;
     dropped.inc_by((health.dropped_lines.dropped_lines() as u64).saturating_sub(dropped.get()));
     match health.metrics.render() {
@@ -85,14 +95,19 @@ mod tests {
                 are_nodes_read: CancellationToken::new(),
                 draining: CancellationToken::new(),
                 supervisor: supervisor.clone(),
-                dropped_lines: tracing_appender::non_blocking(std::io::sink()).0.error_counter(),
+                dropped_lines: tracing_appender::non_blocking(std::io::sink())
+                    .0
+                    .error_counter(),
             };
             supervisor.spawn("sound", std::future::pending());
             assert_eq!(liveness(State(health.clone())).await.0, StatusCode::OK);
             supervisor.spawn("faulty", async move { assert!(!panics) });
             supervisor.until_one_dies().await;
             let (status, text) = liveness(State(health)).await;
-            assert!(status == StatusCode::SERVICE_UNAVAILABLE && text.contains("faulty"), "{text}");
+            assert!(
+                status == StatusCode::SERVICE_UNAVAILABLE && text.contains("faulty"),
+                "{text}"
+            );
         }
     }
 }

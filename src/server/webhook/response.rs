@@ -35,43 +35,100 @@ struct Status {
 
 impl<'a> Response<'a> {
     pub fn allow(uid: &'a str) -> Self {
-        Self { uid, allowed: true, status: None, warnings: Vec::new(), audit_annotations: BTreeMap::new() }
+        Self {
+            uid,
+            allowed: true,
+            status: None,
+            warnings: Vec::new(),
+            audit_annotations: BTreeMap::new(),
+        }
     }
 
     fn deny(uid: &'a str, status: Status) -> Self {
-        Self { allowed: false, status: Some(status), ..Self::allow(uid) }
+        Self {
+            allowed: false,
+            status: Some(status),
+            ..Self::allow(uid)
+        }
     }
 
     pub fn of(uid: &'a str, decision: &Decision, field_manager: Option<&str>) -> Self {
-        let mut response = match decision.denial.as_ref().filter(|_| decision.verdict == Verdict::Denied) {
-            Some(denial) => Self::deny(uid, Status { code: 403, reason: "Forbidden", message: denial.message() }),
+        let mut response = match decision
+            .denial
+            .as_ref()
+            .filter(|_| decision.verdict == Verdict::Denied)
+        {
+            Some(denial) => Self::deny(
+                uid,
+                Status {
+                    code: 403,
+                    reason: "Forbidden",
+                    message: denial.message(),
+                },
+            ),
             None => Self::allow(uid),
         };
-        let warnings = decision.warnings.iter().map(|warning| format!("aws-auth-guard: {}", clipped(warning, 1000)));
+        let warnings = decision
+            .warnings
+            .iter()
+            .map(|warning| format!("aws-auth-guard: {}", clipped(warning, 1000)));
         response.warnings = fitted(warnings, MAX_WARNING_BYTES);
         let annotations = [
             ("verdict", decision.verdict.name().to_owned()),
-            ("reasons", listed(decision.reasons().iter().map(|reason| reason.name()), usize::MAX)),
+            (
+                "reasons",
+                listed(
+                    decision.reasons().iter().map(|reason| reason.name()),
+                    usize::MAX,
+                ),
+            ),
             (
                 "principals",
-                listed(decision.violations.iter().filter_map(|finding| finding.arn.as_ref()), MAX_AUDITED_ARNS),
+                listed(
+                    decision
+                        .violations
+                        .iter()
+                        .filter_map(|finding| finding.arn.as_ref()),
+                    MAX_AUDITED_ARNS,
+                ),
             ),
-            ("field-manager", field_manager.map(shown).unwrap_or_default()),
-            ("break-glass", decision.break_glass.as_deref().map(shown).unwrap_or_default()),
+            (
+                "field-manager",
+                field_manager.map(shown).unwrap_or_default(),
+            ),
+            (
+                "break-glass",
+                decision
+                    .break_glass
+                    .as_deref()
+                    .map(shown)
+                    .unwrap_or_default(),
+            ),
         ];
-        response.audit_annotations = annotations.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+        response.audit_annotations = annotations
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .collect();
         response
     }
 
     pub fn internal_failure(uid: &'a str, mode: Mode) -> Self {
-        let message =
-            "aws-auth-guard had an internal failure and could not judge this write. Please report it as a bug.";
+        let message = "aws-auth-guard had an internal failure and could not judge this write. Please report it as a bug.";
         if mode == Mode::Warn {
-            return Self { warnings: vec![message.to_owned()], ..Self::allow(uid) };
+            return Self {
+                warnings: vec![message.to_owned()],
+                ..Self::allow(uid)
+            };
         }
-        let way_out =
-            "To write anyway, remove the webhook: kubectl delete validatingwebhookconfiguration aws-auth-guard";
-        Self::deny(uid, Status { code: 500, reason: "InternalError", message: format!("{message} {way_out}") })
+        let way_out = "To write anyway, remove the webhook: kubectl delete validatingwebhookconfiguration aws-auth-guard";
+        Self::deny(
+            uid,
+            Status {
+                code: 500,
+                reason: "InternalError",
+                message: format!("{message} {way_out}"),
+            },
+        )
     }
 
     pub fn into_json(self) -> String {
@@ -82,7 +139,11 @@ impl<'a> Response<'a> {
             kind: &'a str,
             response: Response<'a>,
         }
-        serde_json::to_string(&Envelope { api_version: API_VERSION, kind: "AdmissionReview", response: self })
-            .unwrap_or_default()
+        serde_json::to_string(&Envelope {
+            api_version: API_VERSION,
+            kind: "AdmissionReview",
+            response: self,
+        })
+        .unwrap_or_default()
     }
 }

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::access::{Caller, Facts, RbacObject};
-use crate::aws_auth::{Annotations, Document, Key, Manager, NAME, NAMESPACE, RecentReadings, Takeover};
+use crate::access::{BeforeAfter, Caller, Facts, RbacObject};
+use crate::aws_auth::{
+    Annotations, Document, Key, Manager, NAME, NAMESPACE, RecentReadings, Takeover,
+};
 use crate::rules::{RbacWrite, Write};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
@@ -36,15 +38,25 @@ pub struct Attempt {
 
 impl Attempt {
     /// The cluster before and after it. They take the two objects with them.
-    pub fn take_states(&mut self, facts: &Facts, are_current: bool, recent: &RecentReadings) -> [Facts; 2] {
+    pub fn take_states(
+        &mut self,
+        facts: &Facts,
+        are_current: bool,
+        recent: &RecentReadings,
+    ) -> BeforeAfter {
         match &self.rbac {
             Some(write) => write.states(facts, are_current),
             None => facts.around_write_after(recent, self.old.take(), self.new.take()),
         }
     }
 
-    pub fn write<'a>(&'a self, states: &'a [Facts; 2], time: jiff::Timestamp) -> Write<'a> {
-        let Self { caller, field_manager, takeover, .. } = self;
+    pub fn write<'a>(&'a self, states: &'a BeforeAfter, time: jiff::Timestamp) -> Write<'a> {
+        let Self {
+            caller,
+            field_manager,
+            takeover,
+            ..
+        } = self;
         Write {
             caller,
             field_manager: field_manager.as_deref(),
@@ -140,7 +152,9 @@ impl<'de> Visitor<'de> for KeptData {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(name) = map.next_key::<String>()? {
-            if Key::resembling(&name).is_some_and(|key| key.name() == name || self.0.len() < MAX_KEPT_KEYS) {
+            if Key::resembling(&name)
+                .is_some_and(|key| key.name() == name || self.0.len() < MAX_KEPT_KEYS)
+            {
                 self.0.insert(name, map.next_value()?);
             } else {
                 map.next_value::<IgnoredAny>()?;
@@ -152,7 +166,10 @@ impl<'de> Visitor<'de> for KeptData {
 
 impl Review {
     pub fn decode(body: &[u8]) -> Result<Self, String> {
-        let Envelope { api_version, mut request } = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+        let Envelope {
+            api_version,
+            mut request,
+        } = serde_json::from_slice(body).map_err(|error| error.to_string())?;
         if api_version != API_VERSION {
             return Err(format!("apiVersion must be {API_VERSION}"));
         }
@@ -162,7 +179,10 @@ impl Review {
         }
         let attempt = match request.kind.as_ref().map(|kind| kind.kind.as_str()) {
             Some(kind @ ("ClusterRole" | "ClusterRoleBinding")) => {
-                rbac_write(body, kind).map(|write| Attempt { rbac: Some(write), ..request.into_bare_attempt() })
+                rbac_write(body, kind).map(|write| Attempt {
+                    rbac: Some(write),
+                    ..request.into_bare_attempt()
+                })
             }
             _ if request.is_for_aws_auth() => Some(request.into_attempt()?),
             _ => None,
@@ -180,45 +200,93 @@ fn rbac_write(body: &[u8], kind: &str) -> Option<RbacWrite> {
         object.insert("kind".to_owned(), kind.into());
         Some(RbacObject::read(&std::mem::take(object).into()).map(Arc::new))
     };
-    let (old, new) = (read("/request/oldObject").transpose().ok()?, read("/request/object").transpose().ok()?);
-    old.iter().chain(&new).any(|object| object.may_make_admins()).then(|| RbacWrite::between(old, new))?
+    let (old, new) = (
+        read("/request/oldObject").transpose().ok()?,
+        read("/request/object").transpose().ok()?,
+    );
+    old.iter()
+        .chain(&new)
+        .any(|object| object.may_make_admins())
+        .then(|| RbacWrite::between(old, new))?
 }
 
 impl Request {
     /// Deleting a collection sends no `request.name`, so the objects are asked too.
     fn is_for_aws_auth(&self) -> bool {
-        let metadata = || self.object.iter().chain(&self.old_object).map(|object| &object.metadata);
-        let mut names = metadata().map(|metadata| &metadata.name).chain([&self.name]).flatten();
-        let mut namespaces = metadata().map(|metadata| &metadata.namespace).chain([&self.namespace]).flatten();
-        self.kind.as_ref().is_none_or(|kind| kind.kind == "ConfigMap")
-            && names.find(|name| !name.is_empty()).is_some_and(|name| name == NAME)
-            && namespaces.find(|namespace| !namespace.is_empty()).is_some_and(|namespace| namespace == NAMESPACE)
+        let metadata = || {
+            self.object
+                .iter()
+                .chain(&self.old_object)
+                .map(|object| &object.metadata)
+        };
+        let mut names = metadata()
+            .map(|metadata| &metadata.name)
+            .chain([&self.name])
+            .flatten();
+        let mut namespaces = metadata()
+            .map(|metadata| &metadata.namespace)
+            .chain([&self.namespace])
+            .flatten();
+        self.kind
+            .as_ref()
+            .is_none_or(|kind| kind.kind == "ConfigMap")
+            && names
+                .find(|name| !name.is_empty())
+                .is_some_and(|name| name == NAME)
+            && namespaces
+                .find(|namespace| !namespace.is_empty())
+                .is_some_and(|namespace| namespace == NAMESPACE)
     }
 
     fn into_attempt(mut self) -> Result<Attempt, String> {
-        let (mut old, new) = match (self.operation.as_str(), self.old_object.take(), self.object.take()) {
+        let (mut old, new) = match (
+            self.operation.as_str(),
+            self.old_object.take(),
+            self.object.take(),
+        ) {
             ("CREATE", _, new @ Some(_)) => (None, new),
             ("UPDATE", old @ Some(_), new @ Some(_)) => (old, new),
             ("DELETE", old @ Some(_), _) => (old, None),
             ("CREATE" | "UPDATE" | "DELETE", ..) => {
-                return Err(format!("this {} lacks request.object or request.oldObject", self.operation));
+                return Err(format!(
+                    "this {} lacks request.object or request.oldObject",
+                    self.operation
+                ));
             }
             _ => return Err("request.operation must be CREATE, UPDATE or DELETE".to_owned()),
         };
         let object_uid = old.as_mut().and_then(|old| old.metadata.uid.take());
-        let (old, new, nothing) = (old.map(Object::into_document), new.map(Object::into_document), Document::default());
+        let (old, new, nothing) = (
+            old.map(Object::into_document),
+            new.map(Object::into_document),
+            Document::default(),
+        );
         let earlier = old.as_ref().unwrap_or(&nothing);
         let bare = self.into_bare_attempt();
-        let field_manager =
-            bare.field_manager.clone().or_else(|| Some(new.as_ref()?.writer_after(earlier)?.to_owned()));
-        let takeover = new.as_ref().and_then(|new| new.takeover_from(earlier, field_manager.as_deref()));
-        Ok(Attempt { old, new, object_uid, field_manager, takeover, ..bare })
+        let field_manager = bare
+            .field_manager
+            .clone()
+            .or_else(|| Some(new.as_ref()?.writer_after(earlier)?.to_owned()));
+        let takeover = new
+            .as_ref()
+            .and_then(|new| new.takeover_from(earlier, field_manager.as_deref()));
+        Ok(Attempt {
+            old,
+            new,
+            object_uid,
+            field_manager,
+            takeover,
+            ..bare
+        })
     }
 
     /// Who writes, and how, without the objects.
     fn into_bare_attempt(self) -> Attempt {
         let user = self.user_info.unwrap_or_default();
-        let Extra { canonical_arn, session_name } = user.extra.unwrap_or_default();
+        let Extra {
+            canonical_arn,
+            session_name,
+        } = user.extra.unwrap_or_default();
         let [arn, session] = [canonical_arn, session_name].map(|values| values?.into_iter().next());
         let caller = Caller {
             username: user.username.unwrap_or_default(),
@@ -226,8 +294,16 @@ impl Request {
             arn,
             session,
         };
-        let field_manager = self.options.and_then(|options| options.field_manager).filter(|name| !name.is_empty());
-        Attempt { caller, dry_run: self.dry_run.unwrap_or_default(), field_manager, ..Attempt::default() }
+        let field_manager = self
+            .options
+            .and_then(|options| options.field_manager)
+            .filter(|name| !name.is_empty());
+        Attempt {
+            caller,
+            dry_run: self.dry_run.unwrap_or_default(),
+            field_manager,
+            ..Attempt::default()
+        }
     }
 }
 

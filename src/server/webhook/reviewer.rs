@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 use super::response::Response;
 use super::review::{Attempt, Review};
 use super::staleness::{Staleness, rebased};
-use crate::access::Facts;
+use crate::access::BeforeAfter;
 use crate::aws_auth::{Document, RecentReadings};
 use crate::log;
 use crate::rules::{BindingsMode, ClusterState, Decision, Finding, Mode, Policy, Verdict, Write};
@@ -42,7 +42,7 @@ pub enum Answer {
 pub struct Judged {
     uid: String,
     attempt: Attempt,
-    states: [Facts; 2],
+    states: BeforeAfter,
     time: Timestamp,
     policy: Arc<Policy>,
     decision: Decision,
@@ -52,18 +52,28 @@ pub struct Judged {
 impl Judged {
     /// An allowed write to a stale object is never stored. A denial counts if it will be repeated.
     fn is_void_on(&self, current: Document) -> bool {
-        let [before, after] = &self.states;
+        let BeforeAfter { before, after } = &self.states;
         self.decision.verdict != Verdict::Denied || {
-            let new = before.document().zip(after.document()).map(|(old, new)| rebased(old, new, &current));
+            let new = before
+                .document()
+                .zip(after.document())
+                .map(|(old, new)| rebased(old, new, &current));
             let states = before.around_write(Some(current), new);
-            self.policy.judge(&self.attempt.write(&states, self.time)).verdict != Verdict::Denied
+            self.policy
+                .judge(&self.attempt.write(&states, self.time))
+                .verdict
+                != Verdict::Denied
         }
     }
 }
 
 impl Reviewer {
     pub fn review(&self, review: Review, state: &ClusterState) -> Answer {
-        let rbac_write = review.attempt.as_ref().and_then(|attempt| attempt.rbac.as_ref()).zip(state.facts.rbac.seen());
+        let rbac_write = review
+            .attempt
+            .as_ref()
+            .and_then(|attempt| attempt.rbac.as_ref())
+            .zip(state.facts.rbac.seen());
         match rbac_write {
             Some(_) if state.policy.bindings_mode == BindingsMode::Off => {
                 Answer::Ready(Response::allow(&review.uid).into_json())
@@ -88,7 +98,10 @@ impl Reviewer {
                     // If that took too long, the watches have had the time to catch up.
                     let is_current = refreshed.is_some();
                     let (state, map_uid) = refreshed.unwrap_or((current.get().await, None));
-                    review.attempt.iter_mut().for_each(|attempt| attempt.object_uid.clone_from(&map_uid));
+                    review
+                        .attempt
+                        .iter_mut()
+                        .for_each(|attempt| attempt.object_uid.clone_from(&map_uid));
                     self.review_with(*review, &state, is_current, Policy::judge)
                 }
             };
@@ -103,24 +116,42 @@ impl Reviewer {
         judge: fn(&Policy, &Write) -> Decision,
     ) -> Answer {
         let Review { uid, attempt } = review;
-        let Some(mut attempt) = attempt else { return Answer::Ready(Response::allow(&uid).into_json()) };
+        let Some(mut attempt) = attempt else {
+            return Answer::Ready(Response::allow(&uid).into_json());
+        };
         let time = Timestamp::now();
         let judged = catch_unwind(AssertUnwindSafe(|| {
             let states = attempt.take_states(facts, is_current, &self.recent);
             let write = attempt.write(&states, time);
             let decision = judge(policy, &write);
             let is_recorded = self.audit.is_some() && !attempt.dry_run;
-            let occurrence =
-                is_recorded.then(|| Occurrence::reviewed(policy, &write, &decision, attempt.object_uid.clone()));
+            let occurrence = is_recorded.then(|| {
+                Occurrence::reviewed(policy, &write, &decision, attempt.object_uid.clone())
+            });
             (decision, occurrence.flatten(), states)
         }));
         let Ok((decision, occurrence, states)) = judged else {
-            self.metrics.refused_requests.with_label_values(&[Refusal::Internal.name()]).inc();
+            self.metrics
+                .refused_requests
+                .with_label_values(&[Refusal::Internal.name()])
+                .inc();
             log::warn("internal failure while judging a review", &uid);
-            let mode = if attempt.rbac.is_some() { Mode::Warn } else { policy.mode };
+            let mode = if attempt.rbac.is_some() {
+                Mode::Warn
+            } else {
+                policy.mode
+            };
             return Answer::Ready(Response::internal_failure(&uid, mode).into_json());
         };
-        let judged = Judged { uid, attempt, states, time, policy: Arc::clone(policy), decision, occurrence };
+        let judged = Judged {
+            uid,
+            attempt,
+            states,
+            time,
+            policy: Arc::clone(policy),
+            decision,
+            occurrence,
+        };
         if judged.occurrence.is_some() {
             Answer::Unconfirmed(judged.into())
         } else {
@@ -130,30 +161,60 @@ impl Reviewer {
 
     async fn confirm(&self, mut judged: Box<Judged>) -> String {
         let (occurrence, judged) = (judged.occurrence.take(), Arc::<Judged>::from(judged));
-        let Some((recorder, staleness)) = &self.audit else { return self.conclude(&judged, false) };
+        let Some((recorder, staleness)) = &self.audit else {
+            return self.conclude(&judged, false);
+        };
         let mut is_stale = false;
         // The read would be most of what the guard adds to a harmless write, whose record moves no alert.
-        let is_worth_a_read = judged.decision.verdict != Verdict::Allowed || staleness.follows_a_write();
-        if let Some((old, uid)) = judged.states[0].document().zip(judged.attempt.object_uid.as_deref())
+        let is_worth_a_read =
+            judged.decision.verdict != Verdict::Allowed || staleness.follows_a_write();
+        if let Some((old, uid)) = judged
+            .states
+            .before
+            .document()
+            .zip(judged.attempt.object_uid.as_deref())
             && is_worth_a_read
             && judged.attempt.rbac.is_none()
             && let Some(current) = staleness.newer_than(old, uid).await
         {
             let judged = Arc::clone(&judged);
-            is_stale = spawn_blocking(move || judged.is_void_on(current)).await.unwrap_or_default();
+            is_stale = spawn_blocking(move || judged.is_void_on(current))
+                .await
+                .unwrap_or_default();
         }
         let json = self.conclude(&judged, is_stale);
-        occurrence.filter(|_| !is_stale).into_iter().for_each(|occurrence| recorder.submit(occurrence));
+        occurrence
+            .filter(|_| !is_stale)
+            .into_iter()
+            .for_each(|occurrence| recorder.submit(occurrence));
         json
     }
 
-    fn conclude(&self, Judged { uid, attempt, states, time, decision, .. }: &Judged, is_stale: bool) -> String {
+    fn conclude(
+        &self,
+        Judged {
+            uid,
+            attempt,
+            states,
+            time,
+            decision,
+            ..
+        }: &Judged,
+        is_stale: bool,
+    ) -> String {
         let write = attempt.write(states, *time);
-        let changes_the_map = attempt.rbac.is_none() && !attempt.dry_run && decision.verdict != Verdict::Denied;
-        self.audit.iter().filter(|_| changes_the_map).for_each(|(_, staleness)| staleness.note_write());
+        let changes_the_map =
+            attempt.rbac.is_none() && !attempt.dry_run && decision.verdict != Verdict::Denied;
+        self.audit
+            .iter()
+            .filter(|_| changes_the_map)
+            .for_each(|(_, staleness)| staleness.note_write());
         if is_stale {
             self.metrics.stale_reviews.inc();
-            log::info("review of a stale object", json!({"uid": clipped(uid, 1000), "verdict": decision.verdict}));
+            log::info(
+                "review of a stale object",
+                json!({"uid": clipped(uid, 1000), "verdict": decision.verdict}),
+            );
         } else {
             self.count(&write, decision, attempt.dry_run);
             log_decision(uid, &write, decision, attempt.dry_run);
@@ -169,17 +230,27 @@ impl Reviewer {
             if object.only_adds() {
                 return;
             }
-            self.metrics.binding_reviews.with_label_values(&[decision.verdict.name()]).inc();
+            self.metrics
+                .binding_reviews
+                .with_label_values(&[decision.verdict.name()])
+                .inc();
             // The others move the same series, and so the same alerts, as a write to the map.
             if decision.verdict == Verdict::Allowed {
                 return;
             }
         }
-        let labels = [write.operation(), decision.verdict.name(), if dry_run { "true" } else { "false" }];
+        let labels = [
+            write.operation(),
+            decision.verdict.name(),
+            if dry_run { "true" } else { "false" },
+        ];
         self.metrics.reviews.with_label_values(&labels).inc();
         if decision.verdict == Verdict::Denied && !dry_run {
             for reason in decision.reasons() {
-                self.metrics.blocked_changes.with_label_values(&[reason.name()]).inc();
+                self.metrics
+                    .blocked_changes
+                    .with_label_values(&[reason.name()])
+                    .inc();
             }
         }
     }
@@ -207,12 +278,19 @@ fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
     let fields = Fields {
         verdict: decision.verdict,
         operation: write.operation(),
-        object: write.object.map(|object| short(&object.object().to_string())),
+        object: write
+            .object
+            .map(|object| short(&object.object().to_string())),
         dry_run,
         user: short(&write.caller.username),
         iam_arn: write.caller.arn.as_deref().map(short),
         field_manager: write.field_manager.map(short),
-        losses: losses.map(|loss| Finding { arn: loss.arn.as_deref().map(short), ..loss }).collect(),
+        losses: losses
+            .map(|loss| Finding {
+                arn: loss.arn.as_deref().map(short),
+                ..loss
+            })
+            .collect(),
         omitted_losses: decision.violations.len().saturating_sub(MAX_LOGGED_LOSSES),
         break_glass: decision.break_glass.as_deref().map(short),
         uid: short(uid),
@@ -230,26 +308,58 @@ mod tests {
         let object = json!({"metadata": {"name": "aws-auth", "namespace": "kube-system"}});
         let body = json!({"apiVersion": "admission.k8s.io/v1", "request": {"uid": "u", "operation": "CREATE", "object": object}});
         let review = Review::decode(body.to_string().as_bytes()).unwrap();
-        let reviewer = Reviewer { metrics: Metrics::new().unwrap(), audit: None, recent: RecentReadings::default() };
-        let state = ClusterState { policy: Policy { mode, ..Policy::default() }.into(), ..ClusterState::default() };
-        let Answer::Ready(answer) = reviewer.review_with(review, &state, false, |_, _| panic!("a bug")) else {
+        let reviewer = Reviewer {
+            metrics: Metrics::new().unwrap(),
+            audit: None,
+            recent: RecentReadings::default(),
+        };
+        let state = ClusterState {
+            policy: Policy {
+                mode,
+                ..Policy::default()
+            }
+            .into(),
+            ..ClusterState::default()
+        };
+        let Answer::Ready(answer) =
+            reviewer.review_with(review, &state, false, |_, _| panic!("a bug"))
+        else {
             panic!()
         };
-        assert!(reviewer.metrics.render().unwrap().contains("refused_requests_total{cause=\"internal\"} 1"));
+        assert!(
+            reviewer
+                .metrics
+                .render()
+                .unwrap()
+                .contains("refused_requests_total{cause=\"internal\"} 1")
+        );
         serde_json::from_str::<Value>(&answer).unwrap()["response"].take()
     }
 
     #[test]
     fn an_internal_failure_is_a_denial_that_says_so() {
         let response = answer_when_judging_panics(Mode::Enforce);
-        assert_eq!((&response["uid"], &response["allowed"]), (&json!("u"), &json!(false)));
-        assert!(response["status"]["message"].as_str().unwrap().contains("internal failure"));
+        assert_eq!(
+            (&response["uid"], &response["allowed"]),
+            (&json!("u"), &json!(false))
+        );
+        assert!(
+            response["status"]["message"]
+                .as_str()
+                .unwrap()
+                .contains("internal failure")
+        );
     }
 
     #[test]
     fn in_warn_mode_an_internal_failure_is_a_warning() {
         let response = answer_when_judging_panics(Mode::Warn);
         assert_eq!(response["allowed"], true);
-        assert!(response["warnings"][0].as_str().unwrap().contains("internal failure"));
+        assert!(
+            response["warnings"][0]
+                .as_str()
+                .unwrap()
+                .contains("internal failure")
+        );
     }
 }

@@ -49,7 +49,9 @@ struct Connection {
 
 impl Connection {
     fn last_request(&self) -> std::sync::MutexGuard<'_, Option<Instant>> {
-        self.last_request.lock().unwrap_or_else(PoisonError::into_inner)
+        self.last_request
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn never_used(&self) {
@@ -57,7 +59,10 @@ impl Connection {
         if self.last_request().is_some() {
             std::future::pending::<()>().await;
         }
-        log::warn("closed a connection", format_args!("no request within the limit of {MAX_TIME_TO_FIRST_REQUEST:?}"));
+        log::warn(
+            "closed a connection",
+            format_args!("no request within the limit of {MAX_TIME_TO_FIRST_REQUEST:?}"),
+        );
     }
 }
 
@@ -76,7 +81,10 @@ impl Server {
                     open.push(Arc::downgrade(&connection));
                     let server = self.clone();
                     self.tasks.spawn(async move {
-                        connection.evicted.run_until_cancelled(server.accept(stream, &connection)).await
+                        connection
+                            .evicted
+                            .run_until_cancelled(server.accept(stream, &connection))
+                            .await
                     });
                 }
                 Err(error) => {
@@ -89,7 +97,9 @@ impl Server {
 
     async fn accept(&self, stream: TcpStream, connection: &Connection) {
         let _ = stream.set_nodelay(true);
-        let Some(tls) = &self.tls else { return self.serve(stream, connection).await };
+        let Some(tls) = &self.tls else {
+            return self.serve(stream, connection).await;
+        };
         let handshake = tokio::select! {
             handshake = tls.accept(stream) => handshake,
             () = connection.never_used() => return,
@@ -102,7 +112,11 @@ impl Server {
         }
     }
 
-    async fn serve(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin, connection: &Connection) {
+    async fn serve(
+        &self,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin,
+        connection: &Connection,
+    ) {
         let last_words = match self.answer(&mut stream, connection).await {
             None => SEND_AGAIN,
             Some(Err(error)) if error.is_parse() => &[],
@@ -111,7 +125,10 @@ impl Server {
         // Closing with bytes unread resets the connection, and the caller would never see the status.
         let linger = async {
             stream.write_all(last_words).await?;
-            stream.shutdown().await.and(copy(&mut stream, &mut sink()).await)
+            stream
+                .shutdown()
+                .await
+                .and(copy(&mut stream, &mut sink()).await)
         };
         let _ = timeout(MAX_LINGER, linger).await;
     }
@@ -131,7 +148,9 @@ impl Server {
             async {
                 response.await.map(|mut response| {
                     if self.draining.is_cancelled() {
-                        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                        response
+                            .headers_mut()
+                            .insert(header::CONNECTION, HeaderValue::from_static("close"));
                     } else {
                         is_idle.store(true, Ordering::Relaxed);
                     }
@@ -163,12 +182,21 @@ impl Server {
 
 /// Turning the newcomer away would let idle connections shut the API server out.
 fn make_room(open: &mut Vec<Weak<Connection>>) {
-    open.retain(|connection| connection.upgrade().is_some_and(|connection| !connection.evicted.is_cancelled()));
+    open.retain(|connection| {
+        connection
+            .upgrade()
+            .is_some_and(|connection| !connection.evicted.is_cancelled())
+    });
     if open.len() < MAX_CONNECTIONS {
         return;
     }
-    let last_active = |connection: &Arc<Connection>| connection.last_request().unwrap_or(connection.opened);
-    if let Some(idlest) = open.iter().filter_map(Weak::upgrade).min_by_key(last_active) {
+    let last_active =
+        |connection: &Arc<Connection>| connection.last_request().unwrap_or(connection.opened);
+    if let Some(idlest) = open
+        .iter()
+        .filter_map(Weak::upgrade)
+        .min_by_key(last_active)
+    {
         idlest.evicted.cancel();
         log::warn(
             "closed a connection",

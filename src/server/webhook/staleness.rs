@@ -39,11 +39,17 @@ impl Staleness {
     }
 
     pub fn note_write(&self) {
-        *self.last_write.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        *self
+            .last_write
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
     }
 
     pub fn follows_a_write(&self) -> bool {
-        self.last_write.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|time| time.elapsed() < CACHE_LAG)
+        self.last_write
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .is_some_and(|time| time.elapsed() < CACHE_LAG)
     }
 
     /// A watch may not show yet the binding that was made a moment ago to replace this one, or that
@@ -60,9 +66,15 @@ impl Staleness {
     /// prove that something other than the caller's next attempt moved it.
     pub async fn newer_than(&self, reviewed: &Document, uid: &str) -> Option<Document> {
         let _permit = self.reads.try_acquire().ok()?;
-        let stored = timeout(MAX_WAIT, Snapshot::take(&self.client)).await.ok()?.ok()?;
-        let is_newer = (1..stored.revision).contains(&revision(reviewed.resource_version.as_deref()));
-        stored.document.filter(|_| is_newer && stored.uid.as_deref() == Some(uid))
+        let stored = timeout(MAX_WAIT, Snapshot::take(&self.client))
+            .await
+            .ok()?
+            .ok()?;
+        let is_newer =
+            (1..stored.revision).contains(&revision(reviewed.resource_version.as_deref()));
+        stored
+            .document
+            .filter(|_| is_newer && stored.uid.as_deref() == Some(uid))
     }
 }
 
@@ -73,7 +85,10 @@ pub fn rebased(old: &Document, new: &Document, current: &Document) -> Document {
     }
     let keys = new.data.keys().chain(current.data.keys());
     let data = keys.filter_map(|key| {
-        Some((key.clone(), pick(old.data.get(key), new.data.get(key), current.data.get(key))?.clone()))
+        Some((
+            key.clone(),
+            pick(old.data.get(key), new.data.get(key), current.data.get(key))?.clone(),
+        ))
     });
     let [was, will_be, is] = [old, new, current].map(|map| map.annotations.clone());
     Document {
@@ -97,9 +112,22 @@ mod tests {
     #[test]
     fn a_patch_that_was_denied_only_for_a_stale_object_passes_on_the_current_one() {
         let (both, one) = (map(&(admin("a") + &admin("b"))), map(&admin("a")));
-        let verdict = |current: Document| judge(&Policy::default(), &current, &rebased(&both, &one, &current)).verdict;
-        assert_eq!(verdict(approving(both.clone(), "@b", None)), Verdict::Overridden);
+        let verdict = |current: Document| {
+            judge(
+                &Policy::default(),
+                &current,
+                &rebased(&both, &one, &current),
+            )
+            .verdict
+        };
+        assert_eq!(
+            verdict(approving(both.clone(), "@b", None)),
+            Verdict::Overridden
+        );
         assert_eq!(verdict(one.clone()), Verdict::Allowed);
-        assert_eq!(verdict(approving(both.clone(), "@other", None)), Verdict::Denied);
+        assert_eq!(
+            verdict(approving(both.clone(), "@other", None)),
+            Verdict::Denied
+        );
     }
 }

@@ -35,19 +35,34 @@ impl Failure {
         action: &'static str,
     ) -> impl Fn(SdkError<E, HttpResponse>) -> Self {
         move |error| {
-            let said = error.message().map_or_else(|| innermost(&error), str::to_owned);
-            let status = error.raw_response().map(|response| response.status().as_u16());
-            Self { action, cause: cause(error.code().unwrap_or_default(), status, &said), said: shown(&said) }
+            let said = error
+                .message()
+                .map_or_else(|| innermost(&error), str::to_owned);
+            let status = error
+                .raw_response()
+                .map(|response| response.status().as_u16());
+            Self {
+                action,
+                cause: cause(error.code().unwrap_or_default(), status, &said),
+                said: shown(&said),
+            }
         }
     }
 
     pub(super) fn incomplete(action: &'static str) -> Self {
-        Self { action, cause: Cause::Unavailable, said: "the answer was incomplete".to_owned() }
+        Self {
+            action,
+            cause: Cause::Unavailable,
+            said: "the answer was incomplete".to_owned(),
+        }
     }
 }
 
 pub(super) fn innermost(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().map(ToString::to_string).unwrap_or_default()
+    std::iter::successors(Some(error), |error| (*error).source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
 }
 
 fn cause(code: &str, status: Option<u16>, said: &str) -> Cause {
@@ -68,7 +83,12 @@ fn cause(code: &str, status: Option<u16>, said: &str) -> Cause {
         {
             Cause::Credentials
         }
-        _ if code.contains("Throttl") || code.starts_with("TooManyRequests") || status == Some(429) => Cause::Throttled,
+        _ if code.contains("Throttl")
+            || code.starts_with("TooManyRequests")
+            || status == Some(429) =>
+        {
+            Cause::Throttled
+        }
         _ if code.starts_with("AccessDenied") => Cause::NotPermitted,
         _ if code == "ResourceNotFoundException" || code == "NoSuchEntity" => Cause::NotFound,
         Some(401 | 403) => Cause::NotPermitted,
@@ -88,10 +108,14 @@ impl fmt::Display for Failure {
                     "the AWS credentials have expired or are not valid ({said}); log in again, as with aws sso login"
                 )
             }
-            Cause::NotPermitted => write!(f, "these AWS credentials lack the right {action} ({said})"),
+            Cause::NotPermitted => {
+                write!(f, "these AWS credentials lack the right {action} ({said})")
+            }
             Cause::Throttled => write!(f, "AWS kept throttling {action}; try again later ({said})"),
             Cause::Unavailable => write!(f, "AWS did not answer {action}: {said}"),
-            Cause::NotFound | Cause::Conflict | Cause::Invalid => write!(f, "AWS refused {action}: {said}"),
+            Cause::NotFound | Cause::Conflict | Cause::Invalid => {
+                write!(f, "AWS refused {action}: {said}")
+            }
         }
     }
 }
@@ -107,7 +131,9 @@ pub(super) fn if_found<T>(result: Result<T, Failure>) -> Result<Option<T>, Failu
 }
 
 /// The inner failure is a missing right, which a read can go on without.
-pub(super) fn unless_forbidden<T>(result: Result<T, Failure>) -> Result<Result<T, Failure>, Failure> {
+pub(super) fn unless_forbidden<T>(
+    result: Result<T, Failure>,
+) -> Result<Result<T, Failure>, Failure> {
     match result {
         Err(failure) if failure.cause != Cause::NotPermitted => Err(failure),
         result => Ok(result),

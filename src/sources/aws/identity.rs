@@ -8,7 +8,9 @@ use aws_config::SdkConfig;
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
-use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign};
+use aws_sigv4::http_request::{
+    SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign,
+};
 use aws_sigv4::sign::v4::SigningParams;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -30,18 +32,29 @@ pub struct AwsCaller {
 pub(super) async fn credentials(config: &SdkConfig, profile: Option<&str>) -> Result<Credentials> {
     let none = || match profile {
         Some(profile) => {
-            anyhow!("no AWS credentials were found for the profile {}; check its name, and log in", shown(profile))
+            anyhow!(
+                "no AWS credentials were found for the profile {}; check its name, and log in",
+                shown(profile)
+            )
         }
         None => {
-            anyhow!("no AWS credentials were found; pass --profile, set AWS_PROFILE, or log in, as with aws sso login")
+            anyhow!(
+                "no AWS credentials were found; pass --profile, set AWS_PROFILE, or log in, as with aws sso login"
+            )
         }
     };
-    let provided = config.credentials_provider().ok_or_else(none)?.provide_credentials().await;
+    let provided = config
+        .credentials_provider()
+        .ok_or_else(none)?
+        .provide_credentials()
+        .await;
     ensure!(
         provided.is_ok() || !needs_mfa(profile).await,
         "the AWS profile has mfa_serial, which this cannot prompt for; run this without the profile, after: \
          eval \"$(aws configure export-credentials --format env{})\"",
-        profile.map(|name| format!(" --profile {}", shell_quoted(&shown(name)))).unwrap_or_default()
+        profile
+            .map(|name| format!(" --profile {}", shell_quoted(&shown(name))))
+            .unwrap_or_default()
     );
     provided.map_err(|error| match error {
         CredentialsError::CredentialsNotLoaded(_) => none(),
@@ -57,18 +70,32 @@ impl Aws {
         const ACTION: &str = "sts:GetCallerIdentity";
         let endpoint = Arc::new(OnceLock::new());
         let seen = Arc::clone(&endpoint);
-        let call = aws_sdk_sts::Client::new(&self.config).get_caller_identity().customize();
-        let answer = call.mutate_request(move |request| drop(seen.set(request.uri().to_owned()))).send().await;
+        let call = aws_sdk_sts::Client::new(&self.config)
+            .get_caller_identity()
+            .customize();
+        let answer = call
+            .mutate_request(move |request| drop(seen.set(request.uri().to_owned())))
+            .send()
+            .await;
         let arn = answer.map_err(Failure::of(ACTION))?.arn;
-        let (arn, sts_endpoint) = arn.zip(endpoint.get().cloned()).ok_or_else(|| Failure::incomplete(ACTION))?;
-        Ok(AwsCaller { arn: IamArn::new(arn).behind_session(), sts_endpoint })
+        let (arn, sts_endpoint) = arn
+            .zip(endpoint.get().cloned())
+            .ok_or_else(|| Failure::incomplete(ACTION))?;
+        Ok(AwsCaller {
+            arn: IamArn::new(arn).behind_session(),
+            sts_endpoint,
+        })
     }
 
     /// It works for 15 minutes.
     pub async fn login(&self, caller: &AwsCaller) -> Result<kube::Config> {
         let no_endpoint = "EKS gives no endpoint for the cluster; it may still be being created";
-        let (endpoint, authority) =
-            self.place.endpoint.as_ref().zip(self.place.certificate_authority.as_ref()).context(no_endpoint)?;
+        let (endpoint, authority) = self
+            .place
+            .endpoint
+            .as_ref()
+            .zip(self.place.certificate_authority.as_ref())
+            .context(no_endpoint)?;
         // As a kubeconfig, so that kube takes the proxy's settings from the environment as it does for one.
         let cluster = json!({"server": endpoint, "certificate-authority-data": authority});
         let kubeconfig = json!({
@@ -77,24 +104,51 @@ impl Aws {
         "clusters": [{"name": "eks", "cluster": cluster}],
         "users": [{"name": "eks", "user": {"token": self.token(caller).await?}}],
         });
-        let config =
-            kube::Config::from_custom_kubeconfig(serde_json::from_value(kubeconfig)?, &Default::default()).await;
+        let config = kube::Config::from_custom_kubeconfig(
+            serde_json::from_value(kubeconfig)?,
+            &Default::default(),
+        )
+        .await;
         config.context("cannot use the endpoint and the CA that EKS gives")
     }
 
     /// What `aws eks get-token` makes: a presigned call to STS, tied to the cluster's name.
     async fn token(&self, caller: &AwsCaller) -> Result<String> {
-        let url = format!("{}/?Action=GetCallerIdentity&Version=2011-06-15", caller.sts_endpoint.trim_end_matches('/'));
-        let identity = credentials(&self.config, self.place.profile.as_deref()).await?.into();
+        let url = format!(
+            "{}/?Action=GetCallerIdentity&Version=2011-06-15",
+            caller.sts_endpoint.trim_end_matches('/')
+        );
+        let identity = credentials(&self.config, self.place.profile.as_deref())
+            .await?
+            .into();
         let mut settings = SigningSettings::default();
-        (settings.signature_location, settings.expires_in) =
-            (SignatureLocation::QueryParams, Some(Duration::from_secs(60)));
-        let params = SigningParams::builder().identity(&identity).region(&self.place.region).name("sts");
-        let params = params.time(SystemTime::now()).settings(settings).build()?.into();
-        let headers = [("x-k8s-aws-id", self.place.local_id.as_deref().unwrap_or(&self.place.name))];
-        let signable = SignableRequest::new("GET", &url, headers.into_iter(), SignableBody::empty())?;
+        (settings.signature_location, settings.expires_in) = (
+            SignatureLocation::QueryParams,
+            Some(Duration::from_secs(60)),
+        );
+        let params = SigningParams::builder()
+            .identity(&identity)
+            .region(&self.place.region)
+            .name("sts");
+        let params = params
+            .time(SystemTime::now())
+            .settings(settings)
+            .build()?
+            .into();
+        let headers = [(
+            "x-k8s-aws-id",
+            self.place.local_id.as_deref().unwrap_or(&self.place.name),
+        )];
+        let signable =
+            SignableRequest::new("GET", &url, headers.into_iter(), SignableBody::empty())?;
         let mut request = axum::http::Request::get(&url).body(())?;
-        sign(signable, &params)?.into_parts().0.apply_to_request_http1x(&mut request);
-        Ok(format!("k8s-aws-v1.{}", URL_SAFE_NO_PAD.encode(request.uri().to_string())))
+        sign(signable, &params)?
+            .into_parts()
+            .0
+            .apply_to_request_http1x(&mut request);
+        Ok(format!(
+            "k8s-aws-v1.{}",
+            URL_SAFE_NO_PAD.encode(request.uri().to_string())
+        ))
     }
 }

@@ -77,18 +77,31 @@ impl Place {
 
 impl Aws {
     pub async fn open(choice: Choice, voice: Voice) -> Result<Self> {
-        let name =
-            choice.cluster.clone().context("the kubeconfig context names no EKS cluster; pass --cluster NAME")?;
+        let name = choice
+            .cluster
+            .clone()
+            .context("the kubeconfig context names no EKS cluster; pass --cluster NAME")?;
         let config = sdk_config(&choice).await?;
-        let region = config.region().context("no AWS region is set; pass --region, or set AWS_REGION")?.to_string();
+        let region = config
+            .region()
+            .context("no AWS region is set; pass --region, or set AWS_REGION")?
+            .to_string();
         identity::credentials(&config, choice.profile.as_deref()).await?;
         // The SDK's own quota of retries runs out under steady throttling, and later calls then fail at once.
-        let retries = || RetryPartition::custom("unlimited").token_bucket(TokenBucket::unlimited()).build();
+        let retries = || {
+            RetryPartition::custom("unlimited")
+                .token_bucket(TokenBucket::unlimited())
+                .build()
+        };
         let eks = aws_sdk_eks::Client::from_conf(
-            aws_sdk_eks::config::Builder::from(&config).retry_partition(retries()).build(),
+            aws_sdk_eks::config::Builder::from(&config)
+                .retry_partition(retries())
+                .build(),
         );
         let iam = aws_sdk_iam::Client::from_conf(
-            aws_sdk_iam::config::Builder::from(&config).retry_partition(retries()).build(),
+            aws_sdk_iam::config::Builder::from(&config)
+                .retry_partition(retries())
+                .build(),
         );
         let described = eks::describe(&eks, &name).await.map_err(|failure| match failure.cause {
             Cause::NotFound => anyhow!(
@@ -99,8 +112,21 @@ impl Aws {
             _ => failure.into(),
         });
         let (described, place) = described?;
-        let place = Place { name, region, profile: choice.profile, ..place };
-        Ok(Self { place, voice, eks, iam, config, described, last_answer: Cell::new(Instant::now()) })
+        let place = Place {
+            name,
+            region,
+            profile: choice.profile,
+            ..place
+        };
+        Ok(Self {
+            place,
+            voice,
+            eks,
+            iam,
+            config,
+            described,
+            last_answer: Cell::new(Instant::now()),
+        })
     }
 
     /// As it was when this was opened.
@@ -110,8 +136,13 @@ impl Aws {
 
     /// Adds EKS and IAM. What these credentials may not read stays unknown, with a remark.
     pub async fn inform(&self, facts: Facts, also_named: Vec<IamArn>) -> Result<Facts, Failure> {
-        let facts = Facts { eks: self.eks_facts(self.described.clone()).await?, ..facts };
-        let iam = self.iam_facts(facts.named_principals().chain(also_named)).await?;
+        let facts = Facts {
+            eks: self.eks_facts(self.described.clone()).await?,
+            ..facts
+        };
+        let iam = self
+            .iam_facts(facts.named_principals().chain(also_named))
+            .await?;
         Ok(Facts { iam, ..facts })
     }
 
@@ -146,10 +177,12 @@ impl Aws {
             async move { Ok((index, called.await?)) }
         });
         let mut done = 0;
-        let results = stream::iter(calls).buffer_unordered(CALLS_AT_ONCE).inspect(|_| {
-            done += 1;
-            (self.voice.progress)(&format!("Reading {what}: {done} of {}", items.len()));
-        });
+        let results = stream::iter(calls)
+            .buffer_unordered(CALLS_AT_ONCE)
+            .inspect(|_| {
+                done += 1;
+                (self.voice.progress)(&format!("Reading {what}: {done} of {}", items.len()));
+            });
         let results: Result<Vec<_>, Failure> = results.try_collect().await;
         (self.voice.progress)("");
         let mut results = results?;
@@ -159,7 +192,9 @@ impl Aws {
 
     /// `None`, with a remark, where the right is missing. Any other failure says nothing of what is there.
     fn if_permitted<T>(&self, what: &str, read: Result<T, Failure>) -> Result<Option<T>, Failure> {
-        Ok(unless_forbidden(read)?.inspect_err(|failure| self.not_checked(what, failure)).ok())
+        Ok(unless_forbidden(read)?
+            .inspect_err(|failure| self.not_checked(what, failure))
+            .ok())
     }
 
     fn not_checked(&self, what: &str, failure: &Failure) {

@@ -39,28 +39,38 @@ pub(super) async fn sdk_config(choice: &Choice) -> Result<SdkConfig> {
         .timeout_config(timeouts.operation_timeout(Duration::from_secs(60)).build());
     // The SDK's three attempts do not outlast the throttling of a long read.
     if std::env::var_os("AWS_MAX_ATTEMPTS").is_none() {
-        let retries =
-            RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(Duration::from_millis(200));
+        let retries = RetryConfig::standard()
+            .with_max_attempts(ATTEMPTS)
+            .with_initial_backoff(Duration::from_millis(200));
         loader = loader.retry_config(retries.with_max_backoff(Duration::from_secs(4)));
     }
     if let Some(path) = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()) {
         let client = client_trusting(path.as_ref());
-        loader = loader
-            .http_client(client.with_context(|| format!("AWS_CA_BUNDLE names {}", shown(&path.to_string_lossy())))?);
+        loader =
+            loader.http_client(client.with_context(|| {
+                format!("AWS_CA_BUNDLE names {}", shown(&path.to_string_lossy()))
+            })?);
     }
     if let Some(region) = &choice.region {
         loader = loader.region(Region::new(region.clone()));
     }
-    let Some(profile) = &choice.profile else { return Ok(loader.load().await) };
+    let Some(profile) = &choice.profile else {
+        return Ok(loader.load().await);
+    };
     let config = loader.profile_name(profile).load().await;
     if !choice.is_profile_forced {
         return Ok(config);
     }
     let in_region = ProviderConfig::default().with_region(config.region().cloned());
-    let provider = ProfileFileCredentialsProvider::builder().configure(&in_region).profile_name(profile).build();
+    let provider = ProfileFileCredentialsProvider::builder()
+        .configure(&in_region)
+        .profile_name(profile)
+        .build();
     Ok(config
         .into_builder()
-        .credentials_provider(aws_credential_types::provider::SharedCredentialsProvider::new(provider))
+        .credentials_provider(
+            aws_credential_types::provider::SharedCredentialsProvider::new(provider),
+        )
         .build())
 }
 
@@ -71,19 +81,31 @@ fn client_trusting(bundle: &Path) -> Result<SharedHttpClient> {
         roots.add(certificate?)?;
     }
     ensure!(!roots.is_empty(), "it holds no PEM certificate");
-    let tls = TlsContext::builder().with_trust_store(TrustStore::empty().with_pem_certificate(pem)).build()?;
-    Ok(Builder::new().build_with_connector_fn(move |settings, components| {
-        let mut connector =
-            Connector::builder().tls_provider(Provider::Rustls(CryptoMode::AwsLc)).tls_context(tls.clone());
-        connector.set_connector_settings(settings.cloned()).set_sleep_impl(components.and_then(|own| own.sleep_impl()));
-        connector.proxy_config(ProxyConfig::from_env()).build()
-    }))
+    let tls = TlsContext::builder()
+        .with_trust_store(TrustStore::empty().with_pem_certificate(pem))
+        .build()?;
+    Ok(
+        Builder::new().build_with_connector_fn(move |settings, components| {
+            let mut connector = Connector::builder()
+                .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
+                .tls_context(tls.clone());
+            connector
+                .set_connector_settings(settings.cloned())
+                .set_sleep_impl(components.and_then(|own| own.sleep_impl()));
+            connector.proxy_config(ProxyConfig::from_env()).build()
+        }),
+    )
 }
 
 /// Whether the profile needs a code from a device, which the SDK never asks for.
 pub(super) async fn needs_mfa(profile: Option<&str>) -> bool {
     let chosen = profile.map(|name| name.to_owned().into());
-    let profiles =
-        aws_config::profile::load(&Default::default(), &Default::default(), &Default::default(), chosen).await;
+    let profiles = aws_config::profile::load(
+        &Default::default(),
+        &Default::default(),
+        &Default::default(),
+        chosen,
+    )
+    .await;
     profiles.is_ok_and(|profiles| profiles.get("mfa_serial").is_some())
 }

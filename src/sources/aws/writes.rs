@@ -1,6 +1,8 @@
 //! Every write to AWS. `commands.rs` spells each for the AWS CLI.
 
-use aws_sdk_eks::types::{AccessScope, AccessScopeType, AuthenticationMode, UpdateAccessConfigRequest, UpdateStatus};
+use aws_sdk_eks::types::{
+    AccessScope, AccessScopeType, AuthenticationMode, UpdateAccessConfigRequest, UpdateStatus,
+};
 
 use super::Aws;
 use super::commands::EntryFields;
@@ -18,9 +20,16 @@ impl Aws {
     /// Gives the update's ID.
     pub async fn turn_on_entries(&self) -> Result<String, Failure> {
         const ACTION: &str = "eks:UpdateClusterConfig";
-        let both =
-            UpdateAccessConfigRequest::builder().authentication_mode(AuthenticationMode::ApiAndConfigMap).build();
-        let answer = self.eks.update_cluster_config().name(&self.place.name).access_config(both).send().await;
+        let both = UpdateAccessConfigRequest::builder()
+            .authentication_mode(AuthenticationMode::ApiAndConfigMap)
+            .build();
+        let answer = self
+            .eks
+            .update_cluster_config()
+            .name(&self.place.name)
+            .access_config(both)
+            .send()
+            .await;
         answer
             .map_err(Failure::of(ACTION))?
             .update
@@ -31,44 +40,102 @@ impl Aws {
     /// The cluster's own status lags behind this.
     pub async fn update_state(&self, id: &str) -> Result<UpdateState, Failure> {
         const ACTION: &str = "eks:DescribeUpdate";
-        let answer = self.eks.describe_update().name(&self.place.name).update_id(id).send().await;
-        let update = answer.map_err(Failure::of(ACTION))?.update.ok_or_else(|| Failure::incomplete(ACTION))?;
+        let answer = self
+            .eks
+            .describe_update()
+            .name(&self.place.name)
+            .update_id(id)
+            .send()
+            .await;
+        let update = answer
+            .map_err(Failure::of(ACTION))?
+            .update
+            .ok_or_else(|| Failure::incomplete(ACTION))?;
         Ok(match update.status() {
             Some(UpdateStatus::Successful) => UpdateState::Done,
             Some(status @ (UpdateStatus::Failed | UpdateStatus::Cancelled)) => {
-                let errors = update.errors().iter().filter_map(|error| error.error_message());
+                let errors = update
+                    .errors()
+                    .iter()
+                    .filter_map(|error| error.error_message());
                 UpdateState::Failed(listed([status.as_str()].into_iter().chain(errors), 5))
             }
             _ => UpdateState::InProgress,
         })
     }
 
-    pub async fn create_entry(&self, principal: &IamArn, fields: &EntryFields<'_>) -> Result<(), Failure> {
-        let request = self.eks.create_access_entry().cluster_name(&self.place.name).principal_arn(principal.as_str());
-        let request =
-            request.r#type(fields.entry_type.unwrap_or("STANDARD")).set_username(fields.username.map(str::to_owned));
-        let answer = request.set_kubernetes_groups(listed_if_any(fields.groups)).send().await;
-        answer.map(drop).map_err(Failure::of("eks:CreateAccessEntry"))
+    pub async fn create_entry(
+        &self,
+        principal: &IamArn,
+        fields: &EntryFields<'_>,
+    ) -> Result<(), Failure> {
+        let request = self
+            .eks
+            .create_access_entry()
+            .cluster_name(&self.place.name)
+            .principal_arn(principal.as_str());
+        let request = request
+            .r#type(fields.entry_type.unwrap_or("STANDARD"))
+            .set_username(fields.username.map(str::to_owned));
+        let answer = request
+            .set_kubernetes_groups(listed_if_any(fields.groups))
+            .send()
+            .await;
+        answer
+            .map(drop)
+            .map_err(Failure::of("eks:CreateAccessEntry"))
     }
 
-    pub async fn update_entry(&self, principal: &IamArn, fields: &EntryFields<'_>) -> Result<(), Failure> {
-        let request = self.eks.update_access_entry().cluster_name(&self.place.name).principal_arn(principal.as_str());
+    pub async fn update_entry(
+        &self,
+        principal: &IamArn,
+        fields: &EntryFields<'_>,
+    ) -> Result<(), Failure> {
+        let request = self
+            .eks
+            .update_access_entry()
+            .cluster_name(&self.place.name)
+            .principal_arn(principal.as_str());
         let request = request
             .set_username(fields.username.map(str::to_owned))
             .set_kubernetes_groups(listed_if_any(fields.groups));
-        request.send().await.map(drop).map_err(Failure::of("eks:UpdateAccessEntry"))
+        request
+            .send()
+            .await
+            .map(drop)
+            .map_err(Failure::of("eks:UpdateAccessEntry"))
     }
 
     pub async fn attach_admin_policy(&self, principal: &IamArn) -> Result<(), Failure> {
-        self.attach_policy(principal, &policy_arn(self.place.partition(), ADMIN_POLICY), &[]).await
+        self.attach_policy(
+            principal,
+            &policy_arn(self.place.partition(), ADMIN_POLICY),
+            &[],
+        )
+        .await
     }
 
     /// With no namespaces, at cluster scope.
-    pub async fn attach_policy(&self, principal: &IamArn, policy: &str, namespaces: &[String]) -> Result<(), Failure> {
-        let request =
-            self.eks.associate_access_policy().cluster_name(&self.place.name).principal_arn(principal.as_str());
-        let kind = if namespaces.is_empty() { AccessScopeType::Cluster } else { AccessScopeType::Namespace };
-        let scope = AccessScope::builder().r#type(kind).set_namespaces(listed_if_any(namespaces)).build();
+    pub async fn attach_policy(
+        &self,
+        principal: &IamArn,
+        policy: &str,
+        namespaces: &[String],
+    ) -> Result<(), Failure> {
+        let request = self
+            .eks
+            .associate_access_policy()
+            .cluster_name(&self.place.name)
+            .principal_arn(principal.as_str());
+        let kind = if namespaces.is_empty() {
+            AccessScopeType::Cluster
+        } else {
+            AccessScopeType::Namespace
+        };
+        let scope = AccessScope::builder()
+            .r#type(kind)
+            .set_namespaces(listed_if_any(namespaces))
+            .build();
         request
             .policy_arn(policy)
             .access_scope(scope)
@@ -79,8 +146,16 @@ impl Aws {
     }
 
     pub async fn delete_entry(&self, principal: &IamArn) -> Result<(), Failure> {
-        let request = self.eks.delete_access_entry().cluster_name(&self.place.name).principal_arn(principal.as_str());
-        request.send().await.map(drop).map_err(Failure::of("eks:DeleteAccessEntry"))
+        let request = self
+            .eks
+            .delete_access_entry()
+            .cluster_name(&self.place.name)
+            .principal_arn(principal.as_str());
+        request
+            .send()
+            .await
+            .map(drop)
+            .map_err(Failure::of("eks:DeleteAccessEntry"))
     }
 }
 

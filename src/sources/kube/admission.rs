@@ -22,11 +22,21 @@ impl Rejection {
             ("admission webhook \"", '"', false),
             ("ValidatingAdmissionPolicy '", '\'', false),
         ];
-        let found = forms.into_iter().filter_map(|(lead, quote, is_unreachable)| {
-            let (before, rest) = message.split_once(lead)?;
-            Some((before.len(), Self { name: rest.split_once(quote)?.0.to_owned(), is_unreachable }))
-        });
-        found.min_by_key(|(position, _)| *position).map(|(_, rejection)| rejection)
+        let found = forms
+            .into_iter()
+            .filter_map(|(lead, quote, is_unreachable)| {
+                let (before, rest) = message.split_once(lead)?;
+                Some((
+                    before.len(),
+                    Self {
+                        name: rest.split_once(quote)?.0.to_owned(),
+                        is_unreachable,
+                    },
+                ))
+            });
+        found
+            .min_by_key(|(position, _)| *position)
+            .map(|(_, rejection)| rejection)
     }
 
     pub fn is_the_guards(&self) -> bool {

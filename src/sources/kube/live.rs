@@ -12,7 +12,10 @@ pub fn api(client: &Client) -> Api<ConfigMap> {
 }
 
 pub async fn get(client: &Client) -> anyhow::Result<Option<ConfigMap>> {
-    api(client).get_opt(NAME).await.with_context(|| format!("cannot read {NAMESPACE}/{NAME}"))
+    api(client)
+        .get_opt(NAME)
+        .await
+        .with_context(|| format!("cannot read {NAMESPACE}/{NAME}"))
 }
 
 pub fn document(map: &ConfigMap) -> Document {
@@ -29,18 +32,33 @@ pub fn document(map: &ConfigMap) -> Document {
 
 impl Snapshot {
     pub fn of(map: &ConfigMap) -> Self {
-        Self { document: Some(document(map)), ..Self::deleted(map) }
+        Self {
+            document: Some(document(map)),
+            ..Self::deleted(map)
+        }
     }
 
     pub fn deleted(map: &ConfigMap) -> Self {
         let revision = revision(map.metadata.resource_version.as_deref());
-        Self { revision, uid: map.uid(), ..Self::default() }
+        Self {
+            revision,
+            uid: map.uid(),
+            ..Self::default()
+        }
     }
 
     /// By a list, which has a revision even when the map is missing.
     pub async fn take(client: &Client) -> kube::Result<Self> {
-        let list = api(client).list(&ListParams::default().fields(&format!("metadata.name={NAME}"))).await?;
+        let list = api(client)
+            .list(&ListParams::default().fields(&format!("metadata.name={NAME}")))
+            .await?;
         let revision = revision(list.metadata.resource_version.as_deref());
-        Ok(list.items.first().map_or(Self { revision, ..Self::default() }, Self::of))
+        Ok(list.items.first().map_or(
+            Self {
+                revision,
+                ..Self::default()
+            },
+            Self::of,
+        ))
     }
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use k8s_openapi::api::admissionregistration::v1::{ValidatingWebhook, ValidatingWebhookConfiguration};
+use k8s_openapi::api::admissionregistration::v1::{
+    ValidatingWebhook, ValidatingWebhookConfiguration,
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 use rustls::RootCertStore;
@@ -24,12 +26,31 @@ pub enum Fault {
     Expired,
 }
 
-pub async fn fault(client: &Client, guard: &Installation, webhooks: &[ValidatingWebhook]) -> Result<Option<Fault>> {
-    let (name, key) = guard.mounted_secret.as_deref().map_or((SECRET_NAME, CERTIFICATE_KEY), |name| (name, "tls.crt"));
-    let secret = Api::<Secret>::namespaced(client.clone(), &guard.namespace).get(name).await?;
-    let chain = secret.data.unwrap_or_default().get(key).map(|pem| certificates_in(&pem.0)).unwrap_or_default();
-    let first = chain.first().with_context(|| format!("the Secret {name} has no certificate in {key}"))?;
-    let Validity { not_before, not_after } = Validity::of(first)?;
+pub async fn fault(
+    client: &Client,
+    guard: &Installation,
+    webhooks: &[ValidatingWebhook],
+) -> Result<Option<Fault>> {
+    let (name, key) = guard
+        .mounted_secret
+        .as_deref()
+        .map_or((SECRET_NAME, CERTIFICATE_KEY), |name| (name, "tls.crt"));
+    let secret = Api::<Secret>::namespaced(client.clone(), &guard.namespace)
+        .get(name)
+        .await?;
+    let chain = secret
+        .data
+        .unwrap_or_default()
+        .get(key)
+        .map(|pem| certificates_in(&pem.0))
+        .unwrap_or_default();
+    let first = chain
+        .first()
+        .with_context(|| format!("the Secret {name} has no certificate in {key}"))?;
+    let Validity {
+        not_before,
+        not_after,
+    } = Validity::of(first)?;
     if !(not_before..not_after).contains(&Timestamp::now()) {
         return Ok(Some(Fault::Expired));
     }
@@ -45,7 +66,12 @@ pub fn webhooks(configuration: &ValidatingWebhookConfiguration) -> &[ValidatingW
 }
 
 pub fn bundle(webhook: &ValidatingWebhook) -> Vec<CertificateDer<'static>> {
-    webhook.client_config.ca_bundle.as_ref().map(|pem| certificates_in(&pem.0)).unwrap_or_default()
+    webhook
+        .client_config
+        .ca_bundle
+        .as_ref()
+        .map(|pem| certificates_in(&pem.0))
+        .unwrap_or_default()
 }
 
 pub fn trusts(webhook: &ValidatingWebhook, chain: &[CertificateDer<'static>]) -> Option<bool> {
@@ -57,14 +83,27 @@ pub fn trusts(webhook: &ValidatingWebhook, chain: &[CertificateDer<'static>]) ->
     }
     let name = match (&webhook.client_config.service, &webhook.client_config.url) {
         (Some(service), _) => format!("{}.{}.svc", service.name, service.namespace),
-        (None, url) => url.as_ref()?.parse::<axum::http::Uri>().ok()?.host()?.to_owned(),
+        (None, url) => url
+            .as_ref()?
+            .parse::<axum::http::Uri>()
+            .ok()?
+            .host()?
+            .to_owned(),
     };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(bundle);
-    let verifier = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider()).build().ok()?;
+    let verifier = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider())
+        .build()
+        .ok()?;
     Some(
         verifier
-            .verify_server_cert(leaf, intermediates, &ServerName::try_from(name).ok()?, &[], UnixTime::now())
+            .verify_server_cert(
+                leaf,
+                intermediates,
+                &ServerName::try_from(name).ok()?,
+                &[],
+                UnixTime::now(),
+            )
             .is_ok(),
     )
 }
@@ -77,11 +116,16 @@ pub struct Validity {
 
 impl Validity {
     pub fn of(certificate: &CertificateDer) -> Result<Self> {
-        let (_, parsed) = x509_parser::parse_x509_certificate(certificate).context("not an X.509 certificate")?;
+        let (_, parsed) =
+            x509_parser::parse_x509_certificate(certificate).context("not an X.509 certificate")?;
         // RFC 5280's "never expires" is a day past the last time that jiff holds.
-        let time =
-            |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
-        Ok(Self { not_before: time(parsed.validity().not_before), not_after: time(parsed.validity().not_after) })
+        let time = |time: x509_parser::time::ASN1Time| {
+            Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX)
+        };
+        Ok(Self {
+            not_before: time(parsed.validity().not_before),
+            not_after: time(parsed.validity().not_after),
+        })
     }
 }
 

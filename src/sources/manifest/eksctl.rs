@@ -18,22 +18,58 @@ struct Mapping {
     no_duplicates: Option<bool>,
 }
 
-pub fn applied(old: &Document, config: &Value, respell: impl Fn(&str) -> Option<String>) -> Result<Document> {
-    let mappings = Option::<Vec<Mapping>>::deserialize(config.get("iamIdentityMappings").unwrap_or(&Value::Null));
-    let mappings = mappings.context("iamIdentityMappings is not as eksctl expects it")?.unwrap_or_default();
+pub fn applied(
+    old: &Document,
+    config: &Value,
+    respell: impl Fn(&str) -> Option<String>,
+) -> Result<Document> {
+    let mappings = Option::<Vec<Mapping>>::deserialize(
+        config.get("iamIdentityMappings").unwrap_or(&Value::Null),
+    );
+    let mappings = mappings
+        .context("iamIdentityMappings is not as eksctl expects it")?
+        .unwrap_or_default();
     let (mut new, present) = (old.clone(), AuthMap::of(Some(old)));
     let (mut roles, mut users, mut accounts) = (Vec::new(), Vec::new(), present.accounts.clone());
-    for Mapping { arn, account, username, groups, no_duplicates } in mappings {
-        accounts.extend(account.map(|account| account.as_str().map_or_else(|| account.to_string(), str::to_owned)));
-        let is_refused = |arn: &String| no_duplicates == Some(true) && present.get(&PrincipalKey::of(arn)).is_some();
-        if let Some(arn) = arn.map(|arn| respell(&arn).unwrap_or(arn)).filter(|arn| !is_refused(arn)) {
-            let list = if IamArn::new(&arn).is_role() || !arn.starts_with("arn:") { &mut roles } else { &mut users };
-            list.push(NewEntry { arn, username: username.unwrap_or_default(), groups: groups.unwrap_or_default() });
+    for Mapping {
+        arn,
+        account,
+        username,
+        groups,
+        no_duplicates,
+    } in mappings
+    {
+        accounts.extend(account.map(|account| {
+            account
+                .as_str()
+                .map_or_else(|| account.to_string(), str::to_owned)
+        }));
+        let is_refused = |arn: &String| {
+            no_duplicates == Some(true) && present.get(&PrincipalKey::of(arn)).is_some()
+        };
+        if let Some(arn) = arn
+            .map(|arn| respell(&arn).unwrap_or(arn))
+            .filter(|arn| !is_refused(arn))
+        {
+            let list = if IamArn::new(&arn).is_role() || !arn.starts_with("arn:") {
+                &mut roles
+            } else {
+                &mut users
+            };
+            list.push(NewEntry {
+                arn,
+                username: username.unwrap_or_default(),
+                groups: groups.unwrap_or_default(),
+            });
         }
     }
-    for (key, added) in [(Key::Roles, roles), (Key::Users, users)].into_iter().filter(|(_, added)| !added.is_empty()) {
-        let text = appended(key, old.text(key).unwrap_or_default(), &added)
-            .with_context(|| format!("its mappings cannot be added, since the old {key} is not a readable list"))?;
+    for (key, added) in [(Key::Roles, roles), (Key::Users, users)]
+        .into_iter()
+        .filter(|(_, added)| !added.is_empty())
+    {
+        let text = appended(key, old.text(key).unwrap_or_default(), &added).with_context(|| {
+            format!("its mappings cannot be added, since the old {key} is not a readable list")
+        })?;
         new.data.insert(key.name().to_owned(), text);
     }
     if accounts != present.accounts {

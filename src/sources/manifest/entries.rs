@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::objects::{api_version, kind, metadata};
 use crate::access::{
-    AccessEntry, Association, AuthMode, Cluster, Compute, Eks, EntryType, Fact, Freshness, IamArn, NodeKind,
+    AccessEntry, Association, AuthMode, Cluster, Compute, Eks, EntryType, Fact, Freshness, IamArn,
+    NodeKind,
 };
 use crate::text::shown;
 
@@ -66,29 +67,51 @@ impl Stated {
         let mut stated = eksctl.map(Self::of_eksctl).transpose()?.unwrap_or_default();
         let is_ack = |object: &&Value| {
             kind(object) == Some("AccessEntry")
-                && api_version(object).is_some_and(|version| version.starts_with("eks.services.k8s.aws/"))
+                && api_version(object)
+                    .is_some_and(|version| version.starts_with("eks.services.k8s.aws/"))
         };
         for object in objects.iter().filter(is_ack) {
-            let origin = format!("AccessEntry {}", metadata(object, "name").unwrap_or_default());
+            let origin = format!(
+                "AccessEntry {}",
+                metadata(object, "name").unwrap_or_default()
+            );
             let entry = StatedEntry::deserialize(object.get("spec").unwrap_or(&Value::Null));
-            let entry = entry.with_context(|| format!("the spec of {} is not as ACK expects it", shown(&origin)))?;
+            let entry = entry.with_context(|| {
+                format!("the spec of {} is not as ACK expects it", shown(&origin))
+            })?;
             stated.is_of(object.pointer("/spec/clusterName").and_then(Value::as_str))?;
-            let is_retained = object.pointer(DELETION_POLICY).is_some_and(|policy| policy == "retain");
-            stated.entries.push(StatedEntry { origin, is_retained, ..entry });
+            let is_retained = object
+                .pointer(DELETION_POLICY)
+                .is_some_and(|policy| policy == "retain");
+            stated.entries.push(StatedEntry {
+                origin,
+                is_retained,
+                ..entry
+            });
         }
         Ok(stated)
     }
 
     fn of_eksctl(config: &Value) -> Result<Self> {
-        let access = Option::<AccessConfig>::deserialize(config.get("accessConfig").unwrap_or(&Value::Null));
-        let access = access.context("accessConfig is not as eksctl expects it")?.unwrap_or_default();
+        let access =
+            Option::<AccessConfig>::deserialize(config.get("accessConfig").unwrap_or(&Value::Null));
+        let access = access
+            .context("accessConfig is not as eksctl expects it")?
+            .unwrap_or_default();
         let mode = access.authentication_mode.map(|name| {
             AuthMode::parse(&name).with_context(|| {
-                format!("authenticationMode is {}, and not CONFIG_MAP, API_AND_CONFIG_MAP or API", shown(&name))
+                format!(
+                    "authenticationMode is {}, and not CONFIG_MAP, API_AND_CONFIG_MAP or API",
+                    shown(&name)
+                )
             })
         });
         let entries = access.access_entries.into_iter().flatten().enumerate();
-        let groups = config.get("managedNodeGroups").and_then(Value::as_array).into_iter().flatten();
+        let groups = config
+            .get("managedNodeGroups")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten();
         let compute = groups.filter_map(|group| {
             let field = |pointer| group.pointer(pointer).and_then(Value::as_str);
             let kind = if field("/amiFamily").is_some_and(|family| family.starts_with("Windows")) {
@@ -118,8 +141,14 @@ impl Stated {
 
     /// Fails if it is for another cluster.
     pub fn is_of(&mut self, cluster: Option<&str>) -> Result<()> {
-        let Some(name) = cluster.filter(|name| !name.contains(['$', '{'])) else { return Ok(()) };
-        let own = self.cluster.take().filter(|own| !own.contains(['$', '{'])).unwrap_or_else(|| name.to_owned());
+        let Some(name) = cluster.filter(|name| !name.contains(['$', '{'])) else {
+            return Ok(());
+        };
+        let own = self
+            .cluster
+            .take()
+            .filter(|own| !own.contains(['$', '{']))
+            .unwrap_or_else(|| name.to_owned());
         ensure!(
             own == name,
             "it has access entries for the cluster {}, and the rest is for {}; check one cluster at a time",
@@ -135,19 +164,26 @@ impl Stated {
     }
 
     pub fn principals(&self) -> impl Iterator<Item = IamArn> {
-        self.entries.iter().map(|entry| IamArn::new(entry.principal.trim()))
+        self.entries
+            .iter()
+            .map(|entry| IamArn::new(entry.principal.trim()))
     }
 
     pub fn respell(&mut self, respell: impl Fn(&str) -> Option<String>) {
-        self.entries
-            .iter_mut()
-            .for_each(|entry| entry.principal = respell(&entry.principal).unwrap_or(entry.principal.clone()));
+        self.entries.iter_mut().for_each(|entry| {
+            entry.principal = respell(&entry.principal).unwrap_or(entry.principal.clone())
+        });
     }
 
     /// Those that leave the file, and stay in EKS.
     pub fn left_by<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = IamArn> + 'a {
-        let retained = self.principals().zip(&self.entries).filter(|(_, entry)| entry.is_retained);
-        retained.map(|(arn, _)| arn).filter(|arn| !new.principals().any(|own| own.is(arn)))
+        let retained = self
+            .principals()
+            .zip(&self.entries)
+            .filter(|(_, entry)| entry.is_retained);
+        retained
+            .map(|(arn, _)| arn)
+            .filter(|arn| !new.principals().any(|own| own.is(arn)))
     }
 
     /// What EKS holds with this file applied, and then `new`. What was read from EKS beats this file's word.
@@ -158,11 +194,23 @@ impl Stated {
         let (mut owned, mut planned) = (Eks::default(), Eks::default());
         let stored = live.seen().filter(|live| live.has_every_entry);
         match stored {
-            Some(live) => self.principals().chain(new.principals()).for_each(|arn| owned.copy_entry(live, &arn)),
-            None => self.entries.iter().for_each(|entry| entry.add_to(&mut owned, None)),
+            Some(live) => self
+                .principals()
+                .chain(new.principals())
+                .for_each(|arn| owned.copy_entry(live, &arn)),
+            None => self
+                .entries
+                .iter()
+                .for_each(|entry| entry.add_to(&mut owned, None)),
         }
-        new.entries.iter().for_each(|entry| entry.add_to(&mut planned, Some(&owned)));
-        for (arn, _) in self.principals().zip(&self.entries).filter(|(_, entry)| entry.is_retained || !prunes) {
+        new.entries
+            .iter()
+            .for_each(|entry| entry.add_to(&mut planned, Some(&owned)));
+        for (arn, _) in self
+            .principals()
+            .zip(&self.entries)
+            .filter(|(_, entry)| entry.is_retained || !prunes)
+        {
             planned.copy_entry(&owned, &arn);
         }
         let known = live.seen().and_then(|live| live.cluster.clone());
@@ -172,7 +220,10 @@ impl Stated {
             ..Cluster::default()
         });
         owned.cluster = known.or(stated);
-        planned.cluster = owned.cluster.clone().map(|cluster| Cluster { mode: new.mode.or(cluster.mode), ..cluster });
+        planned.cluster = owned.cluster.clone().map(|cluster| Cluster {
+            mode: new.mode.or(cluster.mode),
+            ..cluster
+        });
         // Whether its node groups exist yet, no file shows.
         if live.seen().is_none() {
             (owned.compute, planned.compute) = (new.compute.clone(), new.compute.clone());
@@ -211,10 +262,16 @@ impl StatedEntry {
         }
         entry.freshness = match old {
             None if earlier.is_some() => Freshness::New,
-            Some(old) if (&old.groups, &old.username) != (&entry.groups, &entry.username) => Freshness::Updated,
+            Some(old) if (&old.groups, &old.username) != (&entry.groups, &entry.username) => {
+                Freshness::Updated
+            }
             _ => Freshness::Stored,
         };
-        for StatedPolicy { policy_arn, access_scope } in self.access_policies.iter().flatten() {
+        for StatedPolicy {
+            policy_arn,
+            access_scope,
+        } in self.access_policies.iter().flatten()
+        {
             let is_stored = earlier.is_none_or(|earlier| {
                 old.is_some()
                     && earlier
@@ -226,9 +283,21 @@ impl StatedEntry {
                 origin: self.origin.clone(),
                 principal: Some(arn.clone()),
                 policy_arn: Some(policy_arn.clone()),
-                is_cluster_wide: Some(access_scope.as_ref().and_then(|scope| scope.kind.as_deref()) == Some("cluster")),
-                namespaces: access_scope.as_ref().and_then(|scope| scope.namespaces.clone()).unwrap_or_default(),
-                freshness: if is_stored { Freshness::Stored } else { Freshness::New },
+                is_cluster_wide: Some(
+                    access_scope
+                        .as_ref()
+                        .and_then(|scope| scope.kind.as_deref())
+                        == Some("cluster"),
+                ),
+                namespaces: access_scope
+                    .as_ref()
+                    .and_then(|scope| scope.namespaces.clone())
+                    .unwrap_or_default(),
+                freshness: if is_stored {
+                    Freshness::Stored
+                } else {
+                    Freshness::New
+                },
             });
         }
         eks.add_entry(entry);

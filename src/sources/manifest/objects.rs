@@ -16,41 +16,67 @@ const REPEATED: &str = "\0repeated";
 
 /// Every object in every document and List.
 pub fn objects(text: &str) -> Result<Vec<Value>> {
-    let json: Result<Vec<Tolerant>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
-    let may_be_deep = || text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).nth(MAX_DEPTH).is_some();
+    let json: Result<Vec<Tolerant>, _> = serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .collect();
+    let may_be_deep = || {
+        text.bytes()
+            .filter(|byte| matches!(byte, b'[' | b'{'))
+            .nth(MAX_DEPTH)
+            .is_some()
+    };
     let documents = match json {
         Ok(documents) => documents,
         Err(_) if may_be_deep() && nests_deeper_than(text, MAX_DEPTH) => {
             bail!("it is past the limit of {MAX_DEPTH} levels of nesting")
         }
-        Err(_) => match serde_yaml::Deserializer::from_str(text).map(Tolerant::deserialize).collect() {
+        Err(_) => match serde_yaml::Deserializer::from_str(text)
+            .map(Tolerant::deserialize)
+            .collect()
+        {
             Ok(documents) => documents,
             Err(error) => {
                 template::refuse(text, error.location().map(|at| at.line()), "")?;
-                bail!("it is not valid YAML or JSON: {error}{}", missing_bar_hint(text))
+                bail!(
+                    "it is not valid YAML or JSON: {error}{}",
+                    missing_bar_hint(text)
+                )
             }
         },
     };
     let mut objects = Vec::new();
-    documents.into_iter().for_each(|document| collect(document.0, &mut objects));
+    documents
+        .into_iter()
+        .for_each(|document| collect(document.0, &mut objects));
     Ok(objects)
 }
 
 fn missing_bar_hint(text: &str) -> String {
-    let bare_key = text.lines().map(str::trim).find(|line| matches!(*line, "mapRoles:" | "mapUsers:" | "mapAccounts:"));
-    bare_key.map(|key| format!("; is the | missing after \"{key}\"?")).unwrap_or_default()
+    let bare_key = text
+        .lines()
+        .map(str::trim)
+        .find(|line| matches!(*line, "mapRoles:" | "mapUsers:" | "mapAccounts:"));
+    bare_key
+        .map(|key| format!("; is the | missing after \"{key}\"?"))
+        .unwrap_or_default()
 }
 
 fn collect(object: Value, objects: &mut Vec<Value>) {
-    let item_kind = kind(&object).and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
-    let Value::Object(mut fields) = object else { return };
+    let item_kind = kind(&object)
+        .and_then(|kind| kind.strip_suffix("List"))
+        .map(str::to_owned);
+    let Value::Object(mut fields) = object else {
+        return;
+    };
     let (Some(item_kind), Some(Value::Array(items))) = (item_kind, fields.remove("items")) else {
         return objects.push(Value::Object(fields));
     };
     for mut item in items {
         // The API server's own lists leave the kind out of their items.
         if let Some(fields) = item.as_object_mut() {
-            fields.entry("kind").or_insert_with(|| item_kind.as_str().into());
+            fields
+                .entry("kind")
+                .or_insert_with(|| item_kind.as_str().into());
         }
         collect(item, objects);
     }
@@ -65,7 +91,11 @@ pub fn api_version(object: &Value) -> Option<&str> {
 }
 
 pub fn metadata<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
-    object.get("metadata")?.get(field)?.as_str().filter(|value| !value.is_empty())
+    object
+        .get("metadata")?
+        .get(field)?
+        .as_str()
+        .filter(|value| !value.is_empty())
 }
 
 pub fn repeated_key(mapping: &Value) -> Option<&str> {
@@ -117,11 +147,17 @@ impl<'de> Visitor<'de> for TolerantVisitor {
     }
 
     fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Result<Value, A::Error> {
-        tagged.variant::<IgnoredAny>()?.1.newtype_variant::<Tolerant>().map(|value| value.0)
+        tagged
+            .variant::<IgnoredAny>()?
+            .1
+            .newtype_variant::<Tolerant>()
+            .map(|value| value.0)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element::<Tolerant>().transpose()).map(|item| Ok(item?.0)).collect()
+        std::iter::from_fn(|| items.next_element::<Tolerant>().transpose())
+            .map(|item| Ok(item?.0))
+            .collect()
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut pairs: A) -> Result<Value, A::Error> {

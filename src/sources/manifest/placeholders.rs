@@ -22,12 +22,26 @@ impl Placeholders {
             known.extend(placeholders);
             Some(spelling)
         });
-        (Self(known), Fact::new(Map { document: Some(document), grants }, is_whole))
+        (
+            Self(known),
+            Fact::new(
+                Map {
+                    document: Some(document),
+                    grants,
+                },
+                is_whole,
+            ),
+        )
     }
 
     pub fn map(&self, document: Option<Document>) -> Map {
-        let grants = document.as_ref().map(|document| AuthMap::tolerating(document, |arn| self.vouch(arn)));
-        Map { document, grants: grants.unwrap_or_default() }
+        let grants = document
+            .as_ref()
+            .map(|document| AuthMap::tolerating(document, |arn| self.vouch(arn)));
+        Map {
+            document,
+            grants: grants.unwrap_or_default(),
+        }
     }
 
     /// One spelling for an ARN that is valid once its placeholders are filled in.
@@ -55,11 +69,22 @@ impl Placeholders {
 pub fn filled_from(known: &[IamArn], arn: &str) -> Option<String> {
     let arn = IamArn::new(arn.trim());
     let (spelling, placeholders) = read(arn.as_mapped().as_str())?;
-    let pattern = Pattern::new(&placeholders.iter().fold(spelling.clone(), |text, own| text.replace(own, "*")));
-    let matching =
-        known.iter().filter(|own| own.name().eq_ignore_ascii_case(arn.name()) && pattern.matches(own.key().as_str()));
-    let heads: BTreeSet<&str> = matching.filter_map(|own| own.as_str().split('/').next()).collect();
-    let head = heads.first().filter(|_| heads.len() == 1).copied().or(spelling.split('/').next())?;
+    let pattern = Pattern::new(
+        &placeholders
+            .iter()
+            .fold(spelling.clone(), |text, own| text.replace(own, "*")),
+    );
+    let matching = known.iter().filter(|own| {
+        own.name().eq_ignore_ascii_case(arn.name()) && pattern.matches(own.key().as_str())
+    });
+    let heads: BTreeSet<&str> = matching
+        .filter_map(|own| own.as_str().split('/').next())
+        .collect();
+    let head = heads
+        .first()
+        .filter(|_| heads.len() == 1)
+        .copied()
+        .or(spelling.split('/').next())?;
     Some(if spelling.contains('/') {
         format!("{head}{}{}", arn.path(), spelling.rsplit('/').next()?)
     } else {
@@ -87,13 +112,19 @@ fn read(arn: &str) -> Option<(String, Vec<String>)> {
 
 fn split_placeholder(text: &str) -> Option<(String, &str)> {
     if let Some(inside) = text.strip_prefix("${") {
-        inside.split_once('}').map(|(name, after)| (format!("${{{}}}", name.trim()), after))
+        inside
+            .split_once('}')
+            .map(|(name, after)| (format!("${{{}}}", name.trim()), after))
     } else if let Some(inside) = text.strip_prefix("{{") {
-        inside.split_once("}}").map(|(name, after)| (format!("{{{{ {} }}}}", name.trim()), after))
+        inside
+            .split_once("}}")
+            .map(|(name, after)| (format!("{{{{ {} }}}}", name.trim()), after))
     } else {
         let word = text.strip_prefix('$')?;
-        let (name, after) =
-            word.split_at_checked(word.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(word.len()))?;
+        let (name, after) = word.split_at_checked(
+            word.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                .unwrap_or(word.len()),
+        )?;
         (!name.is_empty()).then(|| (format!("${{{name}}}"), after))
     }
 }
@@ -122,15 +153,25 @@ mod tests {
     fn a_placeholder_may_stand_for_any_part_and_excuses_no_other_flaw() {
         for (arn, spelling) in [
             ("$NODE_ROLE", Some("${NODE_ROLE}")),
-            ("arn:${P}:iam::$ID:role/$ENV-nodes", Some("arn:${P}:iam::${ID}:role/${ENV}-nodes")),
+            (
+                "arn:${P}:iam::$ID:role/$ENV-nodes",
+                Some("arn:${P}:iam::${ID}:role/${ENV}-nodes"),
+            ),
             ("${PREFIX}:user/pat", Some("${PREFIX}:user/pat")),
-            ("arn:aws:iam::{{.Values.id}}:role/a", Some("arn:aws:iam::{{ .Values.id }}:role/a")),
+            (
+                "arn:aws:iam::{{.Values.id}}:role/a",
+                Some("arn:aws:iam::{{ .Values.id }}:role/a"),
+            ),
             ("arn:aws:iam::${ID}:role/team/a", None),
             ("arn:aws:iam::${ID}:instance-profile/a", None),
             ("arn:aws:iam::${ID:role/a", None),
             ("arn:aws:iam::1:role/a", None),
         ] {
-            assert_eq!(read(arn).map(|(spelling, _)| spelling).as_deref(), spelling, "{arn}");
+            assert_eq!(
+                read(arn).map(|(spelling, _)| spelling).as_deref(),
+                spelling,
+                "{arn}"
+            );
         }
     }
 }

@@ -96,13 +96,23 @@ struct Configured {
 pub fn read(mut input: impl Read) -> Result<Plan> {
     let mut start = Vec::new();
     input.by_ref().take(1 << 16).read_to_end(&mut start)?;
-    ensure!(!start.is_empty(), "it is empty; did the command before it fail? {RIGHT_COMMAND}");
-    ensure!(!start.starts_with(b"PK"), "it is a binary plan. {RIGHT_COMMAND}");
+    ensure!(
+        !start.is_empty(),
+        "it is empty; did the command before it fail? {RIGHT_COMMAND}"
+    );
+    ensure!(
+        !start.starts_with(b"PK"),
+        "it is a binary plan. {RIGHT_COMMAND}"
+    );
     let head = String::from_utf8_lossy(&start);
-    let mut json =
-        serde_json::Deserializer::from_reader(BufReader::with_capacity(1 << 16, start.as_slice().chain(input)));
+    let mut json = serde_json::Deserializer::from_reader(BufReader::with_capacity(
+        1 << 16,
+        start.as_slice().chain(input),
+    ));
     let file = File::deserialize(&mut json);
-    if !file.as_ref().is_ok_and(|file| file.format_version.is_some() || file.lineage.is_some())
+    if !file
+        .as_ref()
+        .is_ok_and(|file| file.format_version.is_some() || file.lineage.is_some())
         && !head.contains("\"format_version\"")
     {
         foreign::refuse(&head)?;
@@ -122,28 +132,52 @@ pub fn read(mut input: impl Read) -> Result<Plan> {
         ),
         Some(_) => {}
     }
-    ensure!(file.errored != Some(true), "planning errored, so the plan is incomplete; fix that first. {RIGHT_COMMAND}");
+    ensure!(
+        file.errored != Some(true),
+        "planning errored, so the plan is incomplete; fix that first. {RIGHT_COMMAND}"
+    );
     ensure!(
         file.planned_values.is_some() || file.resource_changes.is_some(),
         "it shows a state, not a plan: `terraform show -json` was given no plan file. {RIGHT_COMMAND}"
     );
 
-    let Relevant { mut resources, identities, mut roles_with_path } = file.resource_changes.unwrap_or_default();
-    let planned: HashSet<String> = resources.iter().map(|resource| resource.address.clone()).collect();
-    let mut modules: Vec<StateModule> =
-        file.prior_state.and_then(|state| state.values?.root_module).into_iter().collect();
+    let Relevant {
+        mut resources,
+        identities,
+        mut roles_with_path,
+    } = file.resource_changes.unwrap_or_default();
+    let planned: HashSet<String> = resources
+        .iter()
+        .map(|resource| resource.address.clone())
+        .collect();
+    let mut modules: Vec<StateModule> = file
+        .prior_state
+        .and_then(|state| state.values?.root_module)
+        .into_iter()
+        .collect();
     while let Some(module) = modules.pop() {
         let state = module.resources.unwrap_or_default();
-        resources.extend(state.resources.into_iter().filter(|resource| !planned.contains(&resource.address)));
+        resources.extend(
+            state
+                .resources
+                .into_iter()
+                .filter(|resource| !planned.contains(&resource.address)),
+        );
         for arn in state.roles_with_path {
             roles_with_path.insert(arn);
         }
         modules.extend(module.child_modules.unwrap_or_default());
     }
-    let (root, providers) =
-        file.configuration.map(|all| (all.root_module, all.provider_config.unwrap_or_default())).unwrap_or_default();
+    let (root, providers) = file
+        .configuration
+        .map(|all| (all.root_module, all.provider_config.unwrap_or_default()))
+        .unwrap_or_default();
     let region_of = |key: &String| {
-        text(providers.get(key)?.expressions.as_ref()?.region.as_ref()?, "/constant_value").map(str::to_owned)
+        text(
+            providers.get(key)?.expressions.as_ref()?.region.as_ref()?,
+            "/constant_value",
+        )
+        .map(str::to_owned)
     };
     let configured = by_address(root);
     for resource in &mut resources {
@@ -154,7 +188,13 @@ pub fn read(mut input: impl Read) -> Result<Plan> {
         }
     }
     let drift = file.resource_drift.unwrap_or_default().resources;
-    Ok(Plan { resources, identities, roles_with_path, drift, is_complete: file.complete != Some(false) })
+    Ok(Plan {
+        resources,
+        identities,
+        roles_with_path,
+        drift,
+        is_complete: file.complete != Some(false),
+    })
 }
 
 /// serde's own text may quote a value, and plans hold secrets.
@@ -165,7 +205,11 @@ fn not_a_plan(error: serde_json::Error) -> anyhow::Error {
         serde_json::error::Category::Syntax => "it is not one JSON document in UTF-8",
         serde_json::error::Category::Data => "it does not have the shape of a plan",
     };
-    anyhow::anyhow!("{what} (line {}, column {}). {RIGHT_COMMAND}", error.line(), error.column())
+    anyhow::anyhow!(
+        "{what} (line {}, column {}). {RIGHT_COMMAND}",
+        error.line(),
+        error.column()
+    )
 }
 
 fn by_address(root: Option<ConfiguredModule>) -> HashMap<String, Configured> {
@@ -173,11 +217,17 @@ fn by_address(root: Option<ConfiguredModule>) -> HashMap<String, Configured> {
     let mut modules: Vec<_> = root.into_iter().map(|root| (String::new(), root)).collect();
     while let Some((path, module)) = modules.pop() {
         let resources = module.resources.into_iter().flatten();
-        let relevant =
-            resources.filter(|resource| resource.address.split('.').any(|part| ResourceKind::of(part).is_some()));
+        let relevant = resources.filter(|resource| {
+            resource
+                .address
+                .split('.')
+                .any(|part| ResourceKind::of(part).is_some())
+        });
         all.extend(relevant.map(|resource| (format!("{path}{}", resource.address), resource)));
         let calls = module.module_calls.into_iter().flatten();
-        modules.extend(calls.filter_map(|(name, call)| Some((format!("{path}module.{name}."), call.module?))));
+        modules.extend(
+            calls.filter_map(|(name, call)| Some((format!("{path}module.{name}."), call.module?))),
+        );
     }
     all
 }

@@ -38,7 +38,9 @@ impl ResourceKind {
             "kubernetes_manifest" => Self::Manifest,
             "kubectl_manifest" => Self::KubectlManifest,
             "kubernetes_cluster_role" | "kubernetes_cluster_role_v1" => Self::ClusterRole,
-            "kubernetes_cluster_role_binding" | "kubernetes_cluster_role_binding_v1" => Self::ClusterRoleBinding,
+            "kubernetes_cluster_role_binding" | "kubernetes_cluster_role_binding_v1" => {
+                Self::ClusterRoleBinding
+            }
             "aws_eks_cluster" | "awscc_eks_cluster" => Self::Cluster,
             "aws_eks_access_entry" | "awscc_eks_access_entry" => Self::AccessEntry,
             "aws_eks_access_policy_association" => Self::PolicyAssociation,
@@ -54,18 +56,29 @@ impl ResourceKind {
     pub fn is_eks(self) -> bool {
         matches!(
             self,
-            Self::Cluster | Self::AccessEntry | Self::PolicyAssociation | Self::NodeGroup | Self::FargateProfile
+            Self::Cluster
+                | Self::AccessEntry
+                | Self::PolicyAssociation
+                | Self::NodeGroup
+                | Self::FargateProfile
         )
     }
 
     /// A cheap test of the resource's JSON, which may say yes too often and never says no too often.
     pub fn may_matter(self, json: &str) -> bool {
-        let names_the_map =
-            || json.match_indices(NAME).any(|(at, _)| json.split_at_checked(at).is_some_and(may_be_a_name));
+        let names_the_map = || {
+            json.match_indices(NAME)
+                .any(|(at, _)| json.split_at_checked(at).is_some_and(may_be_a_name))
+        };
         let may_be_all_powerful = || json.contains('*') || json.contains("aggregation");
-        let binds_people = || json.contains("User") || json.matches("Group").count() > json.matches("apiGroup").count();
+        let binds_people = || {
+            json.contains("User")
+                || json.matches("Group").count() > json.matches("apiGroup").count()
+        };
         match self {
-            Self::ConfigMap | Self::ConfigMapData | Self::Annotations | Self::Labels => names_the_map(),
+            Self::ConfigMap | Self::ConfigMapData | Self::Annotations | Self::Labels => {
+                names_the_map()
+            }
             Self::ClusterRole => json.contains('*') || json.contains("cluster_role_selectors"),
             Self::ClusterRoleBinding => binds_people(),
             Self::Manifest | Self::KubectlManifest => {
@@ -95,7 +108,10 @@ fn may_be_a_name((before, from_word): (&str, &str)) -> bool {
                 || last_word.contains("\\u00")
         }
     };
-    is_placed && !from_word.strip_prefix(NAME).is_some_and(|rest| rest.starts_with(is_in_word))
+    is_placed
+        && !from_word
+            .strip_prefix(NAME)
+            .is_some_and(|rest| rest.starts_with(is_in_word))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -165,8 +181,12 @@ impl PlannedChange {
 
     /// Whether the value at a JSON pointer, or one that holds it, is known only after apply.
     pub fn is_unknown(&self, pointer: &str) -> bool {
-        let ends = pointer.match_indices('/').map(|(index, _)| index).chain([pointer.len()]);
-        ends.filter_map(|end| self.after_unknown.pointer(pointer.get(..end)?)).any(|marker| *marker == true)
+        let ends = pointer
+            .match_indices('/')
+            .map(|(index, _)| index)
+            .chain([pointer.len()]);
+        ends.filter_map(|end| self.after_unknown.pointer(pointer.get(..end)?))
+            .any(|marker| *marker == true)
     }
 
     /// The same, or a value inside it.
@@ -182,8 +202,15 @@ impl PlannedChange {
     }
 
     pub fn unknown_keys(&self, pointer: &str) -> impl Iterator<Item = &String> {
-        let markers = self.after_unknown.pointer(pointer).and_then(Value::as_object).into_iter().flatten();
-        markers.filter(|(_, marker)| **marker == true).map(|(key, _)| key)
+        let markers = self
+            .after_unknown
+            .pointer(pointer)
+            .and_then(Value::as_object)
+            .into_iter()
+            .flatten();
+        markers
+            .filter(|(_, marker)| **marker == true)
+            .map(|(key, _)| key)
     }
 }
 
@@ -195,7 +222,11 @@ impl Resource {
     /// Null where it does not exist. One that Terraform only forgets exists afterwards too.
     pub fn values(&self, side: Side) -> &Value {
         let change = &self.change;
-        if side == Side::Before || (change.does("forget") && !change.writes()) { &change.before } else { &change.after }
+        if side == Side::Before || (change.does("forget") && !change.writes()) {
+            &change.before
+        } else {
+            &change.after
+        }
     }
 
     /// False for a manifest that turns out to hold nothing of interest.
@@ -203,27 +234,43 @@ impl Resource {
         let matters = |object: &Value| {
             manifest::is_namesake(object)
                 || manifest::kind(object).is_some_and(|kind| kind.ends_with("NodeClass"))
-                || manifest::rbac_object(object).is_some_and(|rbac| rbac.is_ok_and(|rbac| rbac.may_make_admins()))
+                || manifest::rbac_object(object)
+                    .is_some_and(|rbac| rbac.is_ok_and(|rbac| rbac.may_make_admins()))
         };
         self.kind != ResourceKind::KubectlManifest
-            || [Side::Before, Side::After].into_iter().any(|side| self.objects(side).iter().any(matters))
+            || [Side::Before, Side::After]
+                .into_iter()
+                .any(|side| self.objects(side).iter().any(matters))
     }
 
     /// Of a data source, which may be read again during the apply.
     pub fn as_read(&self) -> &Value {
-        if self.change.before.is_null() { &self.change.after } else { &self.change.before }
+        if self.change.before.is_null() {
+            &self.change.after
+        } else {
+            &self.change.before
+        }
     }
 
     /// What a manifest resource holds. A body that is not valid fails the apply and so harms nothing.
     pub fn objects(&self, side: Side) -> &[Value] {
         let body = |side| text(self.values(side), "/yaml_body");
         let [before, after] = &self.bodies;
-        let parsed = if body(side) == body(Side::Before) { before } else { after };
+        let parsed = if body(side) == body(Side::Before) {
+            before
+        } else {
+            after
+        };
         match self.kind {
-            ResourceKind::Manifest => self.values(side).get("manifest").map_or(&[], std::slice::from_ref),
-            ResourceKind::KubectlManifest => {
-                parsed.get_or_init(|| body(side).and_then(|body| manifest::objects(body).ok()).unwrap_or_default())
-            }
+            ResourceKind::Manifest => self
+                .values(side)
+                .get("manifest")
+                .map_or(&[], std::slice::from_ref),
+            ResourceKind::KubectlManifest => parsed.get_or_init(|| {
+                body(side)
+                    .and_then(|body| manifest::objects(body).ok())
+                    .unwrap_or_default()
+            }),
             _ => &[],
         }
     }
@@ -247,6 +294,9 @@ impl Resource {
 
     /// The root module's call that this resource is under, or "" in the root module.
     pub fn top_module(&self) -> &str {
-        self.address.strip_prefix("module.").and_then(|rest| rest.split('.').next()).unwrap_or_default()
+        self.address
+            .strip_prefix("module.")
+            .and_then(|rest| rest.split('.').next())
+            .unwrap_or_default()
     }
 }

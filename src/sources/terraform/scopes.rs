@@ -41,7 +41,10 @@ pub fn scopes<'a>(
         if writing == 0 && scopes.len() != 1 {
             scopes.insert(0, Scope::default());
         }
-        scopes.iter_mut().take(1).for_each(|scope| scope.is_supplied = true);
+        scopes
+            .iter_mut()
+            .take(1)
+            .for_each(|scope| scope.is_supplied = true);
     }
     add_clusters(&mut scopes, resources, live)?;
     if scopes.is_empty() {
@@ -52,46 +55,75 @@ pub fn scopes<'a>(
 
 /// A provider configuration stands for a cluster, and `kubernetes.x` and `kubectl.x` for the same one.
 fn provider(resource: &Resource) -> Option<String> {
-    resource.provider.as_ref().map(|provider| provider.replacen("kubectl", "kubernetes", 1))
+    resource
+        .provider
+        .as_ref()
+        .map(|provider| provider.replacen("kubectl", "kubernetes", 1))
 }
 
 fn writers_by_provider(resources: &[Resource]) -> Vec<Scope<'_>> {
     let mut groups: BTreeMap<Option<String>, Vec<Writer>> = BTreeMap::new();
     for writer in resources.iter().filter_map(Writer::of) {
-        groups.entry(provider(writer.resource)).or_default().push(writer);
+        groups
+            .entry(provider(writer.resource))
+            .or_default()
+            .push(writer);
     }
     // A resource that has left the configuration names no provider.
     let orphans = groups.remove(&None).unwrap_or_default();
-    let scope = |(provider, writers)| Scope { provider, writers, ..Scope::default() };
+    let scope = |(provider, writers)| Scope {
+        provider,
+        writers,
+        ..Scope::default()
+    };
     let mut scopes: Vec<Scope> = groups.into_iter().map(scope).collect();
     match scopes.as_mut_slice() {
         [] if !orphans.is_empty() => scopes.push(scope((None, orphans))),
         [only] => only.writers.extend(orphans),
-        _ => scopes.extend(orphans.into_iter().map(|orphan| scope((None, vec![orphan])))),
+        _ => scopes.extend(
+            orphans
+                .into_iter()
+                .map(|orphan| scope((None, vec![orphan]))),
+        ),
     }
     scopes
 }
 
 fn add_rbac<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource]) {
-    let mut managing: Vec<&Resource> = resources.iter().filter(|resource| manages_rbac(resource)).collect();
+    let mut managing: Vec<&Resource> = resources
+        .iter()
+        .filter(|resource| manages_rbac(resource))
+        .collect();
     managing.sort_by_key(|resource| resource.provider.is_none());
     for resource in managing {
         let (provider, is_alone) = (provider(resource), scopes.len() == 1);
         let is_home = |scope: &&mut Scope| {
-            scope.provider == provider || (is_alone && (provider.is_none() || scope.provider.is_none()))
+            scope.provider == provider
+                || (is_alone && (provider.is_none() || scope.provider.is_none()))
         };
         match scopes.iter_mut().find(is_home) {
             Some(scope) => {
                 scope.provider = scope.provider.take().or(provider);
                 scope.rbac.push(resource);
             }
-            None => scopes.push(Scope { provider, rbac: vec![resource], ..Scope::default() }),
+            None => scopes.push(Scope {
+                provider,
+                rbac: vec![resource],
+                ..Scope::default()
+            }),
         }
     }
 }
 
-fn add_clusters<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource], live: Option<ClusterPlace>) -> Result<()> {
-    let in_eks: Vec<&Resource> = resources.iter().filter(|resource| resource.kind.is_eks()).collect();
+fn add_clusters<'a>(
+    scopes: &mut Vec<Scope<'a>>,
+    resources: &'a [Resource],
+    live: Option<ClusterPlace>,
+) -> Result<()> {
+    let in_eks: Vec<&Resource> = resources
+        .iter()
+        .filter(|resource| resource.kind.is_eks())
+        .collect();
     let managed = || in_eks.iter().filter(|resource| !resource.is_data_source);
     let (each, clusters) = places(&in_eks);
     if let Some(live) = live.filter(|_| !clusters.is_empty()) {
@@ -100,12 +132,19 @@ fn add_clusters<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource], live
             shown(&live.described().unwrap_or_default()),
         );
         let matching = clusters.iter().filter(|place| place.may_be(&live)).count();
-        ensure!(matching > 0, "it is for the cluster {all}, and --aws read {read}; pass --cluster and --region");
-        ensure!(matching == 1, "it does not show which of {all} is {read}, which --aws read; plan each with -target");
+        ensure!(
+            matching > 0,
+            "it is for the cluster {all}, and --aws read {read}; pass --cluster and --region"
+        );
+        ensure!(
+            matching == 1,
+            "it does not show which of {all} is {read}, which --aws read; plan each with -target"
+        );
     }
     let is_switch = |resource: &&Resource| {
         let is_api = |values| {
-            block(values, "access_config").and_then(|access| text(access, "/authentication_mode")) == Some("API")
+            block(values, "access_config").and_then(|access| text(access, "/authentication_mode"))
+                == Some("API")
         };
         resource.kind == ResourceKind::Cluster
             && resource.change.does("update")
@@ -118,16 +157,32 @@ fn add_clusters<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource], live
         let is_own = |(resource, own): &(&&Resource, &ClusterPlace)| {
             own.may_be(place) && (own.name.is_some() || !resource.is_data_source)
         };
-        let in_aws: Vec<&Resource> = in_eks.iter().zip(&each).filter(is_own).map(|(resource, _)| *resource).collect();
-        let (name, is_live) = (place.described(), live.is_some_and(|live| place.may_be(&live)));
-        let cluster = in_aws.iter().find(|resource| resource.kind == ResourceKind::Cluster && !resource.is_data_source);
+        let in_aws: Vec<&Resource> = in_eks
+            .iter()
+            .zip(&each)
+            .filter(is_own)
+            .map(|(resource, _)| *resource)
+            .collect();
+        let (name, is_live) = (
+            place.described(),
+            live.is_some_and(|live| place.may_be(&live)),
+        );
+        let cluster = in_aws
+            .iter()
+            .find(|resource| resource.kind == ResourceKind::Cluster && !resource.is_data_source);
         let is_only_switch = switches == 1 && cluster.is_some_and(is_switch);
         let is_home = |scope: &&mut Scope| {
             if live.is_some() && name.is_some() && (scope.is_supplied || is_live) {
                 return scope.is_supplied && is_live;
             }
-            let first = scope.writers.first().map(|writer| writer.resource).or(scope.rbac.first().copied());
-            let module = first.map(Resource::top_module).filter(|module| !module.is_empty());
+            let first = scope
+                .writers
+                .first()
+                .map(|writer| writer.resource)
+                .or(scope.rbac.first().copied());
+            let module = first
+                .map(Resource::top_module)
+                .filter(|module| !module.is_empty());
             let is_obvious = clusters.len() == 1 && (in_kubernetes == 1 || scope.is_supplied);
             scope.in_aws.is_empty()
                 && (is_obvious
@@ -136,7 +191,11 @@ fn add_clusters<'a>(scopes: &mut Vec<Scope<'a>>, resources: &'a [Resource], live
         };
         match scopes.iter_mut().take(in_kubernetes).find(is_home) {
             Some(scope) => (scope.in_aws, scope.name) = (in_aws, name),
-            None => scopes.push(Scope { in_aws, name, ..Scope::default() }),
+            None => scopes.push(Scope {
+                in_aws,
+                name,
+                ..Scope::default()
+            }),
         }
     }
     Ok(())

@@ -66,7 +66,10 @@ impl<'de> Visitor<'de> for Item {
     fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
         while let Some(field) = fields.next_key::<String>()? {
             // Terraform writes the type first. After `jq -S` it comes late, and the body is held until then.
-            let may_matter = self.type_name.as_deref().is_none_or(|name| ResourceKind::of(name).is_some());
+            let may_matter = self
+                .type_name
+                .as_deref()
+                .is_none_or(|name| ResourceKind::of(name).is_some());
             match field.as_str() {
                 "address" => self.address = fields.next_value()?,
                 "mode" => self.mode = fields.next_value()?,
@@ -84,7 +87,8 @@ impl<'de> Visitor<'de> for Item {
 impl Relevant {
     fn keep(&mut self, item: Item) -> serde_json::Result<()> {
         let (type_name, is_change) = (item.type_name.unwrap_or_default(), item.change.is_some());
-        let (Some(kind), Some(body)) = (ResourceKind::of(&type_name), item.change.or(item.values)) else {
+        let (Some(kind), Some(body)) = (ResourceKind::of(&type_name), item.change.or(item.values))
+        else {
             return Ok(());
         };
         let (json, address, is_data_source) = (body.get(), item.address, item.mode == "data");
@@ -99,13 +103,19 @@ impl Relevant {
                     (identity.address, identity.is_role) = (address, kind == ResourceKind::Role);
                     self.identities.push(identity);
                 }
-                Err(names) => self.roles_with_path.extend(names.and_then(Names::arn_with_path)),
+                Err(names) => self
+                    .roles_with_path
+                    .extend(names.and_then(Names::arn_with_path)),
             }
         } else if kind.may_matter(json) {
-            let mut change: PlannedChange =
-                if is_change { serde_json::from_str(json)? } else { PlannedChange::none(serde_json::from_str(json)?) };
-            for values in
-                [&mut change.before, &mut change.after].into_iter().filter_map(|values| values.as_object_mut())
+            let mut change: PlannedChange = if is_change {
+                serde_json::from_str(json)?
+            } else {
+                PlannedChange::none(serde_json::from_str(json)?)
+            };
+            for values in [&mut change.before, &mut change.after]
+                .into_iter()
+                .filter_map(|values| values.as_object_mut())
             {
                 values.remove("yaml_body_parsed");
             }
@@ -121,7 +131,8 @@ impl Relevant {
                 configured: ConfiguredFields::default(),
                 bodies: Default::default(),
             };
-            self.resources.extend(Some(resource).filter(Resource::bears_on_access));
+            self.resources
+                .extend(Some(resource).filter(Resource::bears_on_access));
         }
         Ok(())
     }

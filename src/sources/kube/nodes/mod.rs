@@ -22,12 +22,32 @@ pub async fn read_once<'a>(
     client: &Client,
     stored: impl Iterator<Item = (&'a String, &'a BTreeSet<String>)>,
 ) -> Result<Fact<Nodes>> {
-    let (nodes, requests) = (&Api::<LeanNode>::all(client.clone()), &Api::<LeanRequest>::all(client.clone()));
+    let (nodes, requests) = (
+        &Api::<LeanNode>::all(client.clone()),
+        &Api::<LeanRequest>::all(client.clone()),
+    );
     let mut roster = Roster::default();
-    let nodes = list_all(ListParams::default(), |page| async move { nodes.list(&page).await }, Some).await?;
-    nodes.into_iter().map(Event::InitApply).chain([Event::InitDone]).for_each(|event| roster.see_node(event));
+    let nodes = list_all(
+        ListParams::default(),
+        |page| async move { nodes.list(&page).await },
+        Some,
+    )
+    .await?;
+    nodes
+        .into_iter()
+        .map(Event::InitApply)
+        .chain([Event::InitDone])
+        .for_each(|event| roster.see_node(event));
     roster.adopt(stored);
-    let requests = list_all(ListParams::default(), |page| async move { requests.list(&page).await }, Some).await;
-    requests.into_iter().flatten().for_each(|request| roster.see_request(Event::InitApply(request)));
+    let requests = list_all(
+        ListParams::default(),
+        |page| async move { requests.list(&page).await },
+        Some,
+    )
+    .await;
+    requests
+        .into_iter()
+        .flatten()
+        .for_each(|request| roster.see_request(Event::InitApply(request)));
     Ok(roster.fact())
 }

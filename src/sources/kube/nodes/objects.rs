@@ -36,7 +36,10 @@ struct RawMetadata {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Labels {
-    #[serde(rename = "eks.amazonaws.com/nodegroup", deserialize_with = "is_present")]
+    #[serde(
+        rename = "eks.amazonaws.com/nodegroup",
+        deserialize_with = "is_present"
+    )]
     has_node_group: bool,
     #[serde(rename = "eks.amazonaws.com/compute-type")]
     compute_type: String,
@@ -62,10 +65,25 @@ impl Labels {
 }
 
 impl From<RawMetadata> for Metadata {
-    fn from(RawMetadata { name, uid, resource_version, creation_timestamp, labels }: RawMetadata) -> Self {
+    fn from(
+        RawMetadata {
+            name,
+            uid,
+            resource_version,
+            creation_timestamp,
+            labels,
+        }: RawMetadata,
+    ) -> Self {
         Self {
             kind: labels.kind_of(name.as_deref().unwrap_or_default()),
-            object: ObjectMeta { name, uid, resource_version, creation_timestamp, ..ObjectMeta::default() }.into(),
+            object: ObjectMeta {
+                name,
+                uid,
+                resource_version,
+                creation_timestamp,
+                ..ObjectMeta::default()
+            }
+            .into(),
             is_managed: labels.has_node_group || labels.compute_type == "fargate",
         }
     }
@@ -100,7 +118,11 @@ struct Condition {
 
 impl LeanNode {
     pub fn is_ready(&self) -> bool {
-        self.status.conditions.iter().flatten().any(|condition| condition.kind == "Ready" && condition.status == "True")
+        self.status
+            .conditions
+            .iter()
+            .flatten()
+            .any(|condition| condition.kind == "Ready" && condition.status == "True")
     }
 
     pub fn node_kind(&self) -> Option<NodeKind> {
@@ -142,9 +164,17 @@ struct Extra {
 impl LeanRequest {
     /// The node's name and its role, if a kubelet made it.
     pub fn claim(&self) -> Option<(&str, PrincipalKey)> {
-        let Requester { username, groups, extra } = &self.spec;
-        let [arn] = extra.canonical_arn.as_slice() else { return None };
-        let name = username.strip_prefix(NODE_PREFIX).filter(|_| groups.iter().any(|group| group == NODES))?;
+        let Requester {
+            username,
+            groups,
+            extra,
+        } = &self.spec;
+        let [arn] = extra.canonical_arn.as_slice() else {
+            return None;
+        };
+        let name = username
+            .strip_prefix(NODE_PREFIX)
+            .filter(|_| groups.iter().any(|group| group == NODES))?;
         Some((name, PrincipalKey::of(arn))).filter(|(_, role)| role.flaw().is_none())
     }
 

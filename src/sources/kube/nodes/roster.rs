@@ -49,17 +49,24 @@ pub struct Roster {
 }
 
 fn created(object: &impl ResourceExt) -> Timestamp {
-    object.creation_timestamp().map(|time| time.0).unwrap_or_default()
+    object
+        .creation_timestamp()
+        .map(|time| time.0)
+        .unwrap_or_default()
 }
 
 impl Request {
     fn is_from(&self, machine: &Machine) -> bool {
-        match (self.instance.as_ref().zip(machine.instance.as_ref()), &self.matched) {
+        match (
+            self.instance.as_ref().zip(machine.instance.as_ref()),
+            &self.matched,
+        ) {
             (Some((own, theirs)), _) => own == theirs,
             (None, Some(uid)) => *uid == machine.uid,
             (None, None) => {
                 self.created >= machine.created
-                    || (self.is_ahead && self.created.duration_until(machine.created) <= LONGEST_LEAD)
+                    || (self.is_ahead
+                        && self.created.duration_until(machine.created) <= LONGEST_LEAD)
             }
         }
     }
@@ -67,9 +74,19 @@ impl Request {
 
 impl Roster {
     pub fn see_node(&mut self, event: Event<LeanNode>) {
-        let name = if let Event::Apply(node) | Event::Delete(node) = &event { Some(node.name_any()) } else { None };
-        let uid_of =
-            |roster: &Self, name| roster.machines.current.as_ref()?.get(name).map(|machine| machine.uid.clone());
+        let name = if let Event::Apply(node) | Event::Delete(node) = &event {
+            Some(node.name_any())
+        } else {
+            None
+        };
+        let uid_of = |roster: &Self, name| {
+            roster
+                .machines
+                .current
+                .as_ref()?
+                .get(name)
+                .map(|machine| machine.uid.clone())
+        };
         let old_uid = name.as_ref().and_then(|name| uid_of(self, name));
         let keep = |node: LeanNode| {
             let (created, instance) = (created(&node), node.instance());
@@ -89,12 +106,18 @@ impl Roster {
         match &name {
             Some(name) => {
                 let gone = old_uid.filter(|old| Some(old) != uid_of(self, name).as_ref());
-                self.gone.extend(gone.filter(|uid| self.roles.remove(uid).is_some()));
+                self.gone
+                    .extend(gone.filter(|uid| self.roles.remove(uid).is_some()));
                 self.learn(name);
             }
             None => {
                 self.forget_the_gone();
-                self.requests.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.learn(name));
+                self.requests
+                    .keys()
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .iter()
+                    .for_each(|name| self.learn(name));
             }
         }
     }
@@ -107,13 +130,22 @@ impl Roster {
             // A deletion may have been missed. By then, whatever could be learnt from one has been.
             Event::Init => {
                 return self.requests.retain(|_, own| {
-                    own.values().any(|request| request.created.duration_until(Timestamp::now()).as_hours() < 24)
+                    own.values().any(|request| {
+                        request.created.duration_until(Timestamp::now()).as_hours() < 24
+                    })
                 });
             }
             Event::InitDone => return,
         };
-        let Some(((name, role), uid)) = request.claim().zip(request.uid()) else { return };
-        let is_ahead = is_news && self.machines.current.as_ref().is_some_and(|machines| !machines.contains_key(name));
+        let Some(((name, role), uid)) = request.claim().zip(request.uid()) else {
+            return;
+        };
+        let is_ahead = is_news
+            && self
+                .machines
+                .current
+                .as_ref()
+                .is_some_and(|machines| !machines.contains_key(name));
         let own = self.requests.entry(name.to_owned()).or_default();
         own.entry(uid.clone()).or_insert(Request {
             role,
@@ -123,13 +155,25 @@ impl Roster {
             matched: None,
         });
         self.learn(name);
-        if is_deleted && self.requests.get_mut(name).is_some_and(|own| own.remove(&uid).is_some() && own.is_empty()) {
+        if is_deleted
+            && self
+                .requests
+                .get_mut(name)
+                .is_some_and(|own| own.remove(&uid).is_some() && own.is_empty())
+        {
             self.requests.remove(name);
         }
     }
 
     fn learn(&mut self, name: &str) {
-        let Some(machine) = self.machines.current.as_ref().and_then(|machines| machines.get(name)) else { return };
+        let Some(machine) = self
+            .machines
+            .current
+            .as_ref()
+            .and_then(|machines| machines.get(name))
+        else {
+            return;
+        };
         let own = self
             .requests
             .get_mut(name)
@@ -137,32 +181,48 @@ impl Roster {
             .flat_map(BTreeMap::values_mut)
             .filter(|request| request.is_from(machine));
         let mut own: Vec<&mut Request> = own.collect();
-        own.iter_mut().for_each(|request| request.matched = Some(machine.uid.clone()));
+        own.iter_mut()
+            .for_each(|request| request.matched = Some(machine.uid.clone()));
         if let Some(latest) = own.into_iter().max_by_key(|request| request.created) {
-            self.has_changed |=
-                self.roles.insert(machine.uid.clone(), latest.role.clone()).as_ref() != Some(&latest.role);
+            self.has_changed |= self
+                .roles
+                .insert(machine.uid.clone(), latest.role.clone())
+                .as_ref()
+                != Some(&latest.role);
         }
     }
 
     fn forget_the_gone(&mut self) {
-        let Some(machines) = &self.machines.current else { return };
+        let Some(machines) = &self.machines.current else {
+            return;
+        };
         let present: BTreeSet<&String> = machines.values().map(|machine| &machine.uid).collect();
-        self.gone.extend(self.roles.extract_if(|uid, _| !present.contains(uid)).map(|(uid, _)| uid));
+        self.gone.extend(
+            self.roles
+                .extract_if(|uid, _| !present.contains(uid))
+                .map(|(uid, _)| uid),
+        );
     }
 
     /// What a replica has stored. Before the first list of Nodes, whatever that list lacks has gone.
     /// Afterwards, it may only be newer than this replica's watch.
     pub fn adopt<'a>(&mut self, stored: impl Iterator<Item = (&'a String, &'a BTreeSet<String>)>) {
-        let present = self
-            .machines
-            .current
-            .as_ref()
-            .map(|machines| machines.values().map(|machine| &machine.uid).collect::<BTreeSet<_>>());
+        let present = self.machines.current.as_ref().map(|machines| {
+            machines
+                .values()
+                .map(|machine| &machine.uid)
+                .collect::<BTreeSet<_>>()
+        });
         for (role, uids) in stored {
             let role = PrincipalKey::of(role);
-            for uid in uids.iter().filter(|uid| present.as_ref().is_none_or(|present| present.contains(uid))) {
+            for uid in uids
+                .iter()
+                .filter(|uid| present.as_ref().is_none_or(|present| present.contains(uid)))
+            {
                 self.has_changed |= !self.roles.contains_key(uid);
-                self.roles.entry(uid.clone()).or_insert_with(|| role.clone());
+                self.roles
+                    .entry(uid.clone())
+                    .or_insert_with(|| role.clone());
             }
         }
     }
@@ -172,7 +232,10 @@ impl Roster {
     }
 
     pub fn size(&self) -> u32 {
-        self.machines.current.as_ref().map_or(0, |all| all.len().try_into().unwrap_or(u32::MAX))
+        self.machines
+            .current
+            .as_ref()
+            .map_or(0, |all| all.len().try_into().unwrap_or(u32::MAX))
     }
 
     /// Each Node's uid and role.
@@ -181,7 +244,9 @@ impl Roster {
     }
 
     pub fn fact(&self) -> Fact<Nodes> {
-        let Some(machines) = &self.machines.current else { return Fact::Unknown };
+        let Some(machines) = &self.machines.current else {
+            return Fact::Unknown;
+        };
         Fact::of_nodes(machines.iter().map(|(name, machine)| Node {
             name,
             role: self.roles.get(&machine.uid),
@@ -215,8 +280,10 @@ mod tests {
     fn request(role: &str, minute: u32, instance: &str, group: &str) -> LeanRequest {
         let extra = json!({"canonicalArn": [format!("{ROLE}{role}")], "sessionName": [instance]});
         let spec = json!({"username": "system:node:ip-1", "groups": [group], "extra": extra});
-        serde_json::from_value(json!({"metadata": {"uid": role, "creationTimestamp": at(minute)}, "spec": spec}))
-            .unwrap()
+        serde_json::from_value(
+            json!({"metadata": {"uid": role, "creationTimestamp": at(minute)}, "spec": spec}),
+        )
+        .unwrap()
     }
 
     fn listed() -> Roster {
@@ -226,7 +293,13 @@ mod tests {
     }
 
     fn role(roster: &Roster) -> Option<String> {
-        roster.fact().seen().unwrap().roles().next().map(|role| role.name().to_owned())
+        roster
+            .fact()
+            .seen()
+            .unwrap()
+            .roles()
+            .next()
+            .map(|role| role.name().to_owned())
     }
 
     #[test]
@@ -235,16 +308,28 @@ mod tests {
         for (event, instance, expected) in [
             (Event::InitApply(request("a", 10, "", NODES)), "", Some("a")),
             (Event::Apply(request("a", 9, "", NODES)), "", Some("a")),
-            (Event::InitApply(request("a", 1, "i-1", NODES)), "i-1", Some("a")),
+            (
+                Event::InitApply(request("a", 1, "i-1", NODES)),
+                "i-1",
+                Some("a"),
+            ),
             (Event::InitApply(request("a", 9, "", NODES)), "", None),
             (Event::Apply(request("a", 1, "", NODES)), "", None),
             (Event::Apply(request("a", 11, "i-2", NODES)), "i-1", None),
-            (Event::Apply(request("a", 11, "", "system:masters")), "", None),
+            (
+                Event::Apply(request("a", 11, "", "system:masters")),
+                "",
+                None,
+            ),
         ] {
             let (mut roster, case) = (listed(), format!("{event:?}"));
             roster.see_request(event);
             roster.see_node(Event::Apply(node("uid", 10, instance)));
-            assert_eq!((role(&roster).as_deref(), roster.fact().is_whole()), (expected, expected.is_some()), "{case}");
+            assert_eq!(
+                (role(&roster).as_deref(), roster.fact().is_whole()),
+                (expected, expected.is_some()),
+                "{case}"
+            );
         }
     }
 
@@ -260,7 +345,10 @@ mod tests {
         roster.see_node(Event::Delete(node("old", 10, "")));
         roster.see_node(Event::Apply(node("new", 10, "")));
         roster.see_request(Event::Apply(first));
-        assert_eq!((role(&roster), &roster.gone), (None, &["old".to_owned()].into()));
+        assert_eq!(
+            (role(&roster), &roster.gone),
+            (None, &["old".to_owned()].into())
+        );
         let second = request("b", 11, "", "system:nodes");
         roster.see_request(Event::Apply(second.clone()));
         roster.see_request(Event::Delete(second));

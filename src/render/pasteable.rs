@@ -1,0 +1,101 @@
+//! What a user copies out of a message, and so must never be broken across lines.
+//!
+//! A command that starts a line or follows a colon runs to the end of the line. Any other ends with its clause.
+
+const PROGRAMS: [(&str, &str); 6] = [
+    (
+        "aws-auth-guard",
+        "add allow audit check doctor explain history migrate plan rescue restore serve show status watch",
+    ),
+    ("aws", "cloudtrail configure eks iam sso sts"),
+    ("curl", "--insecure"),
+    ("helm", "install rollback template uninstall upgrade"),
+    (
+        "kubectl",
+        "annotate apply auth config create delete describe edit get kustomize logs patch replace rollout",
+    ),
+    ("terraform", "apply import plan show state"),
+];
+
+pub fn is_arn(word: &str) -> bool {
+    word.contains("arn:")
+}
+
+pub fn starts_with_a_command(text: &str) -> bool {
+    // Some that we print capture another's output.
+    let text = ["update=$(", "eval \"$(", "while [ \"$("]
+        .iter()
+        .find_map(|lead| text.strip_prefix(lead))
+        .unwrap_or(text);
+    let mut words = text
+        .split(' ')
+        .map(|word| word.trim_matches(['(', ')', '`', '.', ',', ';']));
+    let (program, verb) = (words.next(), words.next().unwrap_or_default());
+    PROGRAMS
+        .iter()
+        .any(|(own, verbs)| program == Some(own) && verbs.split(' ').any(|own| own == verb))
+}
+
+/// Each word with the spaces after it, and whether it is a whole command.
+pub fn words(line: &str) -> Vec<(&str, bool)> {
+    let (mut words, mut rest) = (Vec::<(&str, bool)>::new(), line);
+    while !rest.is_empty() {
+        let is_command = starts_with_a_command(rest);
+        let end = match is_command {
+            true if words
+                .last()
+                .is_none_or(|(word, _)| word.trim_end().ends_with(':')) =>
+            {
+                None
+            }
+            true => [". ", ", ", "; ", ") ", "` "]
+                .iter()
+                .filter_map(|end| rest.find(end))
+                .min()
+                .map(|at| at + 1),
+            false => rest.find(' '),
+        };
+        let after = rest
+            .get(end.unwrap_or(rest.len())..)
+            .unwrap_or_default()
+            .trim_start_matches(' ');
+        words.push((rest.strip_suffix(after).unwrap_or(rest), is_command));
+        rest = after;
+    }
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn a_command_in_a_sentence_ends_with_its_clause() {
+        let expected = [
+            ("Run ", false),
+            ("aws-auth-guard restore --all, ", true),
+            ("then  ", false),
+            ("rest.", false),
+        ];
+        assert_eq!(
+            words("Run aws-auth-guard restore --all, then  rest."),
+            expected
+        );
+        assert_eq!(words("aws-auth-guard is down").len(), 3);
+    }
+
+    #[test]
+    fn each_of_our_own_commands_is_known() {
+        for command in crate::commands::Command::command()
+            .get_subcommands()
+            .filter(|own| own.get_name() != "completions")
+        {
+            assert!(
+                starts_with_a_command(&format!("aws-auth-guard {}", command.get_name())),
+                "{command}"
+            );
+        }
+    }
+}
