@@ -85,7 +85,7 @@ pub(crate) enum Command {
 
 /// How a command that could run ended.
 #[derive(Clone, Copy)]
-enum Exit {
+pub(crate) enum Exit {
     Passed,
     Blocked,
     /// Of a user's command, or the worst of a fleet's.

@@ -16,4 +16,5 @@ mod planned;
 mod plans;
 mod server;
 mod serving;
+mod stacks;
 mod support;

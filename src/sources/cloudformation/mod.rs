@@ -1,0 +1,1 @@
+//! Facts from CloudFormation templates and CDK assemblies.

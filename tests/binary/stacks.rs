@@ -1,0 +1,1 @@
+//! `check` and `show` on CloudFormation templates and CDK assemblies.
