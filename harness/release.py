@@ -17,6 +17,9 @@ from harness.service_proxy import ServiceProxy
 
 NAME = "aws-auth-guard"
 CONFIGURATION = f"/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/{NAME}"
+# The chart renders only with an image. Nothing pulls this one.
+IMAGE = "example.test/aws-auth-guard"
+WITH_IMAGE = f"--set=image.repository={IMAGE}"
 # Endpoints change a moment after a pod is told to stop.
 ENDPOINT_LAG_SECONDS = 0.3
 
@@ -43,7 +46,8 @@ class Release:
 
     def apply_chart(self, **values: Json) -> None:
         """Installs or upgrades. The drain is shortened, since endpoints here change at once."""
-        (self.folder / "values.json").write_text(json.dumps({"drainDelaySeconds": 2, **values}))
+        image = {"repository": IMAGE, **values.get("image", {})}
+        (self.folder / "values.json").write_text(json.dumps({"drainDelaySeconds": 2, **values, "image": image}))
         self.helm("upgrade", "--install", "--create-namespace", NAME, CHART, "--values", self.folder / "values.json")
         if values.get("webhook", {}).get("enabled", True):
             self.serve()

@@ -1,6 +1,11 @@
 # Every value is described in docs/install.md#values.
+
+# Do not set this. It lets the chart notice when --reuse-values hands it an earlier release's defaults.
+valuesVersion: 2
+
 image:
-  repository: aws-auth-guard
+  # Required. A released chart has it set.
+  repository: ""
   tag: ""
   digest: ""
   pullPolicy: IfNotPresent
@@ -20,7 +25,7 @@ rules:
     - eks:node-manager
     - eks:fargate-manager
   maxRemovals: null
-  bindingsMode: warn
+  bindingsMode: enforce
 nodes:
   track: true
 
@@ -48,7 +53,7 @@ tls:
 
 audit:
   keepRecords: 500
-  keepRecordsFor: 90d
+  keepRecordsFor: 400d
   keepVersions: 100
 auditor:
   enabled: false
@@ -96,7 +101,7 @@ serviceMonitor:
 prometheusRule:
   enabled: auto
   labels: {}
-  runbookUrl: docs/runbook.md
+  runbookUrl: ""
 grafanaDashboard:
   enabled: true
   labels:

@@ -66,7 +66,7 @@ pub struct Serve {
     #[arg(long, value_name = "N", default_value_t = 500, value_parser = clap::value_parser!(u16).range(1..))]
     keep_records: u16,
     /// How long to keep an audit record after it was last seen
-    #[arg(long, value_name = "TIME", default_value = "90d", value_parser = duration::parse)]
+    #[arg(long, value_name = "TIME", default_value = "400d", value_parser = duration::parse)]
     keep_records_for: SignedDuration,
     /// How many versions of aws-auth to keep
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u16).range(2..))]

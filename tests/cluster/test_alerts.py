@@ -125,11 +125,11 @@ def test_each_alert_gives_a_first_command_in_its_own_text():
         assert re.search(r"Run (aws-auth-guard|kubectl) \w", rule["annotations"]["description"]), rule["alert"]
 
 
-def test_each_alert_is_tested_and_links_to_a_runbook_section():
+def test_each_alert_is_tested_and_names_a_runbook_section():
     assert {alert for *_, alert in SCENARIOS if alert} == set(RULES)
     headings = re.findall(r"^## (.*)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
-    anchors = {"docs/runbook.md#" + heading.lower().replace(" ", "-") for heading in headings}
-    assert {rule["annotations"]["runbook_url"] for rule in RULES.values()} <= anchors
+    anchors = {heading.lower().replace(" ", "-") for heading in headings}
+    assert {rule["annotations"]["runbook_section"] for rule in RULES.values()} <= anchors
 
 
 def test_a_real_prometheus_fires_on_the_very_first_denial(guard, cluster, tmp_path):
@@ -165,7 +165,7 @@ def test_a_real_prometheus_fires_on_the_very_first_denial(guard, cluster, tmp_pa
         assert wait_for("the alert", firing) == ["AwsAuthGuardChangeBlocked"]
 
         for panel in json.loads((CHART / "files/dashboard.json").read_text())["panels"]:
-            for target in (own for own in panel.get("targets", []) if "_watch_" not in own["expr"]):
+            for target in (target for target in panel.get("targets", []) if "_watch_" not in target["expr"]):
                 expression = target["expr"].replace("$__rate_interval", "1m").replace("$__range", "1h")
                 assert query(expression.replace("$cluster", ".*")), target
                 assert not query(f"({expression.replace('$cluster', 'elsewhere')}) != 0"), target

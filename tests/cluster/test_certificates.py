@@ -10,7 +10,7 @@ from harness import maps
 from harness.certificates import inject_like_cert_manager, install_cert_manager_kinds, store_pair
 from harness.paths import CHART, ROOT
 from harness.processes import run, wait_for
-from harness.release import CONFIGURATION, NAME
+from harness.release import CONFIGURATION, NAME, WITH_IMAGE
 
 SECRET = f"/api/v1/namespaces/{NAME}/secrets/aws-auth-guard-ca"
 
@@ -160,9 +160,8 @@ def registered_throughout(cluster):
 def test_every_change_of_source_is_a_plain_upgrade(release, cluster, tmp_path, server_side):
     """Helm 4 applies on the server, unless Helm 3 made the release."""
     install_cert_manager_kinds(cluster)
-    release.helm(
-        "install", "--create-namespace", NAME, CHART, f"--server-side={server_side}", "--set=drainDelaySeconds=1"
-    )
+    options = [WITH_IMAGE, f"--server-side={server_side}", "--set=drainDelaySeconds=1"]
+    release.helm("install", "--create-namespace", NAME, CHART, *options)
     release.serve()
     own = store_pair(cluster, "own", tmp_path / "own")
     issued = store_pair(cluster, "aws-auth-guard-tls", tmp_path / "issued")

@@ -9,7 +9,9 @@ import yaml
 from harness import maps
 from harness.paths import CHART, ROOT
 from harness.processes import run
-from harness.release import NAME
+from harness.release import IMAGE, NAME, WITH_IMAGE
+
+RUNBOOK = "https://example.test/runbook.md"
 
 
 def template(*arguments, check=True):
@@ -20,6 +22,7 @@ def template(*arguments, check=True):
         CHART,
         "--namespace=guard",
         "--kube-version=1.34.1-eks-113cf36",
+        WITH_IMAGE,
         *arguments,
         check=check,
     )
@@ -31,7 +34,7 @@ def rendered(kind, *arguments):
 
 def test_it_renders_the_same_bytes_every_time():
     assert template().stdout == template().stdout
-    run("helm", "lint", "--strict", CHART)
+    run("helm", "lint", "--strict", CHART, WITH_IMAGE)
 
 
 def test_the_chart_and_the_binary_have_one_version():
@@ -46,6 +49,8 @@ def test_the_chart_and_the_binary_have_one_version():
     ("argument", "complaint"),
     [
         ("--set=mdoe=warn", "mdoe"),
+        ("--set=image.repository=", "image.repository is not set"),
+        ("--set=rules.bindingsMode=null", "rules.bindingsMode"),
         ("--set=mode=audit", "mode"),
         ("--set=rules.protected={a}", "protected"),
         ("--set=rules.protect={role/ci}", "protect"),
@@ -57,6 +62,63 @@ def test_the_chart_and_the_binary_have_one_version():
 def test_a_mistake_is_rejected(argument, complaint):
     result = template(argument, check=False)
     assert result.returncode != 0 and complaint in result.stderr
+
+
+def guard_arguments(deployment):
+    return deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+
+
+def test_the_defaults_enforce_bindings_and_keep_records_for_a_yearly_audit():
+    [deployment] = rendered("Deployment")
+    assert {"--bindings-mode=enforce", "--keep-records-for=400d"} <= set(guard_arguments(deployment))
+
+
+def test_only_a_released_chart_renders_without_an_image(tmp_path):
+    refused = run("helm", "template", CHART, check=False)
+    assert refused.returncode != 0 and "--set image.repository=" in refused.stderr
+
+    settings = {"RELEASE_FOLDER": str(tmp_path), "RELEASE_REPOSITORY": IMAGE, "RELEASE_RUNBOOK": RUNBOOK}
+    run(ROOT / "scripts/release", "chart", env=settings)
+    [packed] = tmp_path.glob("*.tgz")
+    output = run("helm", "template", packed, "--set=prometheusRule.enabled=true").stdout
+    assert f'image: "{IMAGE}:' in output and f"runbook_url: {RUNBOOK}#" in output
+
+
+def test_alerts_link_to_the_runbook_only_once_its_address_is_set():
+    flag = "--set=prometheusRule.enabled=true"
+    assert "runbook_url" not in template(flag).stdout + (CHART / "files/alerts.yaml").read_text()
+    [rule] = rendered("PrometheusRule", flag, f"--set=prometheusRule.runbookUrl={RUNBOOK}")
+    links = [alert["annotations"]["runbook_url"] for group in rule["spec"]["groups"] for alert in group["rules"]]
+    assert links[0] == f"{RUNBOOK}#a-change-was-blocked"
+
+
+@pytest.mark.parametrize(
+    ("values", "warns"),
+    [
+        ("webhook.enabled=false", True),
+        ("webhook.enabled=true", False),
+        ("webhook.enabled=false,watch.enabled=true,watch.cluster=prod", False),
+    ],
+)
+def test_the_notes_warn_when_nothing_is_on(release, values, warns):
+    output = release.helm("install", NAME, CHART, WITH_IMAGE, "--dry-run=client", f"--set={values}").stdout
+    assert ("neither the webhook nor the watcher" in output) == warns
+
+
+@pytest.mark.parametrize("earlier", ["513f729", "cfe7b64", "495231a"])
+def test_an_earlier_releases_defaults_are_refused_and_the_users_values_kept(release, cluster, earlier):
+    def arguments():
+        return set(guard_arguments(json.loads(cluster.kubectl("get", "deploy", NAME, "-n", NAME, "-ojson").stdout)))
+
+    chart = ROOT / f"tests/stored/chart-{earlier}.tgz"
+    release.helm("install", "--create-namespace", NAME, chart, WITH_IMAGE, "--set=rules.maxRemovals=7")
+    with pytest.raises(RuntimeError, match="--reset-then-reuse-values"):
+        release.helm("upgrade", NAME, CHART, "--reuse-values")
+
+    release.helm("upgrade", NAME, CHART, "--reset-then-reuse-values")
+    assert {"--bindings-mode=enforce", "--max-removals=7"} <= arguments()
+    release.helm("upgrade", NAME, CHART, "--reuse-values", "--set=rules.bindingsMode=warn")
+    assert {"--bindings-mode=warn", "--max-removals=7"} <= arguments()
 
 
 def test_cert_manager_issues_what_the_pod_mounts_and_the_webhook_trusts():
@@ -129,7 +191,7 @@ def test_a_later_install_in_another_namespace_takes_over_the_kept_crds(release, 
     release.apply_chart()
     release.uninstall()
     elsewhere = ["--namespace=elsewhere", "--create-namespace", "--take-ownership"]
-    run("helm", "install", NAME, CHART, *elsewhere, env=cluster.env)
+    run("helm", "install", NAME, CHART, WITH_IMAGE, *elsewhere, env=cluster.env)
     run("helm", "uninstall", NAME, elsewhere[0], env=cluster.env)
     assert cluster.kubectl("delete", "crd", "-l", f"app.kubernetes.io/name={NAME}").stdout.count("deleted") == 4
 

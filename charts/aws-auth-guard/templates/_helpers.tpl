@@ -6,6 +6,11 @@ release is called: the binary and the runbook's commands rely on that.
 app.kubernetes.io/name: aws-auth-guard
 {{- end }}
 
+{{/* The watcher has its own name, so that the webhook's Service and budget do not select it. */}}
+{{- define "aws-auth-guard.watcherSelector" -}}
+app.kubernetes.io/name: aws-auth-guard-watch
+{{- end }}
+
 {{- define "aws-auth-guard.labels" -}}
 {{ include "aws-auth-guard.selector" . }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -13,105 +18,113 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* Takes (list $ NAME), then optionally more labels. */}}
+{{/* The metadata of an object in the release's namespace. Takes root, name and optionally extraLabels. */}}
 {{- define "aws-auth-guard.metadata" -}}
-{{- $root := first . -}}
-name: {{ index . 1 }}
-namespace: {{ $root.Release.Namespace | quote }}
+{{- $labels := include "aws-auth-guard.labels" .root | fromYaml -}}
+name: {{ .name }}
+namespace: {{ .root.Release.Namespace | quote }}
 labels:
-  {{- $own := include "aws-auth-guard.labels" $root | fromYaml }}
-  {{- merge $own (gt (len .) 2 | ternary (last .) dict | default dict) | toYaml | nindent 2 }}
+  {{- merge $labels (.extraLabels | default dict) | toYaml | nindent 2 }}
 {{- end }}
 
-{{/* Takes (list $ ENABLED KIND). "auto" follows whether the Prometheus Operator's kind exists. */}}
-{{- define "aws-auth-guard.monitoringEnabled" -}}
-{{- $enabled := toString (index . 1) -}}
-{{- $exists := or ((first .).Capabilities.APIVersions.Has (printf "monitoring.coreos.com/v1/%s" (last .))) ((first .).Capabilities.APIVersions.Has "monitoring.coreos.com/v1") -}}
-{{- if or (eq $enabled "true") (and (eq $enabled "auto") $exists) }}true{{ end -}}
+{{/* The webhook's image, without a digest. The watcher's adds "-aws" to the tag. */}}
+{{- define "aws-auth-guard.image" -}}
+{{- $message := "image.repository is not set. Build and push the image as docs/install.md describes, then pass --set image.repository=REPOSITORY. A released chart has it set." -}}
+{{ required $message .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
-{{/* Takes (list FLAG VALUE). The kubelet expands $(NAME) and $$ in arguments. */}}
-{{- define "aws-auth-guard.argument" -}}
-- {{ printf "%s=%s" (first .) (last .) | replace "$" "$$" | toJson }}
-{{- end }}
-
-{{/*
-With --reuse-values, a value that an earlier chart lacked is missing altogether. YAML reads a bare
-off as false.
-*/}}
+{{/* YAML reads an unquoted off as false. */}}
 {{- define "aws-auth-guard.bindingsMode" -}}
-{{- dig "bindingsMode" "warn" .Values.rules | default "off" -}}
-{{- end }}
-
-{{- define "aws-auth-guard.tracksNodes" -}}
-{{- if dig "track" true (.Values.nodes | default dict) }}true{{ end -}}
+{{- required "rules.bindingsMode must be enforce, warn or off" .Values.rules.bindingsMode | default "off" -}}
 {{- end }}
 
 {{/*
-Takes (list $ PORT VALUE). The VPC CNI's network policy drops traffic unless a Service's port is the pod's.
+Prints "true" if an object of the Prometheus Operator is to be made. Takes root, kind and enabled,
+where "auto" follows whether the cluster has that kind.
 */}}
-{{- define "aws-auth-guard.servicePort" -}}
-{{- $values := (first .).Values -}}
-{{- $own := get ($values.service | default dict) (last .) -}}
-{{- and (not $values.networkPolicy.enabled) $own | default (index $values.ports (index . 1)) -}}
+{{- define "aws-auth-guard.monitoringEnabled" -}}
+{{- $versions := .root.Capabilities.APIVersions }}
+{{- $hasOperator := or ($versions.Has "monitoring.coreos.com/v1") ($versions.Has (print "monitoring.coreos.com/v1/" .kind)) }}
+{{- $enabled := toString .enabled }}
+{{- if or (eq $enabled "true") (and (eq $enabled "auto") $hasOperator) }}true{{ end }}
 {{- end }}
 
-{{/* Takes (list $ CA-BUNDLE). */}}
+{{/* The VPC CNI's network policy drops traffic unless a Service's port is the same as the pod's. */}}
+{{- define "aws-auth-guard.webhookServicePort" -}}
+{{- if and .Values.service.port (not .Values.networkPolicy.enabled) }}
+{{- .Values.service.port }}
+{{- else }}
+{{- .Values.ports.webhook }}
+{{- end }}
+{{- end }}
+
+{{- define "aws-auth-guard.metricsServicePort" -}}
+{{- if and .Values.service.metricsPort (not .Values.networkPolicy.enabled) }}
+{{- .Values.service.metricsPort }}
+{{- else }}
+{{- .Values.ports.metrics }}
+{{- end }}
+{{- end }}
+
+{{/* Quotes a container's argument. The kubelet would otherwise expand $(NAME) and $$ in it. */}}
+{{- define "aws-auth-guard.argument" -}}
+{{ replace "$" "$$" . | toJson }}
+{{- end }}
+
+{{/* The arguments that say who is protected. The webhook and the watcher must agree on them. */}}
+{{- define "aws-auth-guard.protectionArguments" -}}
+- --bindings-mode={{ include "aws-auth-guard.bindingsMode" . }}
+{{- range .Values.rules.adminGroups }}
+- {{ include "aws-auth-guard.argument" (print "--admin-group=" .) }}
+{{- end }}
+{{- range .Values.rules.creatorArns }}
+- {{ include "aws-auth-guard.argument" (print "--creator-arn=" .) }}
+{{- end }}
+{{- range .Values.rules.nodeManagers }}
+- {{ include "aws-auth-guard.argument" (print "--node-manager=" .) }}
+{{- else }}
+{{- /* Without the flag, the binary would use its own list. */}}
+- "--node-manager="
+{{- end }}
+{{- range .Values.rules.protect }}
+- {{ include "aws-auth-guard.argument" (print "--protect=" .) }}
+{{- end }}
+{{- end }}
+
+{{/*
+Binds the role of the same name to a ServiceAccount. Takes root, name and serviceAccount. With a
+namespace it is a RoleBinding, and without one a ClusterRoleBinding.
+*/}}
+{{- define "aws-auth-guard.binding" -}}
+{{- $roleKind := empty .namespace | ternary "ClusterRole" "Role" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $roleKind }}Binding
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "aws-auth-guard.labels" .root | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $roleKind }}
+  name: {{ .name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ .serviceAccount }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}
+
+{{/* How the API server reaches the guard. Takes root and caBundle. */}}
 {{- define "aws-auth-guard.clientConfig" -}}
 clientConfig:
   service:
     name: aws-auth-guard
-    namespace: {{ (first .).Release.Namespace | quote }}
-    port: {{ include "aws-auth-guard.servicePort" (list (first .) "webhook" "port") }}
+    namespace: {{ .root.Release.Namespace | quote }}
+    port: {{ include "aws-auth-guard.webhookServicePort" .root }}
     path: /validate
-  {{- with last . }}
+  {{- with .caBundle }}
   caBundle: {{ b64enc . }}
   {{- end }}
-{{- end }}
-
-{{/* Who is protected, which the webhook and the watcher must agree on. */}}
-{{- define "aws-auth-guard.protectionArguments" -}}
-{{- $rules := .Values.rules }}
-{{- $lists := dict "--admin-group" $rules.adminGroups "--protect" $rules.protect "--creator-arn" $rules.creatorArns "--node-manager" ($rules.nodeManagers | default (list "")) }}
-{{- $arguments := list }}
-{{- range $flag, $values := $lists }}
-{{- range $values }}
-{{- $arguments = append $arguments (include "aws-auth-guard.argument" (list $flag .)) }}
-{{- end }}
-{{- end }}
-{{- join "\n" $arguments }}
-{{- end }}
-
-{{- define "aws-auth-guard.hasWebhook" -}}
-{{- if dig "enabled" true (.Values.webhook | default dict) }}true{{ end -}}
-{{- end }}
-
-{{- define "aws-auth-guard.hasWatcher" -}}
-{{- if dig "enabled" false (.Values.watch | default dict) }}true{{ end -}}
-{{- end }}
-
-{{/* Not the webhook's, whose Service and budget must not select the watcher. */}}
-{{- define "aws-auth-guard.watcherSelector" -}}
-app.kubernetes.io/name: aws-auth-guard-watch
-{{- end }}
-
-{{/* Takes (list $ SERVICE-ACCOUNT ROLE-KIND ROLE-NAME NAMESPACE). */}}
-{{- define "aws-auth-guard.binding" -}}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ index . 2 }}Binding
-metadata:
-  name: {{ index . 3 }}
-  {{- with last . }}
-  namespace: {{ quote . }}
-  {{- end }}
-  labels:
-    {{- include "aws-auth-guard.labels" (first .) | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: {{ index . 2 }}
-  name: {{ index . 3 }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ index . 1 }}
-    namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}

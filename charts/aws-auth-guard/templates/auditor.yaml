@@ -1,6 +1,5 @@
 {{- /* What status, audit, history and show read. It writes nothing, and reads no Secret. */ -}}
-{{- $auditor := .Values.auditor | default dict }}
-{{- if dig "enabled" false $auditor }}
+{{- if .Values.auditor.enabled }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -37,7 +36,7 @@ rules:
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
     verbs: [list]
-{{- with dig "groups" list $auditor }}
+{{- with .Values.auditor.groups }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

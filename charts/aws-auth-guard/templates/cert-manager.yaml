@@ -1,18 +1,18 @@
-{{- if include "aws-auth-guard.hasWebhook" . }}
+{{- if .Values.webhook.enabled }}
 {{- if eq .Values.tls.source "cert-manager" }}
 {{- if not .Values.tls.issuerRef }}
 # A long-lived CA in between, so that renewing the leaf leaves the caBundle as it is.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:
-  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard-root") | nindent 2 }}
+  {{- include "aws-auth-guard.metadata" (dict "root" . "name" "aws-auth-guard-root") | nindent 2 }}
 spec:
   selfSigned: {}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
-  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard-root") | nindent 2 }}
+  {{- include "aws-auth-guard.metadata" (dict "root" . "name" "aws-auth-guard-root") | nindent 2 }}
 spec:
   isCA: true
   commonName: aws-auth-guard CA
@@ -27,7 +27,7 @@ spec:
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:
-  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
+  {{- include "aws-auth-guard.metadata" (dict "root" . "name" "aws-auth-guard") | nindent 2 }}
 spec:
   ca:
     secretName: aws-auth-guard-root
@@ -36,7 +36,7 @@ spec:
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
-  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
+  {{- include "aws-auth-guard.metadata" (dict "root" . "name" "aws-auth-guard") | nindent 2 }}
 spec:
   secretName: aws-auth-guard-tls
   dnsNames:

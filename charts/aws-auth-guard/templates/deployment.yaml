@@ -1,9 +1,9 @@
-{{- if include "aws-auth-guard.hasWebhook" . }}
+{{- if .Values.webhook.enabled }}
 {{- $mountsSecret := ne .Values.tls.source "self-managed" }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
+  {{- include "aws-auth-guard.metadata" (dict "root" . "name" "aws-auth-guard") | nindent 2 }}
 spec:
   replicas: {{ .Values.replicaCount }}
   selector:
@@ -76,7 +76,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: aws-auth-guard
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
+          image: "{{ include "aws-auth-guard.image" . }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
@@ -94,19 +94,12 @@ spec:
             {{- else }}
             - --ca-lifetime={{ .Values.tls.caLifetime }}
             {{- end }}
-            {{- /* With --reuse-values, a value that an earlier chart lacked is missing altogether. */}}
-            {{- if ne (.Values.logLevel | default "info") "info" }}
             - --log-level={{ .Values.logLevel }}
-            {{- end }}
-            {{- with include "aws-auth-guard.bindingsMode" . | replace "warn" "" }}
-            - --bindings-mode={{ . }}
-            {{- end }}
-            {{- if not (include "aws-auth-guard.tracksNodes" .) }}
+            {{- if not .Values.nodes.track }}
             - --track-nodes=false
             {{- end }}
-            {{- $rules := .Values.rules }}
-            {{- if not (kindIs "invalid" $rules.maxRemovals) }}
-            - --max-removals={{ int $rules.maxRemovals }}
+            {{- if not (kindIs "invalid" .Values.rules.maxRemovals) }}
+            - --max-removals={{ int .Values.rules.maxRemovals }}
             {{- end }}
             {{- include "aws-auth-guard.protectionArguments" . | nindent 12 }}
           ports:

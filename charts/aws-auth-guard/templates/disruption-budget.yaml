@@ -1,9 +1,9 @@
-{{- if include "aws-auth-guard.hasWebhook" . }}
+{{- if .Values.webhook.enabled }}
 {{- if .Values.podDisruptionBudget.enabled }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
+  {{- include "aws-auth-guard.metadata" (dict "root" . "name" "aws-auth-guard") | nindent 2 }}
 spec:
   maxUnavailable: 1
   # A broken guard must not hold up a node's drain.

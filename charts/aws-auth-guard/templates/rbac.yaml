@@ -1,10 +1,10 @@
 {{- /* No rule lets the guard write a ConfigMap or create a webhook configuration. */ -}}
-{{- if include "aws-auth-guard.hasWebhook" . }}
+{{- if .Values.webhook.enabled }}
 {{- $selfManaged := eq .Values.tls.source "self-managed" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
+  {{- include "aws-auth-guard.metadata" (dict "root" . "name" "aws-auth-guard") | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -25,7 +25,7 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [aws-auth-guard]
     verbs: [list, watch{{ if $selfManaged }}, patch{{ end }}]
-  {{- if include "aws-auth-guard.tracksNodes" . }}
+  {{- if .Values.nodes.track }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
@@ -37,7 +37,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
+  {{- include "aws-auth-guard.metadata" (dict "root" . "name" "aws-auth-guard") | nindent 2 }}
 rules:
   - apiGroups: [aws-auth-guard.io]
     resources: [awsauthrecords, awsauthchanges, awsauthversions, awsauthstates]
@@ -65,8 +65,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create, update]
-{{- range list (list "ClusterRole" "aws-auth-guard" "") (list "Role" "aws-auth-guard" .Release.Namespace) (list "Role" "aws-auth-guard-observer" "kube-system") }}
 ---
-{{ include "aws-auth-guard.binding" (concat (list $ "aws-auth-guard") .) }}
-{{- end }}
+{{ include "aws-auth-guard.binding" (dict "root" . "serviceAccount" "aws-auth-guard" "name" "aws-auth-guard") }}
+---
+{{ include "aws-auth-guard.binding" (dict "root" . "serviceAccount" "aws-auth-guard" "name" "aws-auth-guard" "namespace" .Release.Namespace) }}
+---
+{{ include "aws-auth-guard.binding" (dict "root" . "serviceAccount" "aws-auth-guard" "name" "aws-auth-guard-observer" "namespace" "kube-system") }}
 {{- end }}

@@ -1,16 +1,16 @@
-{{- if include "aws-auth-guard.hasWebhook" . }}
+{{- if .Values.webhook.enabled }}
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard") | nindent 2 }}
+  {{- include "aws-auth-guard.metadata" (dict "root" . "name" "aws-auth-guard") | nindent 2 }}
 spec:
   selector:
     {{- include "aws-auth-guard.selector" . | nindent 4 }}
   ports:
     - name: webhook
-      port: {{ include "aws-auth-guard.servicePort" (list . "webhook" "port") }}
+      port: {{ include "aws-auth-guard.webhookServicePort" . }}
       targetPort: webhook
     - name: metrics
-      port: {{ include "aws-auth-guard.servicePort" (list . "metrics" "metricsPort") }}
+      port: {{ include "aws-auth-guard.metricsServicePort" . }}
       targetPort: metrics
 {{- end }}

@@ -1,10 +1,10 @@
 {{- /* The watcher reads the cluster, and writes nothing but the history. */ -}}
-{{- if include "aws-auth-guard.hasWatcher" . }}
+{{- if .Values.watch.enabled }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard-watch") | nindent 2 }}
-  {{- with dig "serviceAccount" "annotations" dict .Values.watch }}
+  {{- include "aws-auth-guard.metadata" (dict "root" . "name" "aws-auth-guard-watch") | nindent 2 }}
+  {{- with .Values.watch.serviceAccount.annotations }}
   annotations: {{ toJson . }}
   {{- end }}
 ---
@@ -33,7 +33,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "aws-auth-guard.metadata" (list . "aws-auth-guard-watch") | nindent 2 }}
+  {{- include "aws-auth-guard.metadata" (dict "root" . "name" "aws-auth-guard-watch") | nindent 2 }}
 rules:
   - apiGroups: [aws-auth-guard.io]
     resources: [awsauthrecords, awsauthchanges, awsauthversions, awsauthstates]
@@ -55,8 +55,10 @@ rules:
     resources: [configmaps]
     resourceNames: [aws-auth]
     verbs: [get, list]
-{{- range list (list "ClusterRole" "aws-auth-guard-watch" "") (list "Role" "aws-auth-guard-watch" .Release.Namespace) (list "Role" "aws-auth-guard-watch-observer" "kube-system") }}
 ---
-{{ include "aws-auth-guard.binding" (concat (list $ "aws-auth-guard-watch") .) }}
-{{- end }}
+{{ include "aws-auth-guard.binding" (dict "root" . "serviceAccount" "aws-auth-guard-watch" "name" "aws-auth-guard-watch") }}
+---
+{{ include "aws-auth-guard.binding" (dict "root" . "serviceAccount" "aws-auth-guard-watch" "name" "aws-auth-guard-watch" "namespace" .Release.Namespace) }}
+---
+{{ include "aws-auth-guard.binding" (dict "root" . "serviceAccount" "aws-auth-guard-watch" "name" "aws-auth-guard-watch-observer" "namespace" "kube-system") }}
 {{- end }}

@@ -1,5 +1,6 @@
-{{- if include "aws-auth-guard.hasWatcher" . }}
+{{- if .Values.watch.enabled }}
 {{- $watch := .Values.watch }}
+{{- $cluster := required "watch.enabled needs watch.cluster, the EKS cluster's name" $watch.cluster }}
 {{- $labels := merge (include "aws-auth-guard.watcherSelector" . | fromYaml) (include "aws-auth-guard.labels" . | fromYaml) }}
 apiVersion: apps/v1
 kind: Deployment
@@ -46,18 +47,17 @@ spec:
           type: RuntimeDefault
       containers:
         - name: watch
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}-aws{{ with $watch.imageDigest }}@{{ . }}{{ end }}"
+          image: "{{ include "aws-auth-guard.image" . }}-aws{{ with $watch.imageDigest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - watch
             - --namespace={{ .Release.Namespace }}
             - --metrics-listen=:{{ .Values.ports.metrics }}
-            - --interval={{ $watch.interval | default "5m" }}
-            {{ include "aws-auth-guard.argument" (list "--cluster" (required "watch.enabled needs watch.cluster, the EKS cluster's name" $watch.cluster)) }}
+            - --interval={{ $watch.interval }}
+            - {{ include "aws-auth-guard.argument" (print "--cluster=" $cluster) }}
             {{- with $watch.region }}
-            {{ include "aws-auth-guard.argument" (list "--region" .) }}
+            - {{ include "aws-auth-guard.argument" (print "--region=" .) }}
             {{- end }}
-            - --bindings-mode={{ include "aws-auth-guard.bindingsMode" . }}
             {{- include "aws-auth-guard.protectionArguments" . | nindent 12 }}
           env:
             # Never the node's own role.
@@ -70,7 +70,9 @@ spec:
               path: /healthz
               port: metrics
             timeoutSeconds: 5
-          resources: {{ $watch.resources | default (dict "requests" (dict "cpu" "10m" "memory" "48Mi")) | toJson }}
+          {{- with $watch.resources }}
+          resources: {{ toJson . }}
+          {{- end }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -2,7 +2,7 @@
 Two lanes to one server, with opposite conditions, so that every write takes exactly one.
 The open lane carries what a cluster with no nodes, and so no guard, needs in order to recover.
 */ -}}
-{{- if include "aws-auth-guard.hasWebhook" . }}
+{{- if .Values.webhook.enabled }}
 {{- $isAwsAuth := "request.namespace == 'kube-system' && (request.operation == 'DELETE' ? oldObject : object).metadata.?name.orValue('') == 'aws-auth'" }}
 {{- $newGlass := "object.metadata.?annotations[?'aws-auth-guard.io/break-glass'].orValue('')" }}
 {{- $oldGlass := "oldObject.metadata.?annotations[?'aws-auth-guard.io/break-glass'].orValue('')" }}
@@ -15,7 +15,7 @@ The open lane carries what a cluster with no nodes, and so no guard, needs in or
 {{- $closed := dict "name" "if-down-write-with-break-glass-annotation.aws-auth-guard.io" "policy" $closedPolicy "condition" (printf "!(%s)" $failsOpen) }}
 {{- $open := dict "name" "repairs.aws-auth-guard.io" "policy" "Ignore" "condition" $failsOpen }}
 {{- $live := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "aws-auth-guard" }}
-{{- $clientConfig := include "aws-auth-guard.clientConfig" (list . (include "aws-auth-guard.caBundle" (list . $live))) }}
+{{- $clientConfig := include "aws-auth-guard.clientConfig" (dict "root" . "caBundle" (include "aws-auth-guard.caBundle" (list . $live))) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
