@@ -41,6 +41,14 @@ impl IamArn {
         self.0.contains("${") || self.0.contains("{{")
     }
 
+    /// Whether this is no ARN, but the logical ID of a role or user in a CloudFormation template.
+    /// That of a resource in a nested stack may be written as `Stack.Resource`.
+    pub fn is_logical_id(&self) -> bool {
+        self.0
+            .split('.')
+            .all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    }
+
     /// With the same path, which a key leaves out.
     pub fn is(&self, other: &Self) -> bool {
         self.0.eq_ignore_ascii_case(&other.0)
@@ -80,6 +88,11 @@ impl IamArn {
     pub fn key(&self) -> PrincipalKey {
         PrincipalKey::of(self.as_mapped().as_str())
     }
+}
+
+/// Whether a principal is a role, or is known only by a logical ID or a placeholder that may be one.
+pub(super) fn may_be_role(key: &PrincipalKey) -> bool {
+    key.is_role() || !(key.as_str().starts_with("arn:") || key.as_str().contains(":user/"))
 }
 
 impl fmt::Display for IamArn {

@@ -104,6 +104,10 @@ impl PrincipalDiff<'_> {
             (Some(Obstacle::EntryIsOlder), ..) => {
                 "it was made again in IAM, and its access entry is the old one's"
             }
+            (Some(Obstacle::TrustsNobody), ..) => "its trust policy trusts nobody",
+            (Some(Obstacle::ServiceNotTrusted), ..) => {
+                "its trust policy leaves out the service that starts its nodes"
+            }
             (_, Some(_), Some(_)) => "its access entry or that entry's policies changed",
             (_, Some(_), None) => "its access entry was deleted",
             (_, None, Some(_)) => "a new access entry hides the map's",

@@ -9,7 +9,7 @@ use super::arn::IamArn;
 use super::before_after::BeforeAfter;
 use super::eks::{AuthMode, Cluster, Compute, Eks};
 use super::fact::Fact;
-use super::iam::{Iam, Identity};
+use super::iam::{Iam, Identity, RoleTrust};
 use super::nodes::Nodes;
 use super::rbac::Rbac;
 use crate::aws_auth::node::MASTERS;
@@ -167,6 +167,11 @@ impl Facts {
 
     pub fn identity(&self, key: &PrincipalKey) -> Option<&Identity> {
         self.iam.seen()?.identities.get(key)
+    }
+
+    /// The role's trust policy, if that is known.
+    pub fn trust(&self, key: &PrincipalKey) -> Option<&RoleTrust> {
+        self.iam.seen()?.trust.get(key)
     }
 
     pub fn document(&self) -> Option<&Document> {

@@ -6,6 +6,8 @@ use jiff::Timestamp;
 
 use super::arn::IamArn;
 use super::fact::Fact;
+use super::permission_set::PermissionSetChange;
+use super::trust::TrustPolicy;
 use crate::aws_auth::PrincipalKey;
 use crate::aws_auth::arn::SSO_PREFIX;
 
@@ -21,6 +23,18 @@ pub struct Iam {
     pub absent: BTreeSet<PrincipalKey>,
     /// A change makes these: whether each is a role, and its name in lower case.
     pub coming: BTreeSet<(bool, String)>,
+    /// The trust policies that are known. A role that is not listed may trust anyone.
+    pub trust: BTreeMap<PrincipalKey, RoleTrust>,
+    /// What a change does to the permission sets behind Identity Center's roles.
+    pub permission_sets: Vec<PermissionSetChange>,
+}
+
+/// A role's trust policy, and where it was read.
+#[derive(Clone)]
+pub struct RoleTrust {
+    /// The address of the role's resource.
+    pub origin: String,
+    pub policy: TrustPolicy,
 }
 
 #[derive(Clone)]
@@ -59,6 +73,8 @@ impl Fact<Iam> {
         let mut iam = Iam {
             role_uses: change.role_uses.clone(),
             coming: change.coming.clone(),
+            trust: change.trust.clone(),
+            permission_sets: change.permission_sets.clone(),
             ..live.clone()
         };
         let changed = change
@@ -158,5 +174,6 @@ impl Iam {
     /// Nobody can log in under this ARN any more.
     pub fn is_gone(&self, key: &PrincipalKey) -> bool {
         matches!(self.life(key), Some(Life::Renamed | Life::Destroyed))
+            || self.permission_sets.iter().any(|set| set.deletes(key))
     }
 }

@@ -12,12 +12,15 @@ mod node_kind;
 mod nodes;
 mod not_checked;
 mod outlook;
+mod permission_set;
 mod principal;
 mod proposal;
+mod questions;
 mod rbac;
 mod rbac_object;
 mod refusals;
 mod resolve;
+mod trust;
 
 pub use arn::IamArn;
 pub use before_after::BeforeAfter;
@@ -28,15 +31,18 @@ pub use eks::{
 };
 pub use fact::Fact;
 pub use facts::{Caller, Facts, Map, Topic};
-pub use iam::{Iam, Identity, Life, RoleUse};
+pub use iam::{Iam, Identity, Life, RoleTrust, RoleUse};
 pub use node_kind::{EntryType, NodeKind};
 pub use nodes::{Node, Nodes};
 pub use not_checked::NotChecked;
+pub use permission_set::{PermissionSetAction, PermissionSetChange};
 pub use principal::{AuthSource, Level, Obstacle, Principal};
-pub use proposal::{Circumstance, Deletion, MapWrite, Proposal, SharedContent, WriteAction};
+pub use proposal::*;
+pub use questions::AdminPresence;
 #[cfg(test)]
 pub use rbac::tests::binding;
 pub use rbac::{Bound, Rbac};
 pub use rbac_object::{RbacKind, RbacObject};
 pub use refusals::unusable_username;
 pub use resolve::{Access, Declared};
+pub use trust::{TrustPolicy, Trustee};

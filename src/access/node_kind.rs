@@ -99,6 +99,22 @@ impl NodeKind {
         }
     }
 
+    /// The AWS services that can hand a role to this kind of node. The role must trust one of them.
+    pub fn services(self) -> &'static [&'static str] {
+        const EC2: &str = "ec2.amazonaws.com";
+        const FARGATE: &str = "eks-fargate-pods.amazonaws.com";
+        const SSM: &str = "ssm.amazonaws.com";
+        const ROLES_ANYWHERE: &str = "rolesanywhere.amazonaws.com";
+        const SAGEMAKER: &str = "sagemaker.amazonaws.com";
+        match self {
+            Self::Windows | Self::Linux | Self::AutoMode | Self::InstanceId => &[EC2],
+            Self::Fargate => &[FARGATE],
+            Self::Hybrid => &[SSM, ROLES_ANYWHERE],
+            Self::HyperPod => &[SAGEMAKER],
+            Self::SessionNamed => &[EC2, FARGATE, SSM, ROLES_ANYWHERE, SAGEMAKER],
+        }
+    }
+
     pub(super) fn has_private_dns_name(self) -> bool {
         matches!(self, Self::Windows | Self::Linux)
     }

@@ -8,6 +8,7 @@ use super::eks::{ADMIN_POLICY, AccessEntry, Association};
 use super::facts::{Facts, Topic};
 use super::node_kind::NodeKind;
 use super::rbac::Bound;
+use crate::aws_auth::node::NODE_PREFIX;
 use crate::aws_auth::{Entry, PrincipalKey};
 use crate::text::listed;
 
@@ -30,6 +31,10 @@ pub enum Obstacle {
     EntryIsOlder,
     /// `{{EC2PrivateDNSName}}`, for what is no instance.
     OnlyForInstances,
+    /// The role's trust policy lets nobody assume it.
+    TrustsNobody,
+    /// It is a node role, and its trust policy leaves out the service that starts its nodes.
+    ServiceNotTrusted,
 }
 
 /// How far a principal is an admin, or a node.
@@ -120,7 +125,35 @@ impl<'a> Principal<'a> {
         matches!(
             self.obstacle,
             Some(Obstacle::NotInIam | Obstacle::EntryIsOlder)
+        ) || self.is_barred_by_trust()
+    }
+
+    /// Whether the role's trust policy keeps out everyone who would use it.
+    pub fn is_barred_by_trust(&self) -> bool {
+        matches!(
+            self.obstacle,
+            Some(Obstacle::TrustsNobody | Obstacle::ServiceNotTrusted)
         )
+    }
+
+    /// Whether it is an admin by something other than an `sso:` matcher, which EKS may have
+    /// switched off.
+    pub fn is_dependable_admin(&self) -> bool {
+        self.is_admin() && !matches!(self.way, AuthSource::Matcher(_))
+    }
+
+    /// Whether it is as much of an admin as `earlier` made it. An entry that only EC2 instances can
+    /// use is never seen to work while none is running, so for such an entry the grant is enough.
+    pub fn is_admin_as_under(&self, earlier: &Entry) -> bool {
+        self.is_admin() || (self.admin.is_granted() && earlier.is_for_instances())
+    }
+
+    /// Whether the map gives it both a node's username and admin rights.
+    pub fn makes_nodes_admins(&self) -> bool {
+        self.admin.is_granted()
+            && self.map_entry().is_some_and(|entry| {
+                entry.username.starts_with(NODE_PREFIX) || entry.is_for_instances()
+            })
     }
 
     pub fn is_admin(&self) -> bool {
@@ -150,10 +183,11 @@ impl<'a> Principal<'a> {
 
     /// Whether its entry has that policy at cluster scope. `None` where that is not known.
     pub fn has_policy(&self, name: &str) -> Option<bool> {
-        let nameless = self
-            .entry()
-            .and(self.facts.eks.seen())
-            .map_or(&[][..], |eks| eks.associations_of(None));
+        // A policy whose principal is unknown may be this one's.
+        let nameless = match self.facts.eks.seen() {
+            Some(eks) if self.entry().is_some() => eks.associations_of(None),
+            _ => &[],
+        };
         if self
             .policies
             .iter()

@@ -1,7 +1,7 @@
 //! What the EKS API refuses. Only what it is yet to be asked is held to this.
 
 use super::arn::IamArn;
-use super::eks::{AccessEntry, Association, AuthMode, Freshness};
+use super::eks::{AccessEntry, Association, AuthMode, Compute, Freshness};
 use super::facts::Facts;
 use super::iam::Life;
 use super::node_kind::EntryType;
@@ -40,7 +40,7 @@ impl Facts {
                 if entry
                     .principal
                     .as_ref()
-                    .is_some_and(IamArn::has_placeholder) =>
+                    .is_some_and(|arn| self.stands_for_an_unknown_arn(arn)) =>
             {
                 reserved_name(entry)
             }
@@ -58,6 +58,24 @@ impl Facts {
                 })
             }
         }
+    }
+
+    /// Whether it is a placeholder, or the logical ID of a role or user that the change declares.
+    fn stands_for_an_unknown_arn(&self, arn: &IamArn) -> bool {
+        arn.has_placeholder() || (arn.is_logical_id() && self.identity(&arn.key()).is_some())
+    }
+
+    /// The access entry that makes EKS refuse to create this node group. EKS wants the role's entry,
+    /// if it has one, to be of the group's own type.
+    pub fn entry_that_refuses(&self, compute: &Compute) -> Option<&AccessEntry> {
+        if !compute.is_node_group() {
+            return None;
+        }
+        let key = compute.role.as_ref()?.key();
+        let entry = self
+            .accepted_entries(Some(&key))
+            .find(|entry| !self.is_for_an_earlier_path(entry))?;
+        (*entry.entry_type.as_ref()? != compute.kind.entry_type()).then_some(entry)
     }
 
     /// The entries for this key that EKS has, or will accept. With `None`, those whose principal is not known.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
-use super::arn::IamArn;
+use super::arn::{IamArn, may_be_role};
 use super::eks::{ADMIN_POLICY, AUTO_NODE_POLICY, AccessEntry, AuthMode, Eks};
 use super::facts::{Facts, Topic};
 use super::iam::Life;
@@ -47,7 +47,7 @@ impl<'a> Access<'a> {
         if !matches!(way, AuthSource::Entry(_)) {
             let is_map_seen = mapped.is_some()
                 || map.is_none()
-                || facts.knows(if key.is_role() {
+                || facts.knows(if may_be_role(key) {
                     Key::Roles
                 } else {
                     Key::Users
@@ -281,6 +281,7 @@ impl<'a> Access<'a> {
 
         self.decide_login(&mut principal, has_instances);
         principal.decide_node(used_by);
+        principal.apply_trust_policy();
         self.decide_admin(&mut principal, has_instances);
         principal
     }
@@ -296,8 +297,9 @@ impl<'a> Access<'a> {
             facts.nodes.is_whole() && !facts.eks.seen().is_some_and(|eks| eks.lacks_compute);
         let needs_instances = principal.is_for_instances() && !has_instances;
         // A node role may have no node right now.
-        let may_get_instances = key.is_role() && !principal.is_used && principal.is_named_a_node();
-        let may_have_instances = needs_instances && key.is_role() && !sees_nodes;
+        let may_get_instances =
+            may_be_role(key) && !principal.is_used && principal.is_named_a_node();
+        let may_have_instances = needs_instances && may_be_role(key) && !sees_nodes;
         principal.obstacle = match principal.entry() {
             _ if exists == Some(false) => Some(Obstacle::NotInIam),
             Some(entry) if self.is_older_than_principal(entry, key) => Some(Obstacle::EntryIsOlder),
@@ -468,6 +470,27 @@ impl Principal<'_> {
         };
     }
 
+    fn apply_trust_policy(&mut self) {
+        let Some(trust) = self.facts.trust(&self.key) else {
+            return;
+        };
+        if self.is_void() {
+            return;
+        }
+        let is_trusted = |(kind, _): &(NodeKind, _)| trust.policy.trusts_service_of(*kind);
+        if trust.policy.trusts_nobody() {
+            self.obstacle = Some(Obstacle::TrustsNobody);
+        } else if self.is_named_a_node() && !self.nodes.iter().any(is_trusted) {
+            self.obstacle = Some(Obstacle::ServiceNotTrusted);
+        } else {
+            return;
+        }
+        self.gets_in = Some(false);
+        if self.node.is_granted() {
+            self.node = Level::GrantedNotWorking;
+        }
+    }
+
     fn kind_of_entry(&self, entry: &AccessEntry) -> Option<NodeKind> {
         Some(match entry.entry_type.as_ref()? {
             EntryType::Linux => NodeKind::Linux,
@@ -483,8 +506,10 @@ impl Principal<'_> {
 
     /// Whether nodes of this kind get in as it. `None` where that is not known.
     pub fn lets_in(&self, kind: NodeKind) -> Option<bool> {
+        let trust = self.facts.trust(&self.key);
         match self.way {
             _ if self.is_void() => Some(false),
+            _ if trust.is_some_and(|trust| !trust.policy.trusts_service_of(kind)) => Some(false),
             AuthSource::Map(entry) => Some(
                 entry.is_in(NODES)
                     && entry.has_working_node_username()
