@@ -26,6 +26,8 @@ mod signals;
 mod sources;
 mod store;
 mod supervisor;
+mod table;
 mod text;
+mod typed_text;
 
 pub use commands::run;

@@ -1,4 +1,7 @@
-//! What commands print.
+//! The `--output` flags, and the functions through which every command prints.
+//!
+//! Reports go to standard output. Everything else goes to standard error, so that it never mixes
+//! with JSON or CSV.
 
 use std::io::{ErrorKind, Write};
 
@@ -7,7 +10,9 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use super::terminal::{STDERR, STDOUT};
-use crate::text::{clipped, inert_json, shown, shown_lines};
+use crate::kube_api::causes;
+use crate::text::{clipped, inert_json, shown};
+use crate::typed_text::{Text, Tone, text};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -27,11 +32,15 @@ impl OutputFlag {
         self.output == Format::Text
     }
 
-    pub fn report(&self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        print(&match self.output {
-            Format::Text => STDOUT.fit(&shown_lines(&text())),
-            Format::Json => inert_json(&serde_json::to_string_pretty(json)?),
-        })
+    pub fn report<T: Into<Text>>(
+        &self,
+        json: &impl Serialize,
+        text: impl FnOnce() -> T,
+    ) -> Result<()> {
+        match self.output {
+            Format::Text => print_text(text()),
+            Format::Json => print_json(json),
+        }
     }
 }
 
@@ -51,21 +60,15 @@ pub struct ReviewOutputFlag {
 }
 
 impl ReviewOutputFlag {
-    pub fn report(
+    pub fn report<T: Into<Text>>(
         &self,
         json: &impl Serialize,
-        text: impl FnOnce() -> String,
+        text: impl FnOnce() -> T,
         markdown: impl FnOnce() -> String,
     ) -> Result<()> {
         match self.output {
-            ReviewFormat::Text => OutputFlag {
-                output: Format::Text,
-            }
-            .report(json, text),
-            ReviewFormat::Json => OutputFlag {
-                output: Format::Json,
-            }
-            .report(json, text),
+            ReviewFormat::Text => print_text(text()),
+            ReviewFormat::Json => print_json(json),
             ReviewFormat::Markdown => print(markdown().trim_end()),
         }
     }
@@ -87,32 +90,38 @@ pub struct ListOutputFlag {
 }
 
 impl ListOutputFlag {
-    pub fn report(
+    pub fn report<T: Into<Text>>(
         &self,
         json: &impl Serialize,
-        text: impl FnOnce() -> String,
+        text: impl FnOnce() -> T,
         csv: impl FnOnce() -> Result<String>,
     ) -> Result<()> {
-        match self.unless_csv() {
-            Some(output) => output.report(json, text),
-            None => print(csv()?.trim_end()),
+        match self.output {
+            ListFormat::Text => print_text(text()),
+            ListFormat::Json => print_json(json),
+            ListFormat::Csv => print(csv()?.trim_end()),
         }
     }
 
     pub fn unless_csv(&self) -> Option<OutputFlag> {
-        match self.output {
-            ListFormat::Text => Some(OutputFlag {
-                output: Format::Text,
-            }),
-            ListFormat::Json => Some(OutputFlag {
-                output: Format::Json,
-            }),
-            ListFormat::Csv => None,
-        }
+        let output = match self.output {
+            ListFormat::Text => Format::Text,
+            ListFormat::Json => Format::Json,
+            ListFormat::Csv => return None,
+        };
+        Some(OutputFlag { output })
     }
 }
 
-/// As it is, however wide.
+fn print_text(report: impl Into<Text>) -> Result<()> {
+    print(&STDOUT.fit(&report.into()))
+}
+
+fn print_json(report: &impl Serialize) -> Result<()> {
+    print(&inert_json(&serde_json::to_string_pretty(report)?))
+}
+
+/// Prints to standard output, with no wrapping and no escaping.
 pub fn print(report: &str) -> Result<()> {
     match writeln!(std::io::stdout(), "{report}") {
         // The reader, such as `head`, has all that it wants.
@@ -121,23 +130,45 @@ pub fn print(report: &str) -> Result<()> {
     }
 }
 
-/// To standard error, so that it never mixes with JSON.
-pub fn remark(text: &str) {
-    // In one write, so that a line of the log cannot land inside it.
-    let _ = std::io::stderr().write_all((STDERR.fit(&shown_lines(text)) + "\n").as_bytes());
+/// Prints a note, a preview or a question to standard error.
+pub fn remark<T: ?Sized>(text: &T)
+where
+    for<'a> &'a T: Into<Text>,
+{
+    // A single write keeps a line of the log from landing in the middle.
+    let line = STDERR.fit(&text.into()) + "\n";
+    let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
-/// Replaces the last such line on a terminal, and with no text clears it. Elsewhere it prints nothing.
+/// Says why the command could not run.
+pub fn failure(error: &anyhow::Error) {
+    remark(&text![
+        Text::label(Tone::Bad, "aws-auth-guard:"),
+        " ",
+        error_text(error)
+    ]);
+}
+
+/// An error and its causes. If it was made from a [`Text`], the commands in that keep their type.
+pub fn error_text(error: &anyhow::Error) -> Text {
+    let message = causes(error);
+    if let Some(typed) = error.downcast_ref::<Text>()
+        && let Some((before, after)) = message.split_once(typed.as_str())
+    {
+        return text![before, typed, after];
+    }
+    message.into()
+}
+
+/// Replaces the last progress line on a terminal. Empty text clears it, and a pipe gets nothing.
 pub fn progress(text: &str) {
     if let Some(width) = STDERR.width {
-        let _ = write!(
-            std::io::stderr(),
-            "\r\x1b[K{}",
-            clipped(&shown(text), width - 1)
-        );
+        let line = clipped(&shown(text), width - 1);
+        let _ = write!(std::io::stderr(), "\r\x1b[K{line}");
     }
 }
 
+/// Asks a question that takes yes or no for an answer.
 pub fn confirmed(question: &str) -> Result<bool> {
     remark(&format!("\n{question} [y/N]"));
     let mut answer = String::new();
@@ -147,15 +178,7 @@ pub fn confirmed(question: &str) -> Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// Each item on an indented line under a title, or nothing if there are none.
+/// [`Text::section`], for callers that do not build a `Text` yet.
 pub fn section(title: &str, items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
-    let lines: String = items
-        .into_iter()
-        .map(|item| format!("  {item}\n"))
-        .collect();
-    if lines.is_empty() {
-        lines
-    } else {
-        format!("\n{title}:\n{lines}")
-    }
+    Text::section(title, items.into_iter().map(|item| item.to_string())).into()
 }

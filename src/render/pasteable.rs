@@ -2,6 +2,70 @@
 //!
 //! A command that starts a line or follows a colon runs to the end of the line. Any other ends with its clause.
 
+use crate::typed_text::{Kind, Text, Tone};
+
+/// How a line starts where it matters. The first match counts.
+const LEADS: [(Tone, &[&str]); 4] = [
+    (
+        Tone::Bad,
+        &[
+            "BLOCKED",
+            "ERROR",
+            "Blocked",
+            "blocked",
+            "denied",
+            "Failed",
+            "Refused",
+            "NOT protected",
+            "Not ready",
+            "aws-auth-guard:",
+        ],
+    ),
+    (
+        Tone::Warning,
+        &[
+            "WARNING",
+            "Warnings",
+            "warned",
+            "Defects",
+            "Passed with warnings",
+            "NOT proved",
+            "Not known",
+            "Not checked",
+            "Not guarded",
+        ],
+    ),
+    (Tone::Note, &["NOTE"]),
+    (Tone::Good, &["Passed", "Protected", "allowed", "Ready"]),
+];
+
+/// Guesses the types in a line from a caller that does not build a `Text` yet.
+pub fn with_guessed_types(line: Text) -> Text {
+    let [(Kind::Prose, mut rest)] = line.pieces()[..] else {
+        return line;
+    };
+    let mut typed = Text::default();
+    for (tone, leads) in LEADS {
+        for lead in leads {
+            if let Some(after) = rest.strip_prefix(lead)
+                && typed.is_empty()
+            {
+                typed += Text::label(tone, *lead);
+                rest = after;
+            }
+        }
+    }
+    for (word, is_command) in words(rest) {
+        if is_command {
+            typed += Text::command(word.trim_end());
+            typed += word.strip_prefix(word.trim_end()).unwrap_or_default();
+        } else {
+            typed += word;
+        }
+    }
+    typed
+}
+
 const PROGRAMS: [(&str, &str); 6] = [
     (
         "aws-auth-guard",
@@ -16,10 +80,6 @@ const PROGRAMS: [(&str, &str); 6] = [
     ),
     ("terraform", "apply import plan show state"),
 ];
-
-pub fn is_arn(word: &str) -> bool {
-    word.contains("arn:")
-}
 
 pub fn starts_with_a_command(text: &str) -> bool {
     // Some that we print capture another's output.

@@ -1,62 +1,28 @@
-//! Width and colour, decided once. A pipe gets the text as it is.
+//! Fits a [`Text`] to a terminal, by wrapping its prose and colouring its labels.
+//!
+//! A pipe gets the plain text, with no colour and no added line breaks.
 
 use std::io::IsTerminal;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use anstyle::{AnsiColor, Style};
 use textwrap::core::{Word, display_width};
 use textwrap::wrap_algorithms::wrap_first_fit;
 
-use super::pasteable::{is_arn, words};
+use crate::text::{escaped, shown_lines};
+use crate::typed_text::{Kind, Text, Tone};
 
 /// Tells a fleet's member, which writes to a pipe, how wide its tables may be.
 pub const WIDTH_VARIABLE: &str = "AWS_AUTH_GUARD_FLEET_WIDTH";
-const USUAL_WIDTH: usize = 80;
-const NARROWEST: usize = 30;
-
-/// How a line starts where it matters. The first match counts.
-const LEADS: [(AnsiColor, &[&str]); 4] = [
-    (
-        AnsiColor::Red,
-        &[
-            "BLOCKED",
-            "ERROR",
-            "Blocked",
-            "blocked",
-            "denied",
-            "Failed",
-            "Refused",
-            "NOT protected",
-            "Not ready",
-            "aws-auth-guard:",
-        ],
-    ),
-    (
-        AnsiColor::Yellow,
-        &[
-            "WARNING",
-            "Warnings",
-            "warned",
-            "Defects",
-            "Passed with warnings",
-            "NOT proved",
-            "Not known",
-            "Not checked",
-            "Not guarded",
-        ],
-    ),
-    (AnsiColor::Cyan, &["NOTE"]),
-    (
-        AnsiColor::Green,
-        &["Passed", "Protected", "allowed", "Ready"],
-    ),
-];
+const DEFAULT_WIDTH: usize = 80;
+const MIN_WIDTH: usize = 30;
 
 pub static STDOUT: LazyLock<Screen> = LazyLock::new(|| Screen::of(std::io::stdout()));
 pub static STDERR: LazyLock<Screen> = LazyLock::new(|| Screen::of(std::io::stderr()));
 
 pub struct Screen {
-    /// `None` for a pipe.
+    /// A pipe has no width.
     pub width: Option<usize>,
     has_colour: bool,
 }
@@ -68,99 +34,191 @@ pub fn table_width() -> Option<usize> {
 }
 
 impl Screen {
+    const PIPE: Self = Self {
+        width: None,
+        has_colour: false,
+    };
+
     fn of(stream: impl IsTerminal) -> Self {
-        let columns =
-            || terminal_size::terminal_size().map_or(USUAL_WIDTH, |(width, _)| width.0.into());
-        let width = stream.is_terminal().then(|| columns().max(NARROWEST));
+        if !stream.is_terminal() {
+            return Self::PIPE;
+        }
+        let width = match terminal_size::terminal_size() {
+            Some((width, _height)) => usize::from(width.0).max(MIN_WIDTH),
+            None => DEFAULT_WIDTH,
+        };
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        let has_colour = width.is_some()
-            && !is_dumb
+        let has_colour = !is_dumb
             && !anstyle_query::no_color()
             && anstyle_query::windows::enable_ansi_colors() != Some(false);
-        Self { width, has_colour }
-    }
-
-    /// `text` must hold no escape codes of its own.
-    pub fn fit(&self, text: &str) -> String {
-        let Some(width) = self.width else {
-            return text.to_owned();
-        };
-        text.lines()
-            .map(|line| self.coloured(wrapped(line, width)))
-            .collect::<Vec<_>>()
-            .join("\n")
-    }
-
-    fn coloured(&self, line: String) -> String {
-        let mut leads = LEADS
-            .iter()
-            .flat_map(|(colour, leads)| leads.iter().map(move |lead| (colour, lead)));
-        let found = leads.find_map(|(colour, lead)| Some((colour, lead, line.strip_prefix(lead)?)));
-        match found.filter(|_| self.has_colour) {
-            Some((colour, lead, rest)) => {
-                let style = Style::new().bold().fg_color(Some((*colour).into()));
-                format!("{style}{lead}{style:#}{rest}")
-            }
-            None => line,
+        Self {
+            width: Some(width),
+            has_colour,
         }
+    }
+
+    /// What to print, without a last newline. Control characters in `text` are spelt out.
+    pub fn fit(&self, text: &Text) -> String {
+        let Some(width) = self.width else {
+            return shown_lines(text);
+        };
+        let mut rows = Vec::new();
+        for line in with_fitted_tables(text, width).typed_lines() {
+            let line = super::pasteable::with_guessed_types(with_escapes(&line));
+            rows.extend(wrap(&line, width).iter().map(|row| self.paint(row)));
+        }
+        rows.join("\n")
+    }
+
+    fn paint(&self, row: &Text) -> String {
+        let mut painted = String::new();
+        for (kind, words) in row.pieces() {
+            match kind {
+                Kind::Label(tone) if self.has_colour => {
+                    let style = style_of(*tone);
+                    painted += &format!("{style}{words}{style:#}");
+                }
+                _ => painted += words,
+            }
+        }
+        painted
     }
 }
 
-fn wrapped(line: &str, width: usize) -> String {
-    if display_width(line) <= width {
-        return line.to_owned();
+fn style_of(tone: Tone) -> Style {
+    let colour = match tone {
+        Tone::Bad => AnsiColor::Red,
+        Tone::Warning => AnsiColor::Yellow,
+        Tone::Note => AnsiColor::Cyan,
+        Tone::Good => AnsiColor::Green,
+    };
+    Style::new().bold().fg_color(Some(colour.into()))
+}
+
+fn with_fitted_tables(text: &Text, width: usize) -> Text {
+    let mut fitted = Text::default();
+    for (kind, words) in text.pieces() {
+        match kind {
+            Kind::Table(table) if words.ends_with('\n') => fitted += table.fitted(width),
+            Kind::Table(table) => fitted += table.fitted(width).trim_end(),
+            _ => fitted += Text::of_kind(kind.clone(), words.to_owned()),
+        }
     }
-    let text = line.trim_start();
-    let indent = " ".repeat((line.len() - text.len()).min(width / 2));
-    let hanging = match text.split_once(' ') {
-        // It stays a comment when it is pasted.
+    fitted
+}
+
+fn with_escapes(line: &Text) -> Text {
+    line.pieces()
+        .into_iter()
+        .map(|(kind, words)| Text::of_kind(kind.clone(), escaped(words)))
+        .collect()
+}
+
+/// Breaks one line into rows. Only a command or an ARN may make a row wider than `width`.
+fn wrap(line: &Text, width: usize) -> Vec<Text> {
+    if display_width(line) <= width || line.starts_with_command() {
+        return vec![line.clone()];
+    }
+    let body = line.trimmed();
+    let indent = " ".repeat((line.len() - line.trim_start().len()).min(width / 2));
+    let later_indent = match body.split_once(' ') {
+        // A wrapped comment must still be a comment when it is pasted.
         Some(("#", _)) => format!("{indent}# "),
         Some(("-" | "+" | "~", _)) => format!("{indent}  "),
         _ => indent.clone(),
     };
-    let room = width - hanging.len();
-    let pieces: Vec<Word> = words(text)
-        .into_iter()
-        .flat_map(|(word, is_command)| match Word::from(word) {
-            whole if is_command || is_arn(word) => vec![whole],
-            other => other.break_apart(room).collect(),
-        })
-        .collect();
-    let lines = wrap_first_fit(&pieces, &[(width - indent.len()) as f64, room as f64])
-        .into_iter()
-        .map(|line| {
-            line.iter()
-                .flat_map(|piece| [piece.word, piece.whitespace])
-                .collect::<String>()
-                .trim_end()
-                .to_owned()
-        });
-    let lines = lines.collect::<Vec<_>>();
-    // A sign stays beside an ARN that fills its line.
-    let (sign, rest) = lines.split_at(usize::from(
-        lines.first().is_some_and(|first| first.len() == 1),
-    ));
-    format!(
-        "{indent}{}{}",
-        sign.iter().flat_map(|sign| [sign, " "]).collect::<String>(),
-        rest.join(&format!("\n{hanging}"))
-    )
+    let first_width = width - indent.len();
+    let later_width = width - later_indent.len();
+    let words = words_of(&body, later_width);
+
+    let mut rows = Vec::new();
+    let mut start = 0;
+    let mut end = 0;
+    for row in wrap_first_fit(&words, &[first_width as f64, later_width as f64]) {
+        end += row
+            .iter()
+            .map(|word| word.word.len() + word.whitespace.len())
+            .sum::<usize>();
+        let content = body.slice(start..end).trimmed();
+        // A bullet stays beside the ARN or the command that fills its row.
+        if rows.is_empty() && content.len() == 1 && end < body.len() {
+            continue;
+        }
+        let indent = if rows.is_empty() {
+            &indent
+        } else {
+            &later_indent
+        };
+        rows.push(Text::from(indent) + content);
+        start = end;
+    }
+    rows
+}
+
+/// The smallest parts that a row may hold, each with the spaces after it. A whole command is one.
+fn words_of(line: &Text, width: usize) -> Vec<Word<'_>> {
+    let mut words = Vec::new();
+    for range in word_ranges(line) {
+        let has_command = line
+            .slice(range.clone())
+            .pieces()
+            .iter()
+            .any(|(kind, _)| **kind == Kind::Command);
+        let word = Word::from(line.get(range).unwrap_or_default());
+        // ARNs also come in messages from AWS and the API server, so their prefix identifies them.
+        if has_command || word.contains("arn:") || word.is_empty() {
+            words.push(word);
+        } else {
+            words.extend(word.break_apart(width));
+        }
+    }
+    words
+}
+
+/// Cuts a line after each run of spaces that is outside a command.
+fn word_ranges(line: &Text) -> Vec<Range<usize>> {
+    let mut ranges = Vec::new();
+    let mut start = 0;
+    let mut position = 0;
+    let mut follows_a_gap = false;
+    for (kind, words) in line.pieces() {
+        for character in words.chars() {
+            let is_gap = character == ' ' && *kind != Kind::Command;
+            if follows_a_gap && !is_gap {
+                ranges.push(start..position);
+                start = position;
+            }
+            follows_a_gap = is_gap;
+            position += character.len_utf8();
+        }
+    }
+    ranges.push(start..position);
+    ranges
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::typed_text::text;
 
     const ARN: &str = "arn:aws:iam::111122223333:role/a-long-name";
+
+    fn narrow(text: impl Into<Text>) -> String {
+        Screen {
+            width: Some(30),
+            has_colour: true,
+        }
+        .fit(&text.into())
+    }
 
     #[test]
     fn prose_wraps_under_its_own_indent() {
         assert_eq!(
-            wrapped("  - one two three four five six seven eight", 30),
+            narrow("  - one two three four five six seven eight"),
             "  - one two three four five\n    six seven eight"
         );
         assert_eq!(
-            wrapped("# one two three four five six seven", 30),
+            narrow("# one two three four five six seven"),
             "# one two three four five six\n# seven"
         );
     }
@@ -168,42 +226,37 @@ mod tests {
     #[test]
     fn only_an_arn_or_a_command_may_be_too_wide() {
         assert_eq!(
-            wrapped(&format!("+ {ARN}  is new"), 30),
+            narrow(format!("+ {ARN}  is new")),
             format!("+ {ARN}\n  is new")
         );
+        assert_eq!(narrow("x".repeat(35)), format!("{}\nxxxxx", "x".repeat(30)));
+        assert_eq!(narrow("名".repeat(16)), format!("{}\n名", "名".repeat(15)));
+        let command = "any-program --with 'a. b' --and-more";
         assert_eq!(
-            wrapped(&"x".repeat(35), 30),
-            format!("{}\nxxxxx", "x".repeat(30))
-        );
-        assert_eq!(
-            wrapped(&"名".repeat(16), 30),
-            format!("{}\n名", "名".repeat(15))
-        );
-        let command = "aws-auth-guard restore --arn 'a. b' --dry-run";
-        assert_eq!(
-            wrapped(&format!("To mend it: {command}"), 30),
-            format!("To mend it:\n{command}")
+            narrow(text![
+                "To mend it, run ",
+                Text::command(command),
+                ", then rest."
+            ]),
+            format!("To mend it, run\n{command},\nthen rest.")
         );
     }
 
     #[test]
-    fn a_pipe_gets_the_text_as_it_is_and_a_terminal_gets_colour() {
-        let text = format!("BLOCKED {}", "word ".repeat(30));
-        assert_eq!(
-            Screen {
-                width: None,
-                has_colour: false
-            }
-            .fit(&text),
-            text
-        );
-        let screen = Screen {
-            width: Some(80),
-            has_colour: true,
-        };
-        assert_eq!(
-            screen.fit("BLOCKED x\n  BLOCKED"),
-            "\x1b[1m\x1b[31mBLOCKED\x1b[0m x\n  BLOCKED"
+    fn a_label_has_colour_only_on_a_terminal() {
+        let text = Text::label(Tone::Bad, "Stopped") + " x\x1b";
+        assert_eq!(narrow(&text), "\x1b[1m\x1b[31mStopped\x1b[0m x\\u{1b}");
+        assert_eq!(Screen::PIPE.fit(&text), "Stopped x\\u{1b}");
+    }
+
+    #[test]
+    fn a_wide_table_becomes_paragraphs_only_on_a_terminal() {
+        let text = Text::table(&["WHO", "AS"], [[ARN, "admin"].map(str::to_owned)]) + "Done";
+        assert_eq!(narrow(&text), format!("{ARN}\n  as: admin\nDone"));
+        assert!(
+            Screen::PIPE
+                .fit(&text)
+                .ends_with(&format!("{ARN}  admin\nDone"))
         );
     }
 }
