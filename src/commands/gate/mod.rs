@@ -1,0 +1,1 @@
+//! The pipeline that `plan`, `check` and `allow` share.
