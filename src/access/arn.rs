@@ -18,10 +18,15 @@ impl IamArn {
         &self.0
     }
 
+    /// Whether it names a role. A logical ID or a placeholder that stands for a whole ARN is taken
+    /// for a role.
     pub fn is_role(&self) -> bool {
-        self.0
-            .split_once('/')
-            .is_some_and(|(head, _)| head.to_ascii_lowercase().ends_with(":role"))
+        match self.0.split_once('/') {
+            Some((head, _)) => head.to_ascii_lowercase().ends_with(":role"),
+            None => {
+                self.is_logical_id() || self.0.starts_with(['$', '{']) && !self.0.ends_with(":root")
+            }
+        }
     }
 
     /// `/` where it has none.
@@ -42,11 +47,11 @@ impl IamArn {
     }
 
     /// Whether this is no ARN, but the logical ID of a role or user in a CloudFormation template.
-    /// That of a resource in a nested stack may be written as `Stack.Resource`.
+    /// A user's is written as `user/ID`, and one in a nested stack as `Stack.ID`.
     pub fn is_logical_id(&self) -> bool {
-        self.0
-            .split('.')
-            .all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+        let id = self.0.strip_prefix("user/").unwrap_or(&self.0);
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-".contains(&byte);
+        !id.is_empty() && id.bytes().all(is_allowed)
     }
 
     /// With the same path, which a key leaves out.
@@ -78,7 +83,7 @@ impl IamArn {
     pub fn as_mapped(&self) -> Self {
         // A list of ARNs, or one with a remark after it, is no ARN with a path.
         let is_one_arn = !self.0.contains(char::is_whitespace) && !self.path().contains("arn:");
-        if self.is_role() && is_one_arn {
+        if self.path() != "/" && self.is_role() && is_one_arn {
             self.sibling("/", self.0.rsplit('/').next().unwrap_or_default())
         } else {
             self.clone()
@@ -92,7 +97,7 @@ impl IamArn {
 
 /// Whether a principal is a role, or is known only by a logical ID or a placeholder that may be one.
 pub(super) fn may_be_role(key: &PrincipalKey) -> bool {
-    key.is_role() || !(key.as_str().starts_with("arn:") || key.as_str().contains(":user/"))
+    key.is_role() || !(key.as_str().starts_with("arn:") || key.as_str().contains("user/"))
 }
 
 impl fmt::Display for IamArn {

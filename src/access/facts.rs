@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::arn::IamArn;
 use super::before_after::BeforeAfter;
-use super::eks::{AuthMode, Cluster, Compute, Eks};
+use super::eks::{AccessEntry, AuthMode, Cluster, Compute, Eks};
 use super::fact::Fact;
-use super::iam::{Iam, Identity, RoleTrust};
+use super::iam::{Iam, Identity, Life, RoleTrust};
 use super::nodes::Nodes;
 use super::rbac::Rbac;
 use crate::aws_auth::node::MASTERS;
@@ -167,6 +167,28 @@ impl Facts {
 
     pub fn identity(&self, key: &PrincipalKey) -> Option<&Identity> {
         self.iam.seen()?.identities.get(key)
+    }
+
+    /// Whether the entry's role has since been made again under another path. Neither the ARN nor
+    /// the unique ID in such an entry is the new role's, so the entry belongs to nobody.
+    pub fn is_for_an_earlier_path(&self, entry: &AccessEntry) -> bool {
+        let Some(arn) = &entry.principal else {
+            return false;
+        };
+        self.identity(&arn.key()).is_some_and(|role| {
+            matches!(role.life, Life::Exists | Life::Recreated) && !arn.is(&role.arn)
+        })
+    }
+
+    /// False only if both accounts are known, and they differ.
+    pub fn may_be_in_cluster_account(&self, key: &PrincipalKey) -> bool {
+        let of_cluster = self
+            .cluster()
+            .and_then(|cluster| cluster.account.as_deref());
+        match (of_cluster, key.account()) {
+            (Some(of_cluster), Some(of_principal)) => of_cluster == of_principal,
+            _ => true,
+        }
     }
 
     /// The role's trust policy, if that is known.

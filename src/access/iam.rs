@@ -57,6 +57,13 @@ pub enum Life {
     Destroyed,
 }
 
+impl Life {
+    /// Whether nobody can log in under the old ARN any more.
+    pub fn is_gone(self) -> bool {
+        matches!(self, Self::Renamed | Self::Destroyed)
+    }
+}
+
 /// Something other than a managed node group that starts nodes with a role.
 #[derive(Clone)]
 pub struct RoleUse {

@@ -43,6 +43,6 @@ pub use questions::AdminPresence;
 pub use rbac::tests::binding;
 pub use rbac::{Bound, Rbac};
 pub use rbac_object::{RbacKind, RbacObject};
-pub use refusals::unusable_username;
+pub use refusals::{Refusal, unusable_username};
 pub use resolve::{Access, Declared};
 pub use trust::{TrustPolicy, Trustee};
