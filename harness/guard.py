@@ -10,10 +10,10 @@ from harness.maps import Json
 from harness.processes import Argument, Daemon
 
 
-def unverified_connection(port: int) -> http.client.HTTPSConnection:
+def unverified_connection(port: int, host: str = "127.0.0.1") -> http.client.HTTPSConnection:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=30)
+    return http.client.HTTPSConnection(host, port, context=context, timeout=30)
 
 
 def post(connection: http.client.HTTPSConnection, body: bytes, path: str = "/validate") -> tuple[int, bytes]:

@@ -24,6 +24,12 @@ WITH_IMAGE = f"--set=image.repository={IMAGE}"
 ENDPOINT_LAG_SECONDS = 0.3
 
 
+def webhook_paths(cluster: ControlPlane) -> list[str]:
+    """The path at which the API server calls each webhook."""
+    webhooks = cluster.request("GET", CONFIGURATION).json["webhooks"]
+    return [webhook["clientConfig"]["service"].get("path", "/") for webhook in webhooks]
+
+
 class Release:
     def __init__(self, cluster: ControlPlane, namespace: str = NAME, binary: Path = DEBUG_BINARY) -> None:
         self.cluster, self.namespace, self.binary = cluster, namespace, binary
@@ -144,6 +150,10 @@ class Release:
 
     def wait_for_status(self, cause: str | None) -> None:
         wait_for(f"status to report {cause}", lambda: self.report("status")["cause"] == cause)
+
+    def review_path(self) -> str:
+        """Where the guard believes a review of aws-auth."""
+        return webhook_paths(self.cluster)[0]
 
     def metric(self, name: str, **labels: str) -> float:
         return sum(pod.metric(name, **labels) for pod in self.pods)

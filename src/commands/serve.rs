@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use futures_util::FutureExt;
 use jiff::SignedDuration;
-use kube::Api;
+use kube::{Api, Client};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
@@ -26,8 +26,10 @@ use crate::server::WatchedState;
 use crate::server::metrics::Metrics;
 use crate::server::reconcilers;
 use crate::server::reconcilers::{NodeReconciler, Recorder};
+use crate::server::registration;
+use crate::server::secret_paths::{self, BelievedPaths};
 use crate::server::tls::files::Files;
-use crate::server::tls::{ServedCertificate, registration, self_managed};
+use crate::server::tls::{ServedCertificate, self_managed};
 use crate::server::webhook;
 use crate::server::webhook::{Health, Reviewer, Server, Staleness};
 use crate::signals::StopSignals;
@@ -41,10 +43,10 @@ const MAX_FLUSH_TIME: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// Never contact a cluster: no audit, no history and no admins from RBAC
+    /// Never contact a cluster: believe anyone at /validate, store nothing, and find no admins in RBAC
     #[arg(long)]
     standalone: bool,
-    /// The TLS port, for POST /validate; with no host, every address
+    /// The TLS port, for the API server's reviews; with no host, every address
     #[arg(long, value_name = "ADDR", default_value = ":9443")]
     listen: String,
     /// The plain port, for /metrics, /healthz and /readyz
@@ -85,193 +87,220 @@ pub struct Serve {
 
 fn ca_lifetime(text: &str) -> Result<SignedDuration, String> {
     let lifetime = duration::parse(text)?;
-    (lifetime.as_secs() >= 20)
-        .then_some(lifetime)
-        .ok_or_else(|| "a renewal needs a lifetime of at least 20s".to_owned())
+    if lifetime.as_secs() < 20 {
+        return Err("a renewal needs a lifetime of at least 20s".to_owned());
+    }
+    Ok(lifetime)
+}
+
+/// The parts of a replica that depend on whether it runs in a cluster.
+struct Backend {
+    state: WatchedState,
+    paths: BelievedPaths,
+    /// Cancelled once the Nodes have been read, or need not be.
+    are_nodes_read: CancellationToken,
+    audit: Option<(Recorder, Staleness)>,
 }
 
 impl Serve {
     pub async fn run(self) -> Result<Exit> {
-        let (mut signals, log, supervisor) = (
-            StopSignals::catch()?,
-            Log::start(self.log_level)?,
-            Supervisor::default(),
-        );
-        let (webhook_port, plain_port) = (
-            bind("--listen", &self.listen).await?,
-            bind("--metrics-listen", &self.metrics_listen).await?,
-        );
+        let mut signals = StopSignals::catch()?;
+        let log = Log::start(self.log_level)?;
+        let supervisor = Supervisor::default();
+        let webhook_port = bind("--listen", &self.listen).await?;
+        let plain_port = bind("--metrics-listen", &self.metrics_listen).await?;
         let metrics = Metrics::new()?;
-        let certificate = ServedCertificate::new(metrics.certificate_expiry.clone());
-        if let Some((chain, key)) = self.tls_cert.clone().zip(self.tls_key.clone()) {
-            supervisor.spawn(
-                "the certificate's reload",
-                Files::load(chain, key, certificate.clone())?.keep_current(),
-            );
-        } else if self.standalone {
-            certificate.make_throwaway()?;
-        }
-        let are_nodes_read = CancellationToken::new();
-        if self.standalone || !self.track_nodes {
-            are_nodes_read.cancel();
-        }
-        let (state, audit) = if self.standalone {
-            (
-                WatchedState::fixed(self.rules.settings().into_policy()),
-                None,
-            )
+        let certificate = self.initial_certificate(&metrics, &supervisor)?;
+        let backend = if self.standalone {
+            self.without_cluster()
         } else {
-            self.join_cluster(&metrics, &certificate, &are_nodes_read, &supervisor)
-                .await
-                .map(|(state, audit)| (state, Some(audit)))?
+            self.join_cluster(&metrics, &certificate, &supervisor)
+                .await?
         };
-        let (address, metrics_address) = (webhook_port.local_addr()?, plain_port.local_addr()?);
-        log::info(
-            "listening",
-            json!({"version": env!("CARGO_PKG_VERSION"), "webhook": address, "metrics": metrics_address}),
-        );
-        if self.standalone && self.tls_cert.is_none() {
-            let host = if address.ip().is_unspecified() {
-                format!("localhost:{}", address.port())
-            } else {
-                address.to_string()
-            };
-            remark(&format!(
-                "Serving with a throw-away certificate. To send an AdmissionReview:\n\
-                 curl --insecure -H 'Content-Type: application/json' --data-binary @review.json 'https://{host}/validate'"
-            ));
-        }
+        self.announce(webhook_port.local_addr()?, plain_port.local_addr()?);
 
-        let (draining, closing, tasks) = (
-            CancellationToken::new(),
-            CancellationToken::new(),
-            TaskTracker::new(),
-        );
+        let draining = CancellationToken::new();
         let health = Health {
             metrics: metrics.clone(),
-            state: state.clone(),
+            state: backend.state.clone(),
             certificate: certificate.clone(),
-            are_nodes_read,
+            paths: backend.paths.clone(),
+            are_nodes_read: backend.are_nodes_read,
             draining: draining.clone(),
             supervisor: supervisor.clone(),
             dropped_lines: log.dropped_lines.clone(),
         };
-        let recorder = audit.as_ref().map(|(recorder, _)| recorder.clone());
-        let router = webhook::router(
-            Reviewer {
-                metrics,
-                audit,
-                recent: RecentReadings::default(),
-            },
-            state,
-            tasks.clone(),
-        )?;
-        let tls = Some(certificate.acceptor()?);
-        let server = Server {
-            router,
-            tls,
-            draining: draining.clone(),
-            closing: closing.clone(),
-            tasks: tasks.clone(),
+        // The plain port answers until the process ends.
+        let plain_server = Server {
+            router: health.router(),
+            ..Server::default()
         };
-        // It ends once it is told to close, which is no fault.
+        supervisor.spawn("the plain port", plain_server.run(plain_port));
+
+        let recorder = backend.audit.as_ref().map(|(recorder, _)| recorder.clone());
+        let reviewer = Reviewer {
+            metrics,
+            audit: backend.audit,
+            recent: RecentReadings::default(),
+        };
+        let tasks = TaskTracker::new();
+        let server = Server {
+            router: webhook::router(reviewer, backend.state, backend.paths, tasks.clone())?,
+            tls: Some(certificate.acceptor()?),
+            draining,
+            closing: CancellationToken::new(),
+            tasks,
+        };
+        // The supervisor takes any task that ends for a fault, and this one ends at shutdown.
+        let serving = server.clone().run(webhook_port);
         supervisor.spawn(
             "the webhook's port",
-            server.run(webhook_port).then(|()| std::future::pending()),
-        );
-        // The plain port answers until the process ends.
-        supervisor.spawn(
-            "the plain port",
-            Server {
-                router: health.router(),
-                ..Server::default()
-            }
-            .run(plain_port),
+            serving.then(|()| std::future::pending()),
         );
 
         tokio::select! {
             _ = signals.next() => {}
             () = supervisor.until_one_dies() => {}
         }
-        log::info("shutting down", json!({}));
-        draining.cancel();
-        sleep(self.drain_delay.unsigned_abs()).await;
-        closing.cancel();
-        tasks.close();
-        let _ = timeout(MAX_TIME_FOR_LAST_REQUESTS, tasks.wait()).await;
-        if let Some(recorder) = recorder {
-            recorder.flush(MAX_FLUSH_TIME).await;
+        self.shut_down(&server, recorder).await;
+        match supervisor.dead_task() {
+            None => Ok(Exit::Passed),
+            Some(name) => Err(anyhow!("a background task has ended: {name}")),
         }
-        supervisor.dead_task().map_or(Ok(Exit::Passed), |name| {
-            Err(anyhow!("a background task has ended: {name}"))
-        })
+    }
+
+    /// With the guard's own CA, the result holds no certificate until that CA has been published.
+    fn initial_certificate(
+        &self,
+        metrics: &Metrics,
+        supervisor: &Supervisor,
+    ) -> Result<ServedCertificate> {
+        let certificate = ServedCertificate::new(metrics.certificate_expiry.clone());
+        if let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) {
+            let files = Files::load(chain.clone(), key.clone(), certificate.clone())?;
+            supervisor.spawn("the certificate's reload", files.keep_current());
+        } else if self.standalone {
+            certificate.make_throwaway()?;
+        }
+        Ok(certificate)
+    }
+
+    fn without_cluster(&self) -> Backend {
+        let are_nodes_read = CancellationToken::new();
+        are_nodes_read.cancel();
+        Backend {
+            state: WatchedState::fixed(self.rules.settings().into_policy()),
+            paths: BelievedPaths::standalone(),
+            are_nodes_read,
+            audit: None,
+        }
     }
 
     async fn join_cluster(
         &self,
         metrics: &Metrics,
         certificate: &ServedCertificate,
-        are_nodes_read: &CancellationToken,
         supervisor: &Supervisor,
-    ) -> Result<(WatchedState, (Recorder, Staleness))> {
-        let ClusterFlags {
-            kubeconfig,
-            context,
-            namespace,
-        } = &self.cluster;
-        let settings = kube_api::settings(kubeconfig.as_deref(), context.as_deref()).await;
-        let client = settings.and_then(|settings| kube_api::client(settings, READ_TIMEOUT));
-        let client = client.context("cannot reach a cluster (--standalone needs none)")?;
-        let namespace = namespace
-            .clone()
-            .unwrap_or_else(|| client.default_namespace().to_owned());
+    ) -> Result<Backend> {
+        let client = self
+            .client()
+            .await
+            .context("cannot reach a cluster (--standalone needs none)")?;
+        let namespace = self
+            .cluster
+            .namespace
+            .as_deref()
+            .unwrap_or(client.default_namespace());
         let metrics = metrics.for_cluster()?;
-        let state = WatchedState::watch(
-            client.clone(),
-            self.rules.settings().into_policy(),
-            supervisor,
-        );
+        let policy = self.rules.settings().into_policy();
+        let state = WatchedState::watch(client.clone(), policy, supervisor);
 
         let configuration = Latest::watch(Api::all(client.clone()), GUARD_NAME, supervisor);
+        let paths = BelievedPaths::watch(client.clone(), configuration.clone(), supervisor);
+        supervisor.spawn(
+            "the webhook's secret paths",
+            secret_paths::assignment::run(
+                client.clone(),
+                namespace.to_owned(),
+                configuration.clone(),
+            ),
+        );
         supervisor.spawn(
             "the registration's gauges",
             registration::report(configuration.clone(), certificate.clone(), metrics.clone()),
         );
         if self.tls_cert.is_none() {
-            let (client, namespace, certificate) =
-                (client.clone(), namespace.clone(), certificate.clone());
-            supervisor.spawn(
-                "the CA",
-                self_managed::run(
-                    client,
-                    namespace,
-                    self.ca_lifetime,
-                    configuration,
-                    certificate,
-                    supervisor.clone(),
-                ),
+            let managing = self_managed::run(
+                client.clone(),
+                namespace.to_owned(),
+                self.ca_lifetime,
+                configuration,
+                certificate.clone(),
+                supervisor.clone(),
             );
+            supervisor.spawn("the CA", managing);
         }
+
+        let are_nodes_read = CancellationToken::new();
         if self.track_nodes {
-            supervisor.spawn(
-                "the nodes' roles",
-                NodeReconciler::new(client.clone(), &namespace, state.clone(), metrics.clone())
-                    .run(are_nodes_read.clone()),
-            );
+            let nodes =
+                NodeReconciler::new(client.clone(), namespace, state.clone(), metrics.clone());
+            supervisor.spawn("the nodes' roles", nodes.run(are_nodes_read.clone()));
+        } else {
+            are_nodes_read.cancel();
         }
+
         let retention = Retention {
             records: self.keep_records.into(),
             record_age: self.keep_records_for,
             versions: self.keep_versions.into(),
         };
-        let recorder = reconcilers::start(
-            Store::new(&client, Some(&namespace)),
-            retention,
-            &state,
-            &metrics,
-            supervisor,
+        let store = Store::new(&client, Some(namespace));
+        let recorder = reconcilers::start(store, retention, &state, &metrics, supervisor);
+        Ok(Backend {
+            state,
+            paths,
+            are_nodes_read,
+            audit: Some((recorder, Staleness::new(client))),
+        })
+    }
+
+    async fn client(&self) -> Result<Client> {
+        let kubeconfig = self.cluster.kubeconfig.as_deref();
+        let settings = kube_api::settings(kubeconfig, self.cluster.context.as_deref()).await?;
+        kube_api::client(settings, READ_TIMEOUT)
+    }
+
+    fn announce(&self, webhook: SocketAddr, metrics: SocketAddr) {
+        log::info(
+            "listening",
+            json!({"version": env!("CARGO_PKG_VERSION"), "webhook": webhook, "metrics": metrics}),
         );
-        Ok((state, (recorder, Staleness::new(client))))
+        if self.standalone && self.tls_cert.is_none() {
+            let host = if webhook.ip().is_unspecified() {
+                format!("localhost:{}", webhook.port())
+            } else {
+                webhook.to_string()
+            };
+            remark(&format!(
+                "Serving with a throw-away certificate. To send an AdmissionReview:\n\
+                 curl --insecure -H 'Content-Type: application/json' --data-binary @review.json 'https://{host}/validate'"
+            ));
+        }
+    }
+
+    /// Turns unready, serves on while the API server moves to another replica, finishes the last
+    /// reviews, and only then stores the records that are still queued.
+    async fn shut_down(&self, server: &Server, recorder: Option<Recorder>) {
+        log::info("shutting down", json!({}));
+        server.draining.cancel();
+        sleep(self.drain_delay.unsigned_abs()).await;
+        server.closing.cancel();
+        server.tasks.close();
+        let _ = timeout(MAX_TIME_FOR_LAST_REQUESTS, server.tasks.wait()).await;
+        if let Some(recorder) = recorder {
+            recorder.flush(MAX_FLUSH_TIME).await;
+        }
     }
 }
 

@@ -6,14 +6,18 @@ use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result,
     TextEncoder,
 };
+use strum::{IntoStaticStr, VariantNames};
 
 use crate::rules::{Rule, Verdict};
 
 const PREFIX: &str = "aws_auth_guard";
 
 /// Why a request got no verdict.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Refusal {
+    /// The webhook configuration does not name the path, so the caller is not the API server.
+    UnknownPath,
     Malformed,
     TooLarge,
     TooSlow,
@@ -23,24 +27,8 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    const ALL: [Self; 6] = [
-        Self::Malformed,
-        Self::TooLarge,
-        Self::TooSlow,
-        Self::Busy,
-        Self::NotReady,
-        Self::Internal,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Malformed => "malformed",
-            Self::TooLarge => "too_large",
-            Self::TooSlow => "too_slow",
-            Self::Busy => "busy",
-            Self::NotReady => "not_ready",
-            Self::Internal => "internal",
-        }
+        self.into()
     }
 }
 
@@ -59,11 +47,12 @@ pub struct Metrics {
     pub ready: IntGauge,
 }
 
-/// Absent with `--standalone`, where a 0 would be a false statement about a cluster.
+/// The series about a cluster. They are left out with `--standalone`, where a 0 would be false.
 #[derive(Clone)]
 pub struct ClusterMetrics {
     pub webhook_registered: IntGauge,
     pub ca_bundle_matches: IntGauge,
+    pub webhook_paths_secret: IntGauge,
     pub audit_dropped: IntCounterVec,
     pub audit_queued: IntGauge,
     pub unreviewed_changes: IntCounterVec,
@@ -83,61 +72,29 @@ pub struct ClusterMetrics {
 impl Metrics {
     pub fn new() -> Result<Self> {
         let registry = Registry::new_custom(Some(PREFIX.to_owned()), None)?;
-        let build = Opts::new("build_info", "The running version.")
-            .const_label("version", env!("CARGO_PKG_VERSION"));
-        registered(&registry, IntGauge::with_opts(build)?)?.set(1);
-        gauge(
-            &registry,
-            "start_time_seconds",
-            "When this process started.",
-        )?
-        .set(jiff::Timestamp::now().as_second());
-        let reviews = IntCounterVec::new(
-            Opts::new(
-                "reviews_total",
-                "Writes to aws-auth that were judged, apart from status probes.",
-            ),
-            &["operation", "verdict", "dry_run"],
-        )?;
-        for operation in ["CREATE", "UPDATE", "DELETE"] {
-            for verdict in Verdict::ALL {
-                for dry_run in ["true", "false"] {
-                    reviews.with_label_values(&[operation, verdict.name(), dry_run]);
-                }
-            }
-        }
-        let buckets = vec![
-            0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 3.0,
-        ];
-        let duration = HistogramOpts::new(
-            "review_duration_seconds",
-            "From a review's first byte to its answer.",
-        );
+        register_process_info(&registry)?;
         Ok(Self {
-            reviews: registered(&registry, reviews)?,
+            reviews: review_counters(&registry)?,
             binding_reviews: counters(
                 &registry,
-                Opts::new(
-                    "binding_reviews_total",
-                    "Writes to ClusterRoleBindings and ClusterRoles that were judged.",
-                ),
-                ("verdict", &Verdict::ALL.map(Verdict::name)),
+                "binding_reviews_total",
+                "Writes to ClusterRoleBindings and ClusterRoles that were judged.",
+                "verdict",
+                &Verdict::ALL.map(Verdict::name),
             )?,
             blocked_changes: counters(
                 &registry,
-                Opts::new(
-                    "blocked_changes_total",
-                    "Denied writes, once for each reason. Never dry runs.",
-                ),
-                (
-                    "reason",
-                    &Vec::from_iter(Rule::of_webhook().map(Rule::name)),
-                ),
+                "blocked_changes_total",
+                "Denied writes, once for each reason. Never dry runs.",
+                "reason",
+                &Vec::from_iter(Rule::of_webhook().map(Rule::name)),
             )?,
             refused_requests: counters(
                 &registry,
-                Opts::new("refused_requests_total", "Requests that got no verdict."),
-                ("cause", &Refusal::ALL.map(Refusal::name)),
+                "refused_requests_total",
+                "Requests that got no verdict.",
+                "cause",
+                Refusal::VARIANTS,
             )?,
             status_probes: counter(
                 &registry,
@@ -154,10 +111,7 @@ impl Metrics {
                 "log_lines_dropped_total",
                 "Lines given up because nothing read standard output.",
             )?,
-            review_duration: registered(
-                &registry,
-                Histogram::with_opts(duration.buckets(buckets))?,
-            )?,
+            review_duration: review_durations(&registry)?,
             certificate_expiry: gauge(
                 &registry,
                 "certificate_expiry_timestamp_seconds",
@@ -181,22 +135,25 @@ impl Metrics {
                 "ca_bundle_matches",
                 "1 while each caBundle verifies the served certificate.",
             )?,
+            webhook_paths_secret: gauge(
+                registry,
+                "webhook_paths_secret",
+                "1 while each webhook has a secret path, so that only the API server is believed.",
+            )?,
             audit_dropped: counters(
                 registry,
-                Opts::new(
-                    "audit_dropped_total",
-                    "Writes whose record, Event or version could not be stored.",
-                ),
-                ("kind", &["record", "event", "version", "change"]),
+                "audit_dropped_total",
+                "Writes whose record, Event or version could not be stored.",
+                "kind",
+                &["record", "event", "version", "change"],
             )?,
             audit_queued: gauge(registry, "audit_queued", "Writes waiting to be recorded.")?,
             unreviewed_changes: counters(
                 registry,
-                Opts::new(
-                    "unreviewed_changes_total",
-                    "Stored losses of protected access that the guard did not let through.",
-                ),
-                ("verdict", &["unguarded", "overridden"]),
+                "unreviewed_changes_total",
+                "Stored losses of protected access that the guard did not let through.",
+                "verdict",
+                &["unguarded", "overridden"],
             )?,
             open_losses: gauge(
                 registry,
@@ -226,7 +183,7 @@ impl Metrics {
             nodes_with_unknown_role: gauge(
                 registry,
                 "nodes_with_unknown_role",
-                "Nodes whose IAM role has not been learnt.",
+                "Nodes whose IAM role is not known yet.",
             )?,
             nodes_without_access: gauge(
                 registry,
@@ -247,14 +204,56 @@ impl Metrics {
             override_armed: gauge(
                 registry,
                 "override_armed",
-                "1 while the live map's allow-removal would lift a loss.",
+                "1 while the live map's allow-removal would approve a loss.",
             )?,
         })
+    }
+
+    pub fn count_refusal(&self, cause: Refusal) {
+        self.refused_requests
+            .with_label_values(&[cause.name()])
+            .inc();
     }
 
     pub fn render(&self) -> Result<String> {
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
+}
+
+fn register_process_info(registry: &Registry) -> Result<()> {
+    let build_info = Opts::new("build_info", "The running version.")
+        .const_label("version", env!("CARGO_PKG_VERSION"));
+    registered(registry, IntGauge::with_opts(build_info)?)?.set(1);
+    let start_time = gauge(registry, "start_time_seconds", "When this process started.")?;
+    start_time.set(jiff::Timestamp::now().as_second());
+    Ok(())
+}
+
+fn review_counters(registry: &Registry) -> Result<IntCounterVec> {
+    let options = Opts::new(
+        "reviews_total",
+        "Writes to aws-auth that were judged, apart from status probes.",
+    );
+    let reviews = IntCounterVec::new(options, &["operation", "verdict", "dry_run"])?;
+    for operation in ["CREATE", "UPDATE", "DELETE"] {
+        for verdict in Verdict::ALL {
+            for dry_run in ["true", "false"] {
+                reviews.with_label_values(&[operation, verdict.name(), dry_run]);
+            }
+        }
+    }
+    registered(registry, reviews)
+}
+
+fn review_durations(registry: &Registry) -> Result<Histogram> {
+    let buckets = vec![
+        0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 3.0,
+    ];
+    let options = HistogramOpts::new(
+        "review_duration_seconds",
+        "From a review's first byte to its answer.",
+    );
+    registered(registry, Histogram::with_opts(options.buckets(buckets))?)
 }
 
 pub(super) fn registered<C: Collector + Clone + 'static>(
@@ -273,12 +272,15 @@ fn counter(registry: &Registry, name: &str, help: &str) -> Result<IntCounter> {
     registered(registry, IntCounter::new(name, help)?)
 }
 
+/// Registers one counter for each of the label's values.
 fn counters(
     registry: &Registry,
-    options: Opts,
-    (label, values): (&str, &[&str]),
+    name: &str,
+    help: &str,
+    label: &str,
+    values: &[&str],
 ) -> Result<IntCounterVec> {
-    let counters = IntCounterVec::new(options, &[label])?;
+    let counters = IntCounterVec::new(Opts::new(name, help), &[label])?;
     for value in values {
         counters.with_label_values(&[value]);
     }

@@ -1,7 +1,9 @@
-//! What runs in a replica.
+//! What runs in the cluster: the webhook with its background tasks, and the watcher.
 
 pub mod metrics;
 pub mod reconcilers;
+pub mod registration;
+pub mod secret_paths;
 pub mod tls;
 mod watched;
 #[cfg(feature = "aws")]

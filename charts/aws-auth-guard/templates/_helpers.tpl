@@ -116,15 +116,16 @@ subjects:
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end }}
 
-{{/* How the API server reaches the guard. Takes root and caBundle. */}}
-{{- define "aws-auth-guard.clientConfig" -}}
-clientConfig:
-  service:
-    name: aws-auth-guard
-    namespace: {{ .root.Release.Namespace | quote }}
-    port: {{ include "aws-auth-guard.webhookServicePort" .root }}
-    path: /validate
-  {{- with .caBundle }}
-  caBundle: {{ b64enc . }}
-  {{- end }}
+{{/*
+Spreads the replicas over zones. A second topology spread constraint would not do: the scheduler
+ignores all of them for a node that lacks the label of one.
+*/}}
+{{- define "aws-auth-guard.preferOtherZones" -}}
+preferredDuringSchedulingIgnoredDuringExecution:
+  - weight: 100
+    podAffinityTerm:
+      topologyKey: topology.kubernetes.io/zone
+      labelSelector:
+        matchLabels:
+          {{- include "aws-auth-guard.selector" . | nindent 10 }}
 {{- end }}

@@ -1,5 +1,4 @@
-{{- if .Values.webhook.enabled }}
-{{- if eq .Values.tls.source "cert-manager" }}
+{{- if and .Values.webhook.enabled (eq .Values.tls.source "cert-manager") }}
 {{- if not .Values.tls.issuerRef }}
 # A long-lived CA in between, so that renewing the leaf leaves the caBundle as it is.
 apiVersion: cert-manager.io/v1
@@ -46,5 +45,4 @@ spec:
     algorithm: ECDSA
   issuerRef:
     {{- .Values.tls.issuerRef | default (dict "name" "aws-auth-guard") | toYaml | nindent 4 }}
-{{- end }}
 {{- end }}

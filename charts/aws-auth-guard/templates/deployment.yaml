@@ -47,20 +47,19 @@ spec:
       {{- end }}
       {{- end }}
       {{- $affinity := .Values.affinity | default dict | deepCopy }}
-      {{- $replicas := dict "matchLabels" (include "aws-auth-guard.selector" . | fromYaml) }}
       topologySpreadConstraints:
-        {{- with .Values.topologySpreadConstraints }}
-        {{- toYaml . | nindent 8 }}
+        {{- if .Values.topologySpreadConstraints }}
+        {{- toYaml .Values.topologySpreadConstraints | nindent 8 }}
         {{- else }}
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
-          labelSelector: {{ toJson $replicas }}
-        {{- /* Not a second constraint: a node that lacks one constraint's label is scored by none. */}}
+          labelSelector:
+            matchLabels:
+              {{- include "aws-auth-guard.selector" . | nindent 14 }}
         {{- if not $affinity.podAntiAffinity }}
-        {{- $zones := dict "weight" 100 "podAffinityTerm" (dict "topologyKey" "topology.kubernetes.io/zone" "labelSelector" $replicas) }}
-        {{- $_ := set $affinity "podAntiAffinity" (dict "preferredDuringSchedulingIgnoredDuringExecution" (list $zones)) }}
+        {{- $_ := set $affinity "podAntiAffinity" (include "aws-auth-guard.preferOtherZones" . | fromYaml) }}
         {{- end }}
         {{- end }}
       {{- with $affinity }}

@@ -1,5 +1,4 @@
-{{- if .Values.webhook.enabled }}
-{{- if .Values.podDisruptionBudget.enabled }}
+{{- if and .Values.webhook.enabled .Values.podDisruptionBudget.enabled }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -11,5 +10,4 @@ spec:
   selector:
     matchLabels:
       {{- include "aws-auth-guard.selector" . | nindent 6 }}
-{{- end }}
 {{- end }}

@@ -1,5 +1,4 @@
-{{- if .Values.webhook.enabled }}
-{{- if .Values.networkPolicy.enabled }}
+{{- if and .Values.webhook.enabled .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -25,5 +24,4 @@ spec:
         - port: 6443
         - port: 53
           protocol: UDP
-{{- end }}
 {{- end }}

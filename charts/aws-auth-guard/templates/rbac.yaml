@@ -1,6 +1,5 @@
 {{- /* No rule lets the guard write a ConfigMap or create a webhook configuration. */ -}}
 {{- if .Values.webhook.enabled }}
-{{- $selfManaged := eq .Values.tls.source "self-managed" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -21,10 +20,11 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings]
     verbs: [list, watch]
+  # The guard writes each webhook's secret path, and with its own CA the caBundle too.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [aws-auth-guard]
-    verbs: [list, watch{{ if $selfManaged }}, patch{{ end }}]
+    verbs: [list, watch, patch]
   {{- if .Values.nodes.track }}
   - apiGroups: [""]
     resources: [nodes]
@@ -42,7 +42,12 @@ rules:
   - apiGroups: [aws-auth-guard.io]
     resources: [awsauthrecords, awsauthchanges, awsauthversions, awsauthstates]
     verbs: [get, list, watch, create, update, delete]
-  {{- if $selfManaged }}
+  # The paths stay at /validate for as long as pods of an earlier release may be running.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [aws-auth-guard]
+    verbs: [get]
+  {{- if eq .Values.tls.source "self-managed" }}
   # With a name, create admits only a server-side apply of that one Secret.
   - apiGroups: [""]
     resources: [secrets]

@@ -3,8 +3,7 @@ Helm 4 refuses to change a field that another manager wrote. So on the way to tl
 hook first replaces the configuration with an exact copy, which is all Helm's.
 A stand-in guards the gap. It fails open, so that one left by a killed Helm can block no repair.
 */ -}}
-{{- if .Values.webhook.enabled }}
-{{- if and .Release.IsUpgrade (eq .Values.tls.source "secret") }}
+{{- if and .Values.webhook.enabled .Release.IsUpgrade (eq .Values.tls.source "secret") }}
 {{- $live := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "aws-auth-guard" }}
 {{- if include "aws-auth-guard.bundleIsInjected" $live }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -35,6 +34,5 @@ metadata:
     meta.helm.sh/release-namespace: {{ .Release.Namespace | quote }}
 webhooks:
   {{- toYaml $live.webhooks | nindent 2 }}
-{{- end }}
 {{- end }}
 {{- end }}

@@ -57,7 +57,7 @@ impl Authority {
         })
     }
 
-    /// A leaf that lasts as long as the CA. Its key never leaves this process.
+    /// Issues a leaf certificate that lasts as long as the CA. Its key never leaves this process.
     pub fn issue(&self, names: Vec<String>) -> Result<CertifiedKey> {
         let mut params = params(names, self.validity.not_after)?;
         params
@@ -66,10 +66,9 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
-        let leaf = params.signed_by(
-            &key,
-            &Issuer::from_ca_cert_der(&self.certificate, KeyPair::from_pem(&self.key_pem)?)?,
-        )?;
+        let issuer =
+            Issuer::from_ca_cert_der(&self.certificate, KeyPair::from_pem(&self.key_pem)?)?;
+        let leaf = params.signed_by(&key, &issuer)?;
         let key = PrivatePkcs8KeyDer::from(key.serialize_der());
         Ok(CertifiedKey::from_der(
             vec![leaf.into()],

@@ -1,4 +1,4 @@
-//! A pair from files, as cert-manager or the user's own Secret mounts it.
+//! Serves a certificate and key from files, which cert-manager or the user's own Secret provides.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,14 +12,20 @@ use super::ServedCertificate;
 use crate::retry::Retry;
 use crate::sources::kube::trust::{certificates_in, provider};
 
-/// Polled, since the kubelet swaps a symbolic link and file notifications miss that.
+/// The files are polled, since the kubelet swaps a symbolic link and file notifications miss that.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Files {
     certificate: PathBuf,
     key: PathBuf,
-    loaded: Option<(Vec<u8>, Vec<u8>)>,
+    loaded: Option<Contents>,
     served: ServedCertificate,
+}
+
+#[derive(PartialEq)]
+struct Contents {
+    certificate: Vec<u8>,
+    key: Vec<u8>,
 }
 
 impl Files {
@@ -46,20 +52,20 @@ impl Files {
         let read = |flag, path: &Path| {
             std::fs::read(path).with_context(|| format!("cannot read {flag} {}", path.display()))
         };
-        let texts = (
-            read("--tls-cert", &self.certificate)?,
-            read("--tls-key", &self.key)?,
-        );
-        if self.loaded.as_ref() == Some(&texts) {
+        let contents = Contents {
+            certificate: read("--tls-cert", &self.certificate)?,
+            key: read("--tls-key", &self.key)?,
+        };
+        if self.loaded.as_ref() == Some(&contents) {
             return Ok(());
         }
-        let chain = certificates_in(&texts.0);
+        let chain = certificates_in(&contents.certificate);
         ensure!(
             !chain.is_empty(),
             "--tls-cert {} holds no PEM certificate in plain ASCII",
             self.certificate.display()
         );
-        let key = PrivateKeyDer::from_pem_slice(&texts.1).with_context(|| {
+        let key = PrivateKeyDer::from_pem_slice(&contents.key).with_context(|| {
             format!(
                 "--tls-key {} holds no unencrypted PEM private key in plain ASCII",
                 self.key.display()
@@ -68,7 +74,7 @@ impl Files {
         let pair = CertifiedKey::from_der(chain, key, &provider());
         self.served
             .replace(pair.context("--tls-cert and --tls-key are not a usable pair")?)?;
-        self.loaded = Some(texts);
+        self.loaded = Some(contents);
         Ok(())
     }
 }

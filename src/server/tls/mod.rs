@@ -1,9 +1,9 @@
-//! The served certificate, and the three places that it can come from.
+//! The certificate that the webhook serves. It comes from mounted files, from a CA that the guard
+//! manages, or with `--standalone` from a throw-away CA.
 
 mod authority;
 
 pub mod files;
-pub mod registration;
 pub mod self_managed;
 
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::log;
 use crate::sources::kube::trust::{Validity, provider};
 use authority::Authority;
 
-/// Swapped in memory, so that no handshake reads a file.
+/// The current certificate and key, held in memory so that no handshake reads a file.
 #[derive(Clone, Debug)]
 pub struct ServedCertificate {
     pair: watch::Sender<Option<Arc<CertifiedKey>>>,
@@ -41,6 +41,10 @@ impl ServedCertificate {
         self.pair.borrow().clone()
     }
 
+    pub fn subscribe(&self) -> watch::Receiver<Option<Arc<CertifiedKey>>> {
+        self.pair.subscribe()
+    }
+
     fn replace(&self, pair: CertifiedKey) -> Result<()> {
         let expires = Validity::of(pair.end_entity_cert()?)?.not_after;
         anyhow::ensure!(
@@ -53,12 +57,11 @@ impl ServedCertificate {
         Ok(())
     }
 
-    /// For `--standalone` with no certificate.
+    /// Serves a certificate for localhost that nobody trusts, for `--standalone` without `--tls-cert`.
     pub fn make_throwaway(&self) -> Result<()> {
         let names = ["localhost", "127.0.0.1", "::1"].map(str::to_owned);
-        self.replace(
-            Authority::generate(SignedDuration::from_hours(24 * 365))?.issue(names.into())?,
-        )
+        let authority = Authority::generate(SignedDuration::from_hours(24 * 365))?;
+        self.replace(authority.issue(names.into())?)
     }
 
     pub fn acceptor(&self) -> Result<TlsAcceptor> {

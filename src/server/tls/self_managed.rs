@@ -13,25 +13,23 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Patch, PatchParams};
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use rustls::pki_types::CertificateDer;
 use serde_json::json;
 
 use super::ServedCertificate;
 use super::authority::Authority;
-use super::registration::Configuration;
 use crate::digest::digest;
 use crate::kube_api::unless_outrun;
 use crate::kube_api::watch::Latest;
 use crate::retry::Retry;
+use crate::server::registration::{Configuration, PROPAGATION_TIME};
 use crate::sources::kube::installation::GUARD_NAME;
 use crate::sources::kube::trust::{CERTIFICATE_KEY, SECRET_NAME, Validity, bundle, webhooks};
 use crate::supervisor::Supervisor;
 
 const PRIVATE_KEY: &str = "ca.key";
-/// For every API server to hear of a new bundle.
-const PROPAGATION_TIME: Duration = Duration::from_secs(3);
-/// For every replica to leave an earlier CA.
+/// How long every replica gets to stop serving from an earlier CA.
 const RETIREMENT_TIME: Duration = Duration::from_secs(600);
 const STEP_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -41,9 +39,11 @@ struct SelfManaged {
     host_name: String,
     lifetime: SignedDuration,
     served: ServedCertificate,
-    /// The last one that the Secret held.
+    /// The last valid CA that the Secret held.
     authority: Option<Authority>,
+    /// Since when every caBundle has held that CA.
     published_since: Option<Instant>,
+    /// The CA that signed the served certificate.
     serving_from: Option<CertificateDer<'static>>,
 }
 
@@ -66,17 +66,16 @@ pub async fn run(
         serving_from: None,
     };
     let mut secret = Latest::watch(state.secrets.clone(), SECRET_NAME, &supervisor);
-    let (mut storing, mut publishing) = (
-        Retry::new("cannot store a CA"),
-        Retry::new("cannot publish the CA"),
-    );
+    let mut storing = Retry::new("cannot store a CA");
+    let mut publishing = Retry::new("cannot publish the CA");
     loop {
         storing.note(&state.keep_authority(secret.get().await).await);
         publishing.note(&state.publish_then_serve(configuration.get().await).await);
+        let pause = STEP_INTERVAL.max(storing.pause()).max(publishing.pause());
         tokio::select! {
             () = secret.changed() => {}
             () = configuration.changed() => {}
-            () = tokio::time::sleep(STEP_INTERVAL.max(storing.pause()).max(publishing.pause())) => {}
+            () = tokio::time::sleep(pause) => {}
         }
     }
 }
@@ -97,50 +96,55 @@ impl SelfManaged {
     /// Adopts the Secret's CA, and replaces one that is missing, broken or in its last third.
     async fn keep_authority(&mut self, secret: Option<Secret>) -> Result<()> {
         let now = Timestamp::now();
-        let stored = secret.as_ref().and_then(|secret| authority_in(secret).ok());
-        if let Some(stored) = stored.filter(|stored| stored.validity.not_after > now) {
-            let is_due = now.duration_until(stored.validity.not_after) < self.lifetime / 3;
-            if self
-                .authority
-                .as_ref()
-                .is_none_or(|own| own.certificate != stored.certificate)
-            {
-                (self.authority, self.published_since) = (Some(stored), None);
-            }
-            if !is_due {
+        if let Some(secret) = &secret
+            && let Ok(stored) = authority_in(secret)
+            && stored.validity.not_after > now
+        {
+            let life_left = now.duration_until(stored.validity.not_after);
+            self.adopt(stored);
+            if life_left >= self.lifetime / 3 {
                 return Ok(());
             }
         }
-        let fresh = Authority::generate(self.lifetime)?;
-        let mut body = json!({
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {
-                "name": SECRET_NAME,
-                "resourceVersion": secret.as_ref().and_then(|secret| secret.metadata.resource_version.as_ref()),
-                "labels": {"app.kubernetes.io/name": GUARD_NAME},
-                "annotations": {"aws-auth-guard.io/format": "1"},
-            },
-            "data": {CERTIFICATE_KEY: STANDARD.encode(&fresh.certificate_pem), PRIVATE_KEY: STANDARD.encode(&fresh.key_pem)},
+        self.store_new_authority(secret).await
+    }
+
+    fn adopt(&mut self, stored: Authority) {
+        let adopted = self.authority.as_ref().map(|adopted| &adopted.certificate);
+        if adopted != Some(&stored.certificate) {
+            self.authority = Some(stored);
+            self.published_since = None;
+        }
+    }
+
+    async fn store_new_authority(&self, existing: Option<Secret>) -> Result<()> {
+        let authority = Authority::generate(self.lifetime)?;
+        let mut metadata = json!({
+            "name": SECRET_NAME,
+            "labels": {"app.kubernetes.io/name": GUARD_NAME},
+            "annotations": {"aws-auth-guard.io/format": "1"},
         });
-        let written = if secret.is_some() {
-            self.secrets
-                .patch(SECRET_NAME, &PatchParams::default(), &Patch::Merge(&body))
-                .await
+        if let (Some(existing), Some(fields)) = (&existing, metadata.as_object_mut()) {
+            fields.insert(
+                "resourceVersion".to_owned(),
+                existing.resource_version().into(),
+            );
+        }
+        let data = json!({
+            CERTIFICATE_KEY: STANDARD.encode(&authority.certificate_pem),
+            PRIVATE_KEY: STANDARD.encode(&authority.key_pem),
+        });
+        let body =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
+        let (params, patch) = if existing.is_some() {
+            (PatchParams::default(), Patch::Merge(body))
         } else {
-            // RBAC can confine an apply to one name, and a create it cannot. Under a field
-            // manager of its own, every apply but the first is a conflict.
-            body.pointer_mut("/metadata")
-                .and_then(|metadata| metadata.as_object_mut()?.remove("resourceVersion"));
-            let params = PatchParams::apply(&format!(
-                "{GUARD_NAME}-{}",
-                digest([fresh.certificate.as_ref()])
-            ));
-            self.secrets
-                .patch(SECRET_NAME, &params, &Patch::Apply(&body))
-                .await
+            // RBAC can confine an apply to one name, but not a create. Each replica applies under
+            // a different field manager, so that every apply but the first is a conflict.
+            let manager = format!("{GUARD_NAME}-{}", digest([authority.certificate.as_ref()]));
+            (PatchParams::apply(&manager), Patch::Apply(body))
         };
-        unless_outrun(written)?;
+        unless_outrun(self.secrets.patch(SECRET_NAME, &params, &patch).await)?;
         Ok(())
     }
 
@@ -184,6 +188,11 @@ impl SelfManaged {
         configuration: &ValidatingWebhookConfiguration,
         authority: &Authority,
     ) -> Result<()> {
+        let retire_before = if self.is_published_for(RETIREMENT_TIME) {
+            Some(authority.validity.not_before)
+        } else {
+            None
+        };
         let mut patches = Vec::new();
         for webhook in webhooks(configuration) {
             let present = bundle(webhook);
@@ -192,17 +201,18 @@ impl SelfManaged {
                 .iter()
                 .chain([&authority.certificate])
                 .collect();
-            let retire_before = self
-                .is_published_for(RETIREMENT_TIME)
-                .then_some(authority.validity.not_before);
             let wanted = wanted_bundle(&present, &needed, retire_before);
             if wanted != present {
                 let pem: String = wanted.iter().map(pem).collect();
-                patches.push(json!({"name": webhook.name, "clientConfig": {"caBundle": STANDARD.encode(pem)}}));
+                let client_config = json!({"caBundle": STANDARD.encode(pem)});
+                patches.push(json!({"name": webhook.name, "clientConfig": client_config}));
             }
         }
         if !patches.is_empty() {
-            let patch = json!({"metadata": {"resourceVersion": configuration.metadata.resource_version}, "webhooks": patches});
+            let patch = json!({
+                "metadata": {"resourceVersion": configuration.resource_version()},
+                "webhooks": patches,
+            });
             let params = PatchParams {
                 field_manager: Some(GUARD_NAME.to_owned()),
                 ..PatchParams::default()
@@ -217,7 +227,8 @@ impl SelfManaged {
     }
 }
 
-/// A CA newer than `retire_before` stays: another replica may have heard of it first.
+/// Adds the needed CAs, and drops the others that have expired or were made before `retire_before`.
+/// A newer CA stays, since another replica may have heard of it first.
 fn wanted_bundle(
     present: &[CertificateDer<'static>],
     needed: &[&CertificateDer<'static>],
@@ -253,7 +264,9 @@ mod tests {
                 .unwrap()
                 .certificate
         };
-        let (expired, earlier, current) = (generate(-1), generate(60), generate(60));
+        let expired = generate(-1);
+        let earlier = generate(60);
+        let current = generate(60);
         let present = [expired, earlier.clone()];
         assert_eq!(
             wanted_bundle(&present, &[&current], None),

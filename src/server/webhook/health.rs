@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::server::metrics::Metrics;
+use crate::server::secret_paths::BelievedPaths;
 use crate::server::tls::ServedCertificate;
 use crate::server::watched::WatchedState;
 use crate::supervisor::Supervisor;
@@ -18,7 +19,10 @@ pub struct Health {
     pub metrics: Metrics,
     pub state: WatchedState,
     pub certificate: ServedCertificate,
+    pub paths: BelievedPaths,
+    /// Cancelled once the Nodes have been read, or need not be.
     pub are_nodes_read: CancellationToken,
+    /// Cancelled once the process has been told to stop.
     pub draining: CancellationToken,
     pub supervisor: Supervisor,
     pub dropped_lines: ErrorCounter,
@@ -42,6 +46,8 @@ impl Health {
             Some("the cluster's nodes have not been read yet\n")
         } else if self.certificate.current().is_none() {
             Some("the certificate's CA has not been published yet\n")
+        } else if !self.paths.are_settled() {
+            Some("the webhook's secret paths have not been published yet\n")
         } else {
             None
         }
@@ -59,21 +65,19 @@ async fn liveness(State(health): State<Health>) -> (StatusCode, String) {
 }
 
 async fn readiness(State(health): State<Health>) -> (StatusCode, &'static str) {
-    health
-        .why_not_ready()
-        .map_or((StatusCode::OK, "ok\n"), |why| {
-            (StatusCode::SERVICE_UNAVAILABLE, why)
-        })
+    match health.why_not_ready() {
+        None => (StatusCode::OK, "ok\n"),
+        Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
+    }
 }
 
 async fn metrics(State(health): State<Health>) -> impl IntoResponse {
-    // Prometheus scrapes unready pods too, and the API server calls none of them.
-    health
-        .metrics
-        .ready
-        .set(health.why_not_ready().is_none().into());
-    let dropped = &health.metrics.log_lines_dropped;
-    dropped.inc_by((health.dropped_lines.dropped_lines() as u64).saturating_sub(dropped.get()));
+    // Prometheus scrapes unready pods too, so `up` does not show whether the API server can call one.
+    let is_ready = health.why_not_ready().is_none();
+    health.metrics.ready.set(is_ready.into());
+    let dropped = health.dropped_lines.dropped_lines() as u64;
+    let counter = &health.metrics.log_lines_dropped;
+    counter.inc_by(dropped.saturating_sub(counter.get()));
     match health.metrics.render() {
         Ok(text) => Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)),
         Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
@@ -87,11 +91,13 @@ mod tests {
     #[tokio::test]
     async fn a_task_that_panics_or_returns_fails_liveness() {
         for panics in [true, false] {
-            let (metrics, supervisor) = (Metrics::new().unwrap(), Supervisor::default());
+            let metrics = Metrics::new().unwrap();
+            let supervisor = Supervisor::default();
             let health = Health {
                 certificate: ServedCertificate::new(metrics.certificate_expiry.clone()),
                 metrics,
                 state: WatchedState::fixed(Default::default()),
+                paths: BelievedPaths::standalone(),
                 are_nodes_read: CancellationToken::new(),
                 draining: CancellationToken::new(),
                 supervisor: supervisor.clone(),

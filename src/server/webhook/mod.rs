@@ -1,6 +1,8 @@
-//! HTTP and AdmissionReview.
+//! The webhook's two ports. A request goes from `server` through `validate` to `reviewer`.
 
 mod health;
+mod limits;
+mod refusal;
 mod response;
 mod review;
 mod reviewer;

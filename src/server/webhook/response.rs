@@ -1,4 +1,4 @@
-//! The answer to a review, within what the API server passes on.
+//! Writes the AdmissionReview that answers a review, within the sizes that the API server passes on.
 
 use std::collections::BTreeMap;
 
@@ -53,62 +53,23 @@ impl<'a> Response<'a> {
     }
 
     pub fn of(uid: &'a str, decision: &Decision, field_manager: Option<&str>) -> Self {
-        let mut response = match decision
-            .denial
-            .as_ref()
-            .filter(|_| decision.verdict == Verdict::Denied)
-        {
-            Some(denial) => Self::deny(
-                uid,
-                Status {
+        let mut response = match &decision.denial {
+            Some(denial) if decision.verdict == Verdict::Denied => {
+                let status = Status {
                     code: 403,
                     reason: "Forbidden",
                     message: denial.message(),
-                },
-            ),
-            None => Self::allow(uid),
+                };
+                Self::deny(uid, status)
+            }
+            _ => Self::allow(uid),
         };
         let warnings = decision
             .warnings
             .iter()
             .map(|warning| format!("aws-auth-guard: {}", clipped(warning, 1000)));
         response.warnings = fitted(warnings, MAX_WARNING_BYTES);
-        let annotations = [
-            ("verdict", decision.verdict.name().to_owned()),
-            (
-                "reasons",
-                listed(
-                    decision.reasons().iter().map(|reason| reason.name()),
-                    usize::MAX,
-                ),
-            ),
-            (
-                "principals",
-                listed(
-                    decision
-                        .violations
-                        .iter()
-                        .filter_map(|finding| finding.arn.as_ref()),
-                    MAX_AUDITED_ARNS,
-                ),
-            ),
-            (
-                "field-manager",
-                field_manager.map(shown).unwrap_or_default(),
-            ),
-            (
-                "break-glass",
-                decision
-                    .break_glass
-                    .as_deref()
-                    .map(shown)
-                    .unwrap_or_default(),
-            ),
-        ];
-        response.audit_annotations = annotations
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty())
-            .collect();
+        response.audit_annotations = audit_annotations(decision, field_manager);
         response
     }
 
@@ -120,13 +81,13 @@ impl<'a> Response<'a> {
                 ..Self::allow(uid)
             };
         }
-        let way_out = "To write anyway, remove the webhook: kubectl delete validatingwebhookconfiguration aws-auth-guard";
+        let remedy = "To write anyway, remove the webhook: kubectl delete validatingwebhookconfiguration aws-auth-guard";
         Self::deny(
             uid,
             Status {
                 code: 500,
                 reason: "InternalError",
-                message: format!("{message} {way_out}"),
+                message: format!("{message} {remedy}"),
             },
         )
     }
@@ -146,4 +107,27 @@ impl<'a> Response<'a> {
         })
         .unwrap_or_default()
     }
+}
+
+/// What the API server's audit log says about a decision.
+fn audit_annotations(
+    decision: &Decision,
+    field_manager: Option<&str>,
+) -> BTreeMap<&'static str, String> {
+    let reasons = decision.reasons();
+    let reasons = reasons.iter().map(|reason| reason.name());
+    let principals = decision
+        .violations
+        .iter()
+        .filter_map(|finding| finding.arn.as_ref());
+    let break_glass = decision.break_glass.as_deref();
+    let mut annotations = BTreeMap::from([
+        ("verdict", decision.verdict.name().to_owned()),
+        ("reasons", listed(reasons, usize::MAX)),
+        ("principals", listed(principals, MAX_AUDITED_ARNS)),
+        ("field-manager", shown(field_manager.unwrap_or_default())),
+        ("break-glass", shown(break_glass.unwrap_or_default())),
+    ]);
+    annotations.retain(|_, value| !value.is_empty());
+    annotations
 }

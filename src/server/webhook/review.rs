@@ -14,7 +14,7 @@ use crate::aws_auth::{
 use crate::rules::{RbacWrite, Write};
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
-/// The real keys, and a few misspellings of them to warn about.
+/// This leaves room for the real keys, and for a few misspellings of them to warn about.
 const MAX_KEPT_KEYS: usize = 16;
 
 pub struct Review {
@@ -23,6 +23,7 @@ pub struct Review {
     pub attempt: Option<Attempt>,
 }
 
+/// A write that someone has asked the API server to make.
 #[derive(Default)]
 pub struct Attempt {
     pub old: Option<Document>,
@@ -32,12 +33,12 @@ pub struct Attempt {
     pub dry_run: bool,
     pub field_manager: Option<String>,
     pub takeover: Option<Takeover>,
-    /// In place of the two maps.
+    /// A write to RBAC has this, and neither `old` nor `new`.
     pub rbac: Option<RbacWrite>,
 }
 
 impl Attempt {
-    /// The cluster before and after it. They take the two objects with them.
+    /// Returns the cluster before and after this write. `old` and `new` move into the result.
     pub fn take_states(
         &mut self,
         facts: &Facts,
@@ -51,16 +52,10 @@ impl Attempt {
     }
 
     pub fn write<'a>(&'a self, states: &'a BeforeAfter, time: jiff::Timestamp) -> Write<'a> {
-        let Self {
-            caller,
-            field_manager,
-            takeover,
-            ..
-        } = self;
         Write {
-            caller,
-            field_manager: field_manager.as_deref(),
-            takeover: takeover.as_ref(),
+            caller: &self.caller,
+            field_manager: self.field_manager.as_deref(),
+            takeover: self.takeover.as_ref(),
             object: self.rbac.as_ref(),
             ..Write::between(states, time)
         }
@@ -133,7 +128,7 @@ struct Metadata {
     managed_fields: Option<Vec<Manager>>,
 }
 
-/// A legal ConfigMap can hold a hundred thousand other keys.
+/// The keys of a ConfigMap's data that bear on access. A legal one can hold a hundred thousand others.
 #[derive(Default)]
 struct KeptData(BTreeMap<String, String>);
 
@@ -152,9 +147,9 @@ impl<'de> Visitor<'de> for KeptData {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(name) = map.next_key::<String>()? {
-            if Key::resembling(&name)
-                .is_some_and(|key| key.name() == name || self.0.len() < MAX_KEPT_KEYS)
-            {
+            let has_room = self.0.len() < MAX_KEPT_KEYS;
+            let is_kept = Key::resembling(&name).is_some_and(|key| key.name() == name || has_room);
+            if is_kept {
                 self.0.insert(name, map.next_value()?);
             } else {
                 map.next_value::<IgnoredAny>()?;
@@ -191,51 +186,47 @@ impl Review {
     }
 }
 
-/// `None` for an object that makes no admin. What cannot be read is let through,
+/// Returns `None` for an object that makes no admin. One that cannot be read is let through too,
 /// as it would be if the guard were down.
 fn rbac_write(body: &[u8], kind: &str) -> Option<RbacWrite> {
     let mut review: serde_json::Value = serde_json::from_slice(body).ok()?;
-    let mut read = |side: &str| {
-        let object = review.pointer_mut(side)?.as_object_mut()?;
+    let mut read = |pointer: &str| {
+        let object = review.pointer_mut(pointer)?.as_object_mut()?;
         object.insert("kind".to_owned(), kind.into());
         Some(RbacObject::read(&std::mem::take(object).into()).map(Arc::new))
     };
-    let (old, new) = (
-        read("/request/oldObject").transpose().ok()?,
-        read("/request/object").transpose().ok()?,
-    );
-    old.iter()
+    let old = read("/request/oldObject").transpose().ok()?;
+    let new = read("/request/object").transpose().ok()?;
+    let may_make_admins = old
+        .iter()
         .chain(&new)
-        .any(|object| object.may_make_admins())
-        .then(|| RbacWrite::between(old, new))?
+        .any(|object| object.may_make_admins());
+    if !may_make_admins {
+        return None;
+    }
+    RbacWrite::between(old, new)
+}
+
+fn first_non_empty<'a>(values: impl Iterator<Item = &'a Option<String>>) -> Option<&'a str> {
+    values
+        .flatten()
+        .map(String::as_str)
+        .find(|value| !value.is_empty())
 }
 
 impl Request {
     /// Deleting a collection sends no `request.name`, so the objects are asked too.
     fn is_for_aws_auth(&self) -> bool {
-        let metadata = || {
-            self.object
-                .iter()
-                .chain(&self.old_object)
-                .map(|object| &object.metadata)
-        };
-        let mut names = metadata()
-            .map(|metadata| &metadata.name)
-            .chain([&self.name])
-            .flatten();
-        let mut namespaces = metadata()
-            .map(|metadata| &metadata.namespace)
-            .chain([&self.namespace])
-            .flatten();
-        self.kind
+        let objects = || self.object.iter().chain(&self.old_object);
+        let names = objects().map(|object| &object.metadata.name);
+        let namespaces = objects().map(|object| &object.metadata.namespace);
+        let is_config_map = self
+            .kind
             .as_ref()
-            .is_none_or(|kind| kind.kind == "ConfigMap")
-            && names
-                .find(|name| !name.is_empty())
-                .is_some_and(|name| name == NAME)
-            && namespaces
-                .find(|namespace| !namespace.is_empty())
-                .is_some_and(|namespace| namespace == NAMESPACE)
+            .is_none_or(|kind| kind.kind == "ConfigMap");
+        is_config_map
+            && first_non_empty(names.chain([&self.name])) == Some(NAME)
+            && first_non_empty(namespaces.chain([&self.namespace])) == Some(NAMESPACE)
     }
 
     fn into_attempt(mut self) -> Result<Attempt, String> {
@@ -256,43 +247,35 @@ impl Request {
             _ => return Err("request.operation must be CREATE, UPDATE or DELETE".to_owned()),
         };
         let object_uid = old.as_mut().and_then(|old| old.metadata.uid.take());
-        let (old, new, nothing) = (
-            old.map(Object::into_document),
-            new.map(Object::into_document),
-            Document::default(),
-        );
-        let earlier = old.as_ref().unwrap_or(&nothing);
-        let bare = self.into_bare_attempt();
-        let field_manager = bare
-            .field_manager
-            .clone()
-            .or_else(|| Some(new.as_ref()?.writer_after(earlier)?.to_owned()));
-        let takeover = new
-            .as_ref()
-            .and_then(|new| new.takeover_from(earlier, field_manager.as_deref()));
+        let old = old.map(Object::into_document);
+        let new = new.map(Object::into_document);
+        let mut attempt = self.into_bare_attempt();
+        if let Some(new) = &new {
+            let empty = Document::default();
+            let old = old.as_ref().unwrap_or(&empty);
+            if attempt.field_manager.is_none() {
+                attempt.field_manager = new.writer_after(old).map(str::to_owned);
+            }
+            attempt.takeover = new.takeover_from(old, attempt.field_manager.as_deref());
+        }
         Ok(Attempt {
             old,
             new,
             object_uid,
-            field_manager,
-            takeover,
-            ..bare
+            ..attempt
         })
     }
 
-    /// Who writes, and how, without the objects.
+    /// Keeps who writes and how, and leaves out the objects.
     fn into_bare_attempt(self) -> Attempt {
         let user = self.user_info.unwrap_or_default();
-        let Extra {
-            canonical_arn,
-            session_name,
-        } = user.extra.unwrap_or_default();
-        let [arn, session] = [canonical_arn, session_name].map(|values| values?.into_iter().next());
+        let extra = user.extra.unwrap_or_default();
+        let first = |values: Option<Vec<String>>| values?.into_iter().next();
         let caller = Caller {
             username: user.username.unwrap_or_default(),
             groups: user.groups.unwrap_or_default(),
-            arn,
-            session,
+            arn: first(extra.canonical_arn),
+            session: first(extra.session_name),
         };
         let field_manager = self
             .options

@@ -1,4 +1,4 @@
-//! Connections: how many, how slow, and how they end without failing a request.
+//! Accepts HTTP connections, limits their number and idle time, and ends them without failing a request.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -19,14 +19,16 @@ use tokio_util::task::TaskTracker;
 
 use crate::log;
 
-/// For each port. Both together stay under the usual limit of 1,024 open files.
+/// This holds for each port, so that both together stay under the usual limit of 1,024 open files.
 const MAX_CONNECTIONS: usize = 400;
 const MAX_TIME_TO_FIRST_REQUEST: Duration = Duration::from_secs(10);
-/// Longer than the API server's 90 s, so that it closes first: it does not retry a reset.
+/// The API server closes an idle connection after 90 s. It must be the one to close, since it does
+/// not retry a request that meets a reset.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(120);
 const MAX_LINGER: Duration = Duration::from_secs(2);
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// Ends an idle connection. A review that crosses it is sent again, where a bare close would fail the write.
+/// The last bytes on an idle connection. If a review is already on its way, they make the API server
+/// send it again, where a bare close would fail the write.
 const SEND_AGAIN: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 0\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
@@ -34,9 +36,9 @@ const SEND_AGAIN: &[u8] =
 pub struct Server {
     pub router: Router,
     pub tls: Option<TlsAcceptor>,
-    /// From now on each response closes its connection, which moves the caller to another replica.
+    /// Once this is cancelled, each response closes its connection, which moves the caller to another replica.
     pub draining: CancellationToken,
-    /// From now on no connection is accepted, and each open one ends after its request.
+    /// Once this is cancelled, no connection is accepted, and each open one ends after its request.
     pub closing: CancellationToken,
     pub tasks: TaskTracker,
 }
@@ -54,7 +56,8 @@ impl Connection {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn never_used(&self) {
+    /// Completes only if the first request does not come in time.
+    async fn first_request_timeout(&self) {
         sleep(MAX_TIME_TO_FIRST_REQUEST.saturating_sub(self.opened.elapsed())).await;
         if self.last_request().is_some() {
             std::future::pending::<()>().await;
@@ -63,6 +66,24 @@ impl Connection {
             "closed a connection",
             format_args!("no request within the limit of {MAX_TIME_TO_FIRST_REQUEST:?}"),
         );
+    }
+}
+
+/// Why a connection serves no more requests.
+enum Ending {
+    /// The server is ending it, and owes no answer on it.
+    Idle,
+    /// The request could not be parsed. hyper has sent the error, and the caller may still be sending.
+    BadRequest,
+    Closed,
+}
+
+impl Ending {
+    fn after(served: hyper::Result<()>) -> Self {
+        match served {
+            Err(error) if error.is_parse() => Self::BadRequest,
+            _ => Self::Closed,
+        }
     }
 }
 
@@ -102,11 +123,11 @@ impl Server {
         };
         let handshake = tokio::select! {
             handshake = tls.accept(stream) => handshake,
-            () = connection.never_used() => return,
+            () = connection.first_request_timeout() => return,
         };
         match handshake {
             Ok(stream) => self.serve(stream, connection).await,
-            // A port check, which hangs up at once.
+            // A port check hangs up at once, which is no fault.
             Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
             Err(error) => log::warn("TLS handshake failed; does the caBundle match?", error),
         }
@@ -117,28 +138,26 @@ impl Server {
         mut stream: impl AsyncRead + AsyncWrite + Unpin,
         connection: &Connection,
     ) {
-        let last_words = match self.answer(&mut stream, connection).await {
-            None => SEND_AGAIN,
-            Some(Err(error)) if error.is_parse() => &[],
-            Some(_) => return,
+        let last_bytes = match self.answer_requests(&mut stream, connection).await {
+            Ending::Idle => SEND_AGAIN,
+            Ending::BadRequest => &[],
+            Ending::Closed => return,
         };
         // Closing with bytes unread resets the connection, and the caller would never see the status.
         let linger = async {
-            stream.write_all(last_words).await?;
-            stream
-                .shutdown()
-                .await
-                .and(copy(&mut stream, &mut sink()).await)
+            stream.write_all(last_bytes).await?;
+            let shutdown = stream.shutdown().await;
+            copy(&mut stream, &mut sink()).await?;
+            shutdown
         };
         let _ = timeout(MAX_LINGER, linger).await;
     }
 
-    /// `None` if it is for us to end the connection, and no answer is owed on it.
-    async fn answer(
+    async fn answer_requests(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         connection: &Connection,
-    ) -> Option<hyper::Result<()>> {
+    ) -> Ending {
         let is_idle = AtomicBool::new(true);
         let router = TowerToHyperService::new(self.router.clone());
         let service = service_fn(|request| {
@@ -168,19 +187,20 @@ impl Server {
         );
         tokio::select! {
             biased;
-            ended = http.as_mut() => return Some(ended),
-            () = connection.never_used() => return None,
+            ended = http.as_mut() => return Ending::after(ended),
+            () = connection.first_request_timeout() => return Ending::Idle,
             () = self.closing.cancelled() => {}
         }
         if is_idle.load(Ordering::Relaxed) {
-            return None;
+            return Ending::Idle;
         }
         http.as_mut().graceful_shutdown();
-        Some(http.await)
+        Ending::after(http.await)
     }
 }
 
-/// Turning the newcomer away would let idle connections shut the API server out.
+/// Closes the idlest connection if the limit is reached. Turning the newcomer away instead
+/// would let idle connections shut the API server out.
 fn make_room(open: &mut Vec<Weak<Connection>>) {
     open.retain(|connection| {
         connection

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Sender, channel};
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// The limit on reviews in flight bounds its queue.
+/// Its queue needs no bound, since the number of reviews in flight has one.
 pub struct Worker(Sender<Job>);
 
 impl Worker {

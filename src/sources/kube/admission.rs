@@ -1,45 +1,41 @@
-//! Whose answer an API server's error is. EKS ships a webhook of its own on aws-auth, and users add more.
+//! Finds out which webhook or policy stopped a write, from the API server's error. It need not be
+//! the guard: EKS ships a webhook of its own on aws-auth, and users add more.
 
-/// Ends the name of each of the guard's webhooks, in every release.
-const OWN_SUFFIX: &str = ".aws-auth-guard.io";
+/// The name of each of the guard's webhooks ends in this, in every release.
+const GUARD_SUFFIX: &str = ".aws-auth-guard.io";
 
 /// Marks the dry runs that `status` sends, which must raise no alert.
 pub const PROBE_FIELD_MANAGER: &str = "aws-auth-guard-status";
 
 #[derive(Debug, PartialEq)]
 pub struct Rejection {
-    /// Of the webhook, or of the ValidatingAdmissionPolicy.
+    /// The name of the webhook, or of the ValidatingAdmissionPolicy.
     pub name: String,
-    /// Otherwise it answered, and said no.
+    /// Whether the call failed. If it did not, the webhook answered with a denial.
     pub is_unreachable: bool,
 }
 
+const CALL_FAILED: &str = "failed calling webhook \"";
+const WEBHOOK_DENIED: &str = "admission webhook \"";
+const POLICY_DENIED: &str = "ValidatingAdmissionPolicy '";
+
 impl Rejection {
-    /// The API server's own words come first, and a webhook may quote anything after them.
+    /// Takes the earliest phrase, since a webhook may quote anything after the API server's words.
     pub fn in_message(message: &str) -> Option<Self> {
-        let forms = [
-            ("failed calling webhook \"", '"', true),
-            ("admission webhook \"", '"', false),
-            ("ValidatingAdmissionPolicy '", '\'', false),
-        ];
-        let found = forms
+        let (position, phrase) = [CALL_FAILED, WEBHOOK_DENIED, POLICY_DENIED]
             .into_iter()
-            .filter_map(|(lead, quote, is_unreachable)| {
-                let (before, rest) = message.split_once(lead)?;
-                Some((
-                    before.len(),
-                    Self {
-                        name: rest.split_once(quote)?.0.to_owned(),
-                        is_unreachable,
-                    },
-                ))
-            });
-        found
-            .min_by_key(|(position, _)| *position)
-            .map(|(_, rejection)| rejection)
+            .filter_map(|phrase| Some((message.find(phrase)?, phrase)))
+            .min()?;
+        let (name, _) = message
+            .get(position + phrase.len()..)?
+            .split_once(['"', '\''])?;
+        Some(Self {
+            name: name.to_owned(),
+            is_unreachable: phrase == CALL_FAILED,
+        })
     }
 
     pub fn is_the_guards(&self) -> bool {
-        self.name.ends_with(OWN_SUFFIX)
+        self.name.ends_with(GUARD_SUFFIX)
     }
 }

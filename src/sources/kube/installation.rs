@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client, ResourceExt};
+use serde_json::Value;
 
 use crate::text::listed;
 
@@ -15,7 +16,7 @@ pub const WATCHER_NAME: &str = "aws-auth-guard-watch";
 pub struct Installation {
     pub namespace: String,
     pub arguments: Vec<String>,
-    /// That holds its certificate, unless it makes its own.
+    /// The Secret that holds the guard's certificate, unless the guard makes one itself.
     pub mounted_secret: Option<String>,
     pub created: Option<jiff::Timestamp>,
     /// `None` until a controller has reported on it.
@@ -23,7 +24,35 @@ pub struct Installation {
 }
 
 impl Installation {
-    /// Of a flag in the form that the chart gives it.
+    fn of(deployment: &DynamicObject) -> Self {
+        let list = |pointer: &str| {
+            let items = deployment.data.pointer(pointer).and_then(Value::as_array);
+            items.into_iter().flatten()
+        };
+        let arguments = list("/spec/template/spec/containers/0/args")
+            .filter_map(Value::as_str)
+            // The kubelet passes $$ as $.
+            .map(|argument| argument.replace("$$", "$"))
+            .collect();
+        let mounted_secret = list("/spec/template/spec/volumes")
+            .find_map(|volume| volume.pointer("/secret/secretName")?.as_str())
+            .map(str::to_owned);
+        let status = |field: &str| deployment.data.get("status")?.get(field)?.as_u64();
+        let ready_replicas = if status("observedGeneration").is_some() {
+            Some(status("readyReplicas").unwrap_or(0))
+        } else {
+            None
+        };
+        Self {
+            namespace: deployment.namespace().unwrap_or_default(),
+            arguments,
+            mounted_secret,
+            created: deployment.creation_timestamp().map(|time| time.0),
+            ready_replicas,
+        }
+    }
+
+    /// The value of a flag that is written as `--flag=value`, as the chart does.
     pub fn value_of(&self, flag: &str) -> Option<&str> {
         self.arguments
             .iter()
@@ -32,13 +61,17 @@ impl Installation {
     }
 }
 
-/// By its Deployment, which outlives a deleted webhook configuration.
+pub fn deployment_resource() -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", "Deployment"))
+}
+
+/// Looks for the Deployment, which outlives a deleted webhook configuration.
 pub async fn find(
     client: &Client,
     name: &str,
     namespace: Option<&str>,
 ) -> Result<Option<Installation>> {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", "Deployment"));
+    let resource = deployment_resource();
     let api: Api<DynamicObject> = match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
@@ -50,42 +83,7 @@ pub async fn find(
         .context("cannot look for the guard's Deployment (--namespace narrows the search)")?;
     match found.items.as_slice() {
         [] => Ok(None),
-        [deployment] => {
-            let arguments = deployment
-                .data
-                .pointer("/spec/template/spec/containers/0/args")
-                .cloned();
-            let arguments: Vec<String> = arguments
-                .and_then(|all| serde_json::from_value(all).ok())
-                .unwrap_or_default();
-            // The kubelet passes $$ as $.
-            let arguments = arguments
-                .iter()
-                .map(|argument| argument.replace("$$", "$"))
-                .collect();
-            let volumes = deployment
-                .data
-                .pointer("/spec/template/spec/volumes")
-                .and_then(|all| all.as_array());
-            let secret = volumes
-                .into_iter()
-                .flatten()
-                .find_map(|volume| volume.pointer("/secret/secretName")?.as_str());
-            let status = |field: &str| {
-                deployment
-                    .data
-                    .pointer(&format!("/status/{field}"))?
-                    .as_u64()
-            };
-            Ok(Some(Installation {
-                ready_replicas: status("observedGeneration")
-                    .map(|_| status("readyReplicas").unwrap_or_default()),
-                mounted_secret: secret.map(str::to_owned),
-                namespace: deployment.namespace().unwrap_or_default(),
-                arguments,
-                created: deployment.creation_timestamp().map(|time| time.0),
-            }))
-        }
+        [deployment] => Ok(Some(Installation::of(deployment))),
         several => bail!(
             "there is a guard in each of {}; pass --namespace",
             listed(several.iter().filter_map(ResourceExt::namespace), 5)

@@ -1,8 +1,9 @@
-//! Whether the API server can trust the guard, judged from the Secret that the guard serves from.
+//! Works out whether the API server would trust the guard's certificate, without calling the guard.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use axum::http::Uri;
 use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::{
     ValidatingWebhook, ValidatingWebhookConfiguration,
@@ -26,15 +27,16 @@ pub enum Fault {
     Expired,
 }
 
+/// Checks the Secret that the guard serves from against each webhook's caBundle.
 pub async fn fault(
     client: &Client,
     guard: &Installation,
     webhooks: &[ValidatingWebhook],
 ) -> Result<Option<Fault>> {
-    let (name, key) = guard
-        .mounted_secret
-        .as_deref()
-        .map_or((SECRET_NAME, CERTIFICATE_KEY), |name| (name, "tls.crt"));
+    let (name, key) = match &guard.mounted_secret {
+        Some(name) => (name.as_str(), "tls.crt"),
+        None => (SECRET_NAME, CERTIFICATE_KEY),
+    };
     let secret = Api::<Secret>::namespaced(client.clone(), &guard.namespace)
         .get(name)
         .await?;
@@ -55,10 +57,14 @@ pub async fn fault(
         return Ok(Some(Fault::Expired));
     }
     let is_trusted = |webhook: &ValidatingWebhook| match guard.mounted_secret {
-        Some(_) => trusts(webhook, &chain).unwrap_or(false),
+        Some(_) => trusts(webhook, &chain),
         None => bundle(webhook).contains(first),
     };
-    Ok((!webhooks.iter().all(is_trusted)).then_some(Fault::Mismatch))
+    if webhooks.iter().all(is_trusted) {
+        Ok(None)
+    } else {
+        Ok(Some(Fault::Mismatch))
+    }
 }
 
 pub fn webhooks(configuration: &ValidatingWebhookConfiguration) -> &[ValidatingWebhook] {
@@ -74,38 +80,38 @@ pub fn bundle(webhook: &ValidatingWebhook) -> Vec<CertificateDer<'static>> {
         .unwrap_or_default()
 }
 
-pub fn trusts(webhook: &ValidatingWebhook, chain: &[CertificateDer<'static>]) -> Option<bool> {
-    let (leaf, intermediates) = chain.split_first()?;
+pub fn trusts(webhook: &ValidatingWebhook, chain: &[CertificateDer<'static>]) -> bool {
+    let Some((leaf, intermediates)) = chain.split_first() else {
+        return false;
+    };
     let bundle = bundle(webhook);
     // Go trusts a self-signed leaf that stands in the bundle, and webpki does not.
     if bundle.contains(leaf) {
-        return Some(true);
+        return true;
     }
-    let name = match (&webhook.client_config.service, &webhook.client_config.url) {
-        (Some(service), _) => format!("{}.{}.svc", service.name, service.namespace),
-        (None, url) => url
-            .as_ref()?
-            .parse::<axum::http::Uri>()
-            .ok()?
-            .host()?
-            .to_owned(),
+    let Some(name) = server_name(webhook) else {
+        return false;
     };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(bundle);
-    let verifier = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider())
-        .build()
-        .ok()?;
-    Some(
-        verifier
-            .verify_server_cert(
-                leaf,
-                intermediates,
-                &ServerName::try_from(name).ok()?,
-                &[],
-                UnixTime::now(),
-            )
-            .is_ok(),
-    )
+    let Ok(verifier) =
+        WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider()).build()
+    else {
+        return false;
+    };
+    verifier
+        .verify_server_cert(leaf, intermediates, &name, &[], UnixTime::now())
+        .is_ok()
+}
+
+/// The name that the API server expects in the certificate.
+fn server_name(webhook: &ValidatingWebhook) -> Option<ServerName<'static>> {
+    let client = &webhook.client_config;
+    let name = match &client.service {
+        Some(service) => format!("{}.{}.svc", service.name, service.namespace),
+        None => client.url.as_ref()?.parse::<Uri>().ok()?.host()?.to_owned(),
+    };
+    ServerName::try_from(name).ok()
 }
 
 #[derive(Clone, Copy)]
@@ -129,7 +135,7 @@ impl Validity {
     }
 }
 
-/// The one that kube uses too.
+/// This is the provider that kube uses too, so the binary holds only one.
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }

@@ -11,6 +11,7 @@ from harness.paths import ROOT
 from harness.processes import wait_for
 from harness.release import NAME
 from harness.rig.cluster import PATIENCE_SECONDS
+from harness.stranger import are_paths_secret
 
 from .conftest import FIRST_RELEASE, REPOSITORY
 
@@ -36,11 +37,13 @@ def test_a_rolling_upgrade_from_the_first_release_keeps_what_it_stored(guard, ch
     assert guard.report("audit", "--all", "--all-contexts", "--timeout=5m") == [{"context": "local", **record}]
     authority = guard.rig.get("secret", "aws-auth-guard-ca", "-n", NAME)["data"]
     with guarded_throughout(guard):
-        guard.upgrade(chart, "--reuse-values", "--set=image.tag=")
+        guard.upgrade(chart, "--reset-then-reuse-values", "--set=image.tag=")
     assert not any(FIRST_RELEASE in pod["spec"]["containers"][0]["image"] for pod in guard.pods())
     assert guard.rig.get("secret", "aws-auth-guard-ca", "-n", NAME)["data"] == authority
     assert guard.report("audit")[0]["firstSeen"] == record["firstSeen"]
     assert guard.report("history") == [version]
+    with guarded_throughout(guard):
+        wait_for("secret paths", lambda: are_paths_secret(guard.cluster), PATIENCE_SECONDS)
     guard.wait_until_protected()
 
 
