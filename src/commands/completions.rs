@@ -1,3 +1,5 @@
+//! `completions` prints the completion script for a shell.
+
 use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
@@ -12,7 +14,7 @@ pub struct Completions {
 
 impl Completions {
     pub fn run(self) -> Result<Exit> {
-        // Not straight to standard output, where clap_complete panics on a closed pipe.
+        // The script goes to a buffer first, because clap_complete panics on a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(
             self.shell,

@@ -103,13 +103,8 @@ impl ListOutputFlag {
         }
     }
 
-    pub fn unless_csv(&self) -> Option<OutputFlag> {
-        let output = match self.output {
-            ListFormat::Text => Format::Text,
-            ListFormat::Json => Format::Json,
-            ListFormat::Csv => return None,
-        };
-        Some(OutputFlag { output })
+    pub fn is_text(&self) -> bool {
+        matches!(self.output, ListFormat::Text)
     }
 }
 

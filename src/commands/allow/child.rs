@@ -1,5 +1,6 @@
-//! Runs a user's command to its end, passing on each signal to stop exactly once. Terraform takes
-//! a second one as an order to quit without saving its state.
+//! Runs a user's command to its end, and makes sure that it gets each stop signal exactly once.
+//!
+//! Terraform takes a second signal as an order to quit without saving its state.
 
 use std::ffi::OsString;
 use std::io;
@@ -9,17 +10,21 @@ use tokio::process::Command;
 
 use crate::signals::{Stop, StopSignals};
 
-/// As a shell would give it.
+/// Returns the exit status as a shell would report it.
 pub async fn run(
     program: &OsString,
     arguments: &[OsString],
     signals: &mut StopSignals,
 ) -> io::Result<u8> {
     let mut command = Command::new(program);
-    // A terminal signals its whole foreground group, and only that group may read from it.
-    let shares_terminal = std::fs::File::open("/dev/tty").is_ok();
+    // Only the foreground process group may read from a terminal, so there the child stays in ours.
+    let group = if std::fs::File::open("/dev/tty").is_ok() {
+        ProcessGroup::Shared
+    } else {
+        ProcessGroup::Separate
+    };
     #[cfg(unix)]
-    if !shares_terminal {
+    if group == ProcessGroup::Separate {
         command.process_group(0);
     }
     let mut child = command.args(arguments).spawn()?;
@@ -27,34 +32,42 @@ pub async fn run(
         tokio::select! {
             status = child.wait() => return Ok(shell_status(status?)),
             stop = signals.next() => {
-                if let Some(id) = child.id().filter(|_| !shares_terminal || stop == Stop::Terminate) {
-                    pass_on(stop, id, !shares_terminal);
+                // A terminal sends Ctrl-C and a hangup to the whole foreground group itself.
+                let has_had_it = group == ProcessGroup::Shared && stop != Stop::Terminate;
+                if !has_had_it && let Some(id) = child.id() {
+                    forward(stop, id, group);
                 }
             }
         }
     }
 }
 
-#[cfg(unix)]
-fn pass_on(stop: Stop, child: u32, leads_group: bool) {
-    use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-    let target = i32::try_from(child)
-        .ok()
-        .and_then(Pid::from_raw)
-        .zip(Signal::from_named_raw(stop as i32));
-    if let Some((pid, signal)) = target {
-        // It may have ended meanwhile.
-        let _ = if leads_group {
-            kill_process_group(pid, signal)
-        } else {
-            kill_process(pid, signal)
-        };
-    }
+#[derive(Clone, Copy, PartialEq)]
+enum ProcessGroup {
+    Shared,
+    Separate,
 }
 
-/// The console has told the child itself.
+#[cfg(unix)]
+fn forward(stop: Stop, child: u32, group: ProcessGroup) {
+    use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+    let Some(pid) = i32::try_from(child).ok().and_then(Pid::from_raw) else {
+        return;
+    };
+    let Some(signal) = Signal::from_named_raw(stop as i32) else {
+        return;
+    };
+    // An error only means that the child has ended meanwhile.
+    let _ = match group {
+        ProcessGroup::Shared => kill_process(pid, signal),
+        ProcessGroup::Separate => kill_process_group(pid, signal),
+    };
+}
+
+/// On Windows, the console signals the child itself.
 #[cfg(not(unix))]
-fn pass_on(_: Stop, _: u32, _: bool) {}
+fn forward(_: Stop, _: u32, _: ProcessGroup) {}
 
 fn shell_status(status: ExitStatus) -> u8 {
     #[cfg(unix)]

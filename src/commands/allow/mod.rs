@@ -1,32 +1,39 @@
-pub mod arming;
-pub mod child;
-pub mod holders;
+//! `allow` approves a loss of access, either for a while or for as long as one command runs.
+
+mod annotations;
+mod arming;
+mod child;
+mod holders;
+mod lease;
+mod report;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use jiff::SignedDuration;
 
-use self::arming::{Lease, Report};
+use self::arming::Approver;
+use self::lease::Lease;
+use self::report::Report;
 use crate::access::IamArn;
 use crate::aws_auth::PrincipalKey;
-use crate::commands::Exit;
 use crate::commands::cluster::Connection;
 use crate::commands::cluster::watched::Watched;
-use crate::commands::flags::aws::OptionalAws;
+use crate::commands::flags::aws::{OptionalAws, Sources};
 use crate::commands::flags::cluster::ClusterFlags;
 use crate::commands::flags::input;
 use crate::commands::flags::rules::RuleFlags;
-use crate::commands::plan;
 use crate::commands::plan::GateFlags;
+use crate::commands::{Exit, plan};
 use crate::duration;
-use crate::kube_api::causes;
-use crate::render::output::{OutputFlag, remark};
+use crate::render::output::{OutputFlag, error_text, remark};
+use crate::rules::ApprovalList;
 use crate::signals::StopSignals;
 use crate::sources::manifest::Placeholders;
 use crate::text::{listed, shown};
+use crate::typed_text::{Text, Tone, text};
 
 #[derive(clap::Args)]
 #[cfg_attr(feature = "aws", command(mut_arg("aws", |aws| aws.requires("plan"))))]
@@ -42,9 +49,9 @@ pub struct Allow {
     plan: Option<PathBuf>,
     /// How long the approval lasts; at most 24h with a * pattern. It is renewed while a command runs
     #[arg(long = "for", value_name = "TIME", default_value = "1h", value_parser = duration::parse)]
-    life: SignedDuration,
+    lifetime: SignedDuration,
     /// Remove every approval
-    #[arg(long, conflicts_with_all = ["arns", "life", "approvals", "plan", "command"])]
+    #[arg(long, conflicts_with_all = ["arns", "lifetime", "approvals", "plan", "command"])]
     clear: bool,
     /// Run this with the approval armed, withdraw it however that ends, and pass on its exit status
     #[arg(last = true, value_name = "COMMAND")]
@@ -69,106 +76,113 @@ impl Allow {
         let connection = sources.connect().await?;
         remark(&format!("Cluster: {}", connection.name));
         let watched = Watched::read(&connection).await;
-        let arns = match &self.plan {
-            Some(file) => {
-                self.arns
-                    .iter()
-                    .for_each(|arn| approvals.get_or_insert_default().add(arn));
-                let (planned, mut state) = (
-                    plan::read(file)?,
-                    plan::report::live_state(&connection, self.rules.settings()).await?,
-                );
-                sources
-                    .inform(&mut state.facts, || {
-                        [
-                            planned.named_principals(),
-                            state.policy.declared.creators.clone(),
-                        ]
-                        .concat()
-                    })
-                    .await?;
-                let report = plan::judge(
-                    file,
-                    &planned,
-                    &self.gate,
-                    &state,
-                    sources.place(),
-                    approvals.as_ref(),
-                )?;
-                if !report.passed {
-                    self.output.report(&report, || {
-                        plan::text(&report) + "\nNothing was approved, and nothing was run."
-                    })?;
-                    return Ok(Exit::Blocked);
-                }
-                // Standard output is the command's.
-                remark(&plan::text(&report));
-                let is_meant = |key: &PrincipalKey| {
-                    approvals.as_ref().is_some_and(|list| list.names(key))
-                        && report
-                            .changes
-                            .iter()
-                            .any(|own| IamArn::new(&own.arn).key() == *key)
+
+        let mut arns = Vec::new();
+        if let Some(file) = &self.plan {
+            for arn in &self.arns {
+                approvals.get_or_insert_default().add(arn);
+            }
+            let report = self
+                .judge_plan(file, &sources, &connection, approvals.as_ref())
+                .await?;
+            if !report.passed {
+                self.output.report(&report, || {
+                    text![
+                        plan::text(&report),
+                        "\nNothing was approved, and nothing was run."
+                    ]
+                })?;
+                return Ok(Exit::Blocked);
+            }
+            // Standard output is left to the user's command.
+            remark(&plan::text(&report));
+            if let Some(approvals) = &approvals {
+                let is_changed = |key: &PrincipalKey| {
+                    report
+                        .changes
+                        .iter()
+                        .any(|change| IamArn::new(&change.arn).key() == *key)
                 };
-                watched
-                    .entries(is_meant)
-                    .into_iter()
-                    .chain(report.to_arm.iter().cloned())
-                    .collect()
+                arns.extend(watched.entries(|key| approvals.names(key) && is_changed(key)));
             }
-            None => {
-                let by_entry =
-                    watched.entries(|key| approvals.as_ref().is_some_and(|list| list.names(key)));
-                [
-                    self.arns.clone(),
-                    arming::still_mapped(&connection, approvals.as_ref()).await?,
-                    by_entry,
-                ]
-                .concat()
-            }
-        };
-        if let Some((program, arguments)) = self.command.split_first() {
-            return self
-                .run_armed(&connection, &watched, &arns, program, arguments)
-                .await;
-        }
-        if arns.is_empty() && !self.clear {
-            self.output.report(&Report::default(), || {
-                "Nothing needs an approval, so none was changed.".to_owned()
-            })?;
+            arns.extend(report.to_arm);
         } else {
-            let report = arming::set(
-                &connection,
-                &watched,
-                (!self.clear).then_some((&arns, self.life)),
-            )
-            .await?;
-            self.output.report(&report, || text(&report))?;
+            arns.extend(self.arns.clone());
+            if let Some(approvals) = &approvals {
+                arns.extend(still_present(approvals, &connection, &watched).await?);
+            }
         }
+
+        let approver = Approver::new(&connection, &watched);
+        match self.command.split_first() {
+            Some((program, arguments)) => {
+                self.run_approved(&approver, &arns, program, arguments)
+                    .await
+            }
+            None => self.change_standing_approval(&approver, &arns).await,
+        }
+    }
+
+    async fn judge_plan(
+        &self,
+        file: &Path,
+        sources: &Sources,
+        connection: &Connection,
+        approvals: Option<&ApprovalList>,
+    ) -> Result<plan::report::Report> {
+        let planned = plan::read(file)?;
+        let mut state = plan::report::live_state(connection, self.rules.settings()).await?;
+        let creators = state.policy.declared.creators.clone();
+        let principals = || [planned.named_principals(), creators].concat();
+        sources.inform(&mut state.facts, principals).await?;
+        plan::judge(
+            file,
+            &planned,
+            &self.gate,
+            &state,
+            sources.place(),
+            approvals,
+        )
+    }
+
+    async fn change_standing_approval(
+        &self,
+        approver: &Approver<'_>,
+        arns: &[String],
+    ) -> Result<Exit> {
+        if arns.is_empty() && !self.clear {
+            self.output.report(
+                &Report::default(),
+                || "Nothing needs an approval, so none was changed.",
+            )?;
+            return Ok(Exit::Passed);
+        }
+        let report = if self.clear {
+            approver.clear().await?
+        } else {
+            approver.approve(arns, self.lifetime).await?
+        };
+        self.output.report(&report, || report.text())?;
         Ok(Exit::Passed)
     }
 
-    async fn run_armed(
+    /// Runs the user's command with the approval in force, and withdraws it afterwards.
+    async fn run_approved(
         &self,
-        connection: &Connection,
-        watched: &Watched,
+        approver: &Approver<'_>,
         arns: &[String],
         program: &OsString,
         arguments: &[OsString],
     ) -> Result<Exit> {
-        let (lease, mut signals) = (
-            Lease::new(connection, watched, self.life)?,
-            StopSignals::catch()?,
-        );
-        let armed_and_run = async {
-            if !arns.is_empty() {
-                let armed = lease.take(arns).await?;
-                armed.first().inspect(|_| {
-                    remark(&format!(
-                        "While the command runs, these may lose access: {}",
-                        listed(&armed, 50)
-                    ))
-                });
+        let lease = Lease::new(approver, arns, self.lifetime)?;
+        let mut signals = StopSignals::catch()?;
+        let status = async {
+            let approved = lease.take().await?;
+            if !approved.is_empty() {
+                remark(&format!(
+                    "While the command runs, these may lose access: {}",
+                    listed(&approved, 50)
+                ));
             }
             if let Some(stop) = signals.next().now_or_never() {
                 return Ok(128 + stop as u8);
@@ -177,69 +191,44 @@ impl Allow {
                 status = child::run(program, arguments, &mut signals) => {
                     status.with_context(|| format!("cannot run {}", shown(&program.to_string_lossy())))
                 }
-                never = lease.keep(arns), if !arns.is_empty() => match never {},
+                never = lease.renew_forever() => match never {},
             }
-        };
-        let status = armed_and_run.await;
-        // Also after a failure to arm, since a write may be stored and its reply lost.
-        if !arns.is_empty()
-            && let Err(error) = lease.release().await
-        {
-            remark(&format!(
-                "aws-auth-guard: the approval may still be armed, for up to {:#}. To withdraw it: aws-auth-guard allow --clear\n{}",
-                self.life,
-                causes(&error)
-            ));
+        }
+        .await;
+        // Even a failed attempt to approve is withdrawn, since only its reply may have been lost.
+        if let Err(error) = lease.release().await {
+            remark(&text![
+                Text::label(Tone::Bad, "aws-auth-guard:"),
+                format!(
+                    " the approval may still be armed, for up to {:#}. ",
+                    self.lifetime
+                ),
+                "To withdraw it: ",
+                Text::command("aws-auth-guard allow --clear"),
+                "\n",
+                error_text(&error),
+            ]);
         }
         status.map(Exit::Status)
     }
 }
 
-fn text(
-    Report {
-        approval,
-        replaced,
-        held_by_runs,
-    }: &Report,
-) -> String {
-    let armed = approval
-        .allow_removal
-        .as_ref()
-        .zip(approval.allow_until.as_ref());
-    let mut lines = vec![match armed {
-        Some((arns, until)) => format!("Until {until}, these may lose access: {arns}"),
-        None => "No removal is approved.".to_owned(),
-    }];
-    if let Some(old) = replaced {
-        let end = old
-            .allow_until
-            .as_deref()
-            .map_or("with no end".to_owned(), |end| {
-                format!("until {}", shown(end))
-            });
-        let verb = if armed.is_some() {
-            "replaces"
-        } else {
-            "withdraws"
-        };
-        lines.push(format!(
-            "This {verb} the approval of {} ({end}).",
-            shown(old.allow_removal.as_deref().unwrap_or_default())
-        ));
+/// The principals in `approvals` that have an entry in the map or a stored access entry.
+///
+/// A file in Git keeps its old lines. Approving those would cover a role that comes back later.
+async fn still_present(
+    approvals: &ApprovalList,
+    connection: &Connection,
+    watched: &Watched,
+) -> Result<Vec<String>> {
+    let mut arns = Vec::new();
+    if let Some(map) = connection.map().await?.seen() {
+        for (key, entry) in map.grants.principals() {
+            if approvals.names(key) {
+                arns.push(entry.arn.clone());
+            }
+        }
     }
-    if !held_by_runs.is_empty() {
-        let fate = if armed.is_some() {
-            "stays"
-        } else {
-            "is withdrawn too"
-        };
-        lines.push(format!(
-            "What running commands hold {fate}: {}",
-            listed(held_by_runs, 10)
-        ));
-    }
-    lines.extend(
-        armed.map(|_| "Repeat your write, then run: aws-auth-guard allow --clear".to_owned()),
-    );
-    lines.join("\n")
+    arns.extend(watched.entries(|key| approvals.names(key)));
+    Ok(arns)
 }

@@ -1,7 +1,13 @@
+//! `audit` lists the records that the guard and the watcher have stored about writes.
+
 pub mod records;
 
+mod coverage;
+mod filter;
 mod spreadsheet;
 mod text;
+
+use std::convert::Infallible;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -9,16 +15,16 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-use self::records::{Filter, Named, Report};
-use crate::commands::Exit;
+use self::filter::Filter;
+use self::records::{NamedRecord, Report};
+use crate::commands::cluster::Connection;
 use crate::commands::flags::cluster::{ClusterFlags, connect};
-use crate::commands::fleet;
 use crate::commands::fleet::membership::member_context;
-use crate::commands::fleet::{Fleet, FleetFlags, Item, Summary};
+use crate::commands::fleet::{Advice, Fleet, FleetFlags, Item, Summary};
+use crate::commands::{Exit, fleet};
 use crate::duration;
 use crate::pattern::Pattern;
 use crate::render::output::{ListOutputFlag, print, remark};
-use crate::render::table::table_of;
 use crate::store::RecordVerdict;
 use crate::text::{inert_json, shown};
 
@@ -53,31 +59,26 @@ pub struct Audit {
     fleet: FleetFlags,
 }
 
+/// Parses an RFC 3339 time, an age such as `7d`, or a date, which means its midnight in UTC.
 pub fn moment(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = || {
-        Timestamp::now()
-            .checked_sub(duration::parse(text).ok()?)
-            .ok()
-    };
-    // A time of day with no offset is ambiguous, and parsing it as a date would drop it.
-    let midnight = || {
-        Some(
-            text.parse::<Date>()
-                .ok()
-                .filter(|_| !text.contains(':'))?
-                .to_zoned(TimeZone::UTC)
-                .ok()?
-                .timestamp(),
-        )
-    };
-    text.parse()
-        .ok()
-        .or_else(ago)
-        .or_else(midnight)
-        .ok_or("expected 7d, 2026-01-31 (UTC) or 2026-01-31T09:00:00Z")
+    const EXPECTED: &str = "expected 7d, 2026-01-31 (UTC) or 2026-01-31T09:00:00Z";
+    if let Ok(time) = text.parse() {
+        return Ok(time);
+    }
+    if let Ok(age) = duration::parse(text) {
+        return Timestamp::now().checked_sub(age).or(Err(EXPECTED));
+    }
+    // A time of day with no offset is ambiguous, and parsing it as a date would silently drop it.
+    if text.contains(':') {
+        return Err(EXPECTED);
+    }
+    let midnight = text
+        .parse::<Date>()
+        .and_then(|date| date.to_zoned(TimeZone::UTC));
+    midnight.map(|time| time.timestamp()).or(Err(EXPECTED))
 }
 
-fn containing(text: &str) -> Result<Pattern, std::convert::Infallible> {
+fn containing(text: &str) -> Result<Pattern, Infallible> {
     Ok(Pattern::new(&format!("*{text}*")))
 }
 
@@ -87,54 +88,76 @@ impl Audit {
             return self.report_timeline(&fleet);
         }
         let connection = connect(&self.cluster).await?;
-        let context = self.cluster.target().context_name().unwrap_or_default();
-        let csv = |records: &[Named]| {
-            spreadsheet::of(records.iter().map(|named| (context.as_str(), Ok(named))))
-        };
-        if let Some(name) = &self.record {
-            let named = records::one(&connection, name).await?;
-            self.output.report(
-                &named,
-                || named.in_full(),
-                || csv(std::slice::from_ref(&named)),
-            )?;
-            let is_text = self
-                .output
-                .unless_csv()
-                .is_some_and(|output| output.is_text());
-            named
-                .record
-                .manifest
-                .iter()
-                .filter(|_| is_text)
-                .try_for_each(|own| print(&inert_json(&format!("{own:#}"))))?;
-            return Ok(Exit::Passed);
+        match &self.record {
+            Some(name) => self.report_one(&connection, name).await,
+            None => self.report_list(&connection).await,
         }
-        let Report {
-            records,
-            mut caveat,
-        } = records::list(&connection, &self.filter()).await?;
-        if member_context().is_some() {
-            return fleet::answer(Ok(Summary {
-                advice: Vec::from_iter(caveat),
-                ..Summary::of(&records, true)?
-            }));
+    }
+
+    async fn report_one(&self, connection: &Connection, name: &str) -> Result<Exit> {
+        let named = records::one(connection, name).await?;
+        let csv = || self.csv(std::slice::from_ref(&named));
+        self.output.report(&named, || text::in_full(&named), csv)?;
+        if self.output.is_text()
+            && let Some(manifest) = &named.record.manifest
+        {
+            print(&inert_json(&format!("{manifest:#}")))?;
         }
-        let text = || {
-            let rows = records.iter().map(|named| named.row().into());
-            let lookup = records
-                .iter()
-                .rev()
-                .find_map(Named::lookup)
-                .map(|command| format!("To see who made the last change in AWS:\n{command}\n"));
-            table_or_none(&text::COLUMNS, rows.collect())
-                + &lookup.unwrap_or_default()
-                + &caveat.take().unwrap_or_default()
-        };
-        self.output.report(&records, text, || csv(&records))?;
-        // A bare list has no place for it.
-        caveat.inspect(|caveat| remark(&format!("note: {caveat}")));
         Ok(Exit::Passed)
+    }
+
+    async fn report_list(&self, connection: &Connection) -> Result<Exit> {
+        let Report { records, caveat } = records::list(connection, &self.filter()).await?;
+        if member_context().is_some() {
+            return fleet::answer(Ok(Summary::of(&records, true)?.with_advice(caveat)));
+        }
+        let text = || text::list(&records) + caveat.as_deref().unwrap_or_default();
+        self.output.report(&records, text, || self.csv(&records))?;
+        // JSON and CSV are bare lists, which have no place for the caveat.
+        if !self.output.is_text()
+            && let Some(caveat) = caveat
+        {
+            remark(&format!("note: {caveat}"));
+        }
+        Ok(Exit::Passed)
+    }
+
+    /// Reports the records of all clusters as one list, in order of time.
+    fn report_timeline(&self, fleet: &Fleet) -> Result<Exit> {
+        let mut timeline = Vec::new();
+        for (context, summary) in fleet.summaries() {
+            for named in Vec::<NamedRecord>::deserialize(&summary.json)? {
+                timeline.push((context, named));
+            }
+            for Advice(caveat) in &summary.to_look_at {
+                remark(&format!("{}: note: {caveat}", shown(context)));
+            }
+        }
+        timeline.sort_by_key(|(_, named)| named.record.last_seen);
+
+        let mut items: Vec<_> = timeline
+            .iter()
+            .map(|(context, named)| item(context, named))
+            .collect();
+        for member in &fleet.members {
+            if member.error().is_some() {
+                items.push(Item {
+                    context: &member.context,
+                    error: member.error(),
+                    report: None,
+                });
+            }
+        }
+        let text = || text::timeline(&timeline) + fleet.unread();
+        self.output
+            .report(&items, text, || spreadsheet::of(&items))?;
+        Ok(fleet.worst_exit())
+    }
+
+    fn csv(&self, records: &[NamedRecord]) -> Result<String> {
+        let context = self.cluster.target().context_name().unwrap_or_default();
+        let items: Vec<_> = records.iter().map(|named| item(&context, named)).collect();
+        spreadsheet::of(&items)
     }
 
     fn filter(&self) -> Filter {
@@ -144,56 +167,15 @@ impl Audit {
             verdicts: self.verdict.clone(),
             user: self.user.clone(),
             arn: self.arn.clone(),
-            has_allowed: self.all || self.verdict.contains(&RecordVerdict::Allowed),
+            includes_allowed: self.all || self.verdict.contains(&RecordVerdict::Allowed),
         }
-    }
-
-    fn report_timeline(&self, fleet: &Fleet) -> Result<Exit> {
-        let mut timeline = Vec::new();
-        for (context, summary) in fleet.summaries() {
-            timeline.extend(
-                Vec::<Named>::deserialize(&summary.json)?
-                    .into_iter()
-                    .map(|named| (context, named)),
-            );
-            summary
-                .advice
-                .iter()
-                .for_each(|caveat| remark(&format!("{}: note: {caveat}", shown(context))));
-        }
-        timeline.sort_by_key(|(_, named)| named.record.last_seen);
-        let unread = fleet.0.iter().filter_map(|member| {
-            Some((
-                member.context.as_str(),
-                Err(member.outcome.as_ref().err()?.as_str()),
-            ))
-        });
-        let lines = timeline
-            .iter()
-            .map(|(context, named)| (*context, Ok(named)))
-            .chain(unread);
-        let items = lines.clone().map(|(context, line)| Item {
-            context,
-            error: line.err(),
-            report: line.ok(),
-        });
-        let text = || {
-            let rows = timeline
-                .iter()
-                .map(|(context, named)| [&[(*context).to_owned()], &named.row()[..]].concat());
-            table_or_none(&[&["CONTEXT"], &text::COLUMNS[..]].concat(), rows.collect())
-                + &fleet.unread()
-        };
-        self.output
-            .report(&items.collect::<Vec<_>>(), text, || spreadsheet::of(lines))?;
-        Ok(fleet.worst_exit())
     }
 }
 
-fn table_or_none(header: &[&str], rows: Vec<Vec<String>>) -> String {
-    if rows.is_empty() {
-        "No records.\n".to_owned()
-    } else {
-        table_of(header, rows.into_iter())
+fn item<'a>(context: &'a str, named: &'a NamedRecord) -> Item<'a, &'a NamedRecord> {
+    Item {
+        context,
+        error: None,
+        report: Some(named),
     }
 }

@@ -1,8 +1,10 @@
-//! Records as CSV.
+//! Writes records as CSV.
 
 use anyhow::Result;
 
-use super::records::Named;
+use super::records::NamedRecord;
+use super::text::with_omitted;
+use crate::commands::fleet::Item;
 use crate::render::spreadsheet::csv;
 
 const COLUMNS: [&str; 19] = [
@@ -27,27 +29,27 @@ const COLUMNS: [&str; 19] = [
     "sessionName",
 ];
 
-/// Each line is a context, with a record or with why the cluster could not be read.
-pub fn of<'a>(
-    lines: impl Iterator<Item = (&'a str, Result<&'a Named, &'a str>)>,
-) -> Result<String> {
-    let rows = lines.map(|(context, line)| {
-        let session = line.ok().and_then(|own| own.record.session_name.as_deref());
-        let last = [line.err(), session].map(|cell| cell.unwrap_or_default().to_owned());
-        [
-            &[context.to_owned()][..],
-            &line.map(cells).unwrap_or_default(),
-            &last,
-        ]
-        .concat()
-    });
-    csv(&COLUMNS, rows)
+/// One row for each record, and one for each cluster that could not be read.
+pub fn of(items: &[Item<&NamedRecord>]) -> Result<String> {
+    csv(&COLUMNS, items.iter().map(row))
 }
 
-fn cells(Named { name, record }: &Named) -> [String; COLUMNS.len() - 3] {
-    let text = |value: &Option<String>| value.clone().unwrap_or_default();
-    let omitted =
-        (record.omitted_changes > 0).then(|| format!("and {} more", record.omitted_changes));
+fn row(item: &Item<&NamedRecord>) -> Vec<String> {
+    let cells = item.report.map(record_cells).unwrap_or_default();
+    let session = item
+        .report
+        .and_then(|named| named.record.session_name.clone());
+    let mut row = vec![item.context.to_owned()];
+    row.extend(cells);
+    row.push(item.error.unwrap_or_default().to_owned());
+    row.push(session.unwrap_or_default());
+    row
+}
+
+/// The columns from `record` to `breakGlass`.
+fn record_cells(NamedRecord { name, record }: &NamedRecord) -> [String; COLUMNS.len() - 3] {
+    let or_empty = |value: &Option<String>| value.clone().unwrap_or_default();
+    let reasons: Vec<_> = record.reasons.iter().map(|reason| reason.name()).collect();
     [
         name.clone(),
         format!("{:.0}", record.first_seen),
@@ -55,26 +57,15 @@ fn cells(Named { name, record }: &Named) -> [String; COLUMNS.len() - 3] {
         record.count.to_string(),
         record.verdict.name().to_owned(),
         record.operation.clone(),
-        text(&record.object),
-        text(&record.user),
-        text(&record.iam_arn),
-        text(&record.field_manager),
-        record
-            .reasons
-            .iter()
-            .map(|reason| reason.name())
-            .collect::<Vec<_>>()
-            .join(" "),
+        or_empty(&record.object),
+        or_empty(&record.user),
+        or_empty(&record.iam_arn),
+        or_empty(&record.field_manager),
+        reasons.join(" "),
         record.summary.clone(),
-        record
-            .changes
-            .iter()
-            .map(ToString::to_string)
-            .chain(omitted)
-            .collect::<Vec<_>>()
-            .join(" | "),
-        text(&record.overrides.allow_removal),
-        text(&record.overrides.allow_until),
-        text(&record.overrides.break_glass),
+        with_omitted(&record.changes, record.omitted_changes).join(" | "),
+        or_empty(&record.overrides.allow_removal),
+        or_empty(&record.overrides.allow_until),
+        or_empty(&record.overrides.break_glass),
     ]
 }

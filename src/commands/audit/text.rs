@@ -1,12 +1,12 @@
-//! Records for a terminal.
+//! Writes records for a person to read.
 
-use super::records::Named;
+use super::records::NamedRecord;
 use crate::commands::cluster::watched::cloudtrail_lookup;
-use crate::render::output::section;
-use crate::store::IN_AWS;
+use crate::store::{IN_AWS, Record};
 use crate::text::{listed, shown};
+use crate::typed_text::{Text, text};
 
-pub const COLUMNS: [&str; 7] = [
+const COLUMNS: [&str; 7] = [
     "RECORD",
     "LAST SEEN",
     "COUNT",
@@ -15,87 +15,120 @@ pub const COLUMNS: [&str; 7] = [
     "FIELD MANAGER",
     "AFFECTS",
 ];
+const LABEL_WIDTH: usize = 15;
 
-impl Named {
-    pub(super) fn row(&self) -> [String; 7] {
-        let Self { name, record } = self;
-        [
-            name.clone(),
-            format!("{:.0}", record.last_seen),
-            record.count.to_string(),
-            record.verdict.name().to_owned(),
-            record.user.clone().unwrap_or_default(),
-            record.field_manager.clone().unwrap_or_default(),
-            record.summary.clone(),
-        ]
+/// The records of one cluster.
+pub fn list(records: &[NamedRecord]) -> Text {
+    let mut text = table(&COLUMNS, records.iter().map(row).collect());
+    let last_in_aws = records.iter().rev().find_map(|named| lookup(&named.record));
+    if let Some(command) = last_in_aws {
+        text += text!["To see who made the last change in AWS:\n", command, "\n"];
     }
+    text
+}
 
-    pub(super) fn lookup(&self) -> Option<String> {
-        let record = &self.record;
-        (record.object.as_deref() == Some(IN_AWS))
-            .then(|| cloudtrail_lookup(record.first_seen, record.last_seen))
-    }
+/// The records of several clusters, each with its context.
+pub fn timeline(records: &[(&str, NamedRecord)]) -> Text {
+    let header = [&["CONTEXT"], COLUMNS.as_slice()].concat();
+    let rows = records
+        .iter()
+        .map(|(context, named)| [vec![context.to_string()], row(named)].concat());
+    table(&header, rows.collect())
+}
 
-    pub(super) fn in_full(&self) -> String {
-        let Self { name, record } = self;
-        let fields = [
-            ("Verdict", Some(record.verdict.name().to_owned())),
-            (
-                "Rules",
-                Some(listed(
-                    record.reasons.iter().map(|reason| reason.name()),
-                    usize::MAX,
-                ))
-                .filter(|rules| !rules.is_empty()),
-            ),
-            (
-                "Activity",
-                Some(record.summary.clone()).filter(|_| !record.activity.is_empty()),
-            ),
-            ("Operation", Some(record.operation.clone())),
-            ("Object", record.object.clone()),
-            ("First seen", Some(format!("{:.0}", record.first_seen))),
-            ("Last seen", Some(format!("{:.0}", record.last_seen))),
-            ("Count", Some(record.count.to_string())),
-            ("User", record.user.clone()),
-            ("IAM ARN", record.iam_arn.clone()),
-            ("Session", record.session_name.clone()),
-            ("Who", self.lookup()),
-            ("Field manager", record.field_manager.clone()),
-            ("allow-removal", record.overrides.allow_removal.clone()),
-            ("allow-until", record.overrides.allow_until.clone()),
-            ("break-glass", record.overrides.break_glass.clone()),
-        ];
-        let fields = [("Record", Some(name.clone()))].into_iter().chain(fields);
-        let fields: String = fields
-            .filter_map(|(label, value)| {
-                Some(format!("{:15}{}\n", format!("{label}:"), shown(&value?)))
-            })
-            .collect();
-        let omitted = |count: usize| (count > 0).then(|| format!("and {count} more"));
-        let findings = section(
-            "Findings",
-            record
-                .findings
-                .iter()
-                .map(ToString::to_string)
-                .chain(omitted(record.omitted_findings)),
-        );
-        let changes = section(
-            "Access",
-            record
-                .changes
-                .iter()
-                .map(ToString::to_string)
-                .chain(omitted(record.omitted_changes)),
-        );
-        let manifest = record
-            .manifest
-            .as_ref()
-            .map(|_| "\nThe object as it was. To recreate it, pass this to kubectl apply -f -");
-        format!(
-            "{fields}{findings}{changes}{}",
-            manifest.unwrap_or_default()
-        )
+fn table(header: &[&str], rows: Vec<Vec<String>>) -> Text {
+    if rows.is_empty() {
+        return "No records.\n".into();
     }
+    Text::table(header, rows)
+}
+
+fn row(NamedRecord { name, record }: &NamedRecord) -> Vec<String> {
+    vec![
+        name.clone(),
+        format!("{:.0}", record.last_seen),
+        record.count.to_string(),
+        record.verdict.name().to_owned(),
+        record.user.clone().unwrap_or_default(),
+        record.field_manager.clone().unwrap_or_default(),
+        record.summary.clone(),
+    ]
+}
+
+/// How to find the author of a change that was made in AWS, where only CloudTrail knows it.
+fn lookup(record: &Record) -> Option<Text> {
+    if record.object.as_deref() != Some(IN_AWS) {
+        return None;
+    }
+    Some(Text::command(cloudtrail_lookup(
+        record.first_seen,
+        record.last_seen,
+    )))
+}
+
+/// Every field of one record. The caller prints the record's manifest after it.
+pub fn in_full(NamedRecord { name, record }: &NamedRecord) -> Text {
+    let mut text = field("Record", name);
+    text += field("Verdict", record.verdict.name());
+    if !record.reasons.is_empty() {
+        let rules = record.reasons.iter().map(|reason| reason.name());
+        text += field("Rules", &listed(rules, usize::MAX));
+    }
+    if !record.activity.is_empty() {
+        text += field("Activity", &record.summary);
+    }
+    text += field("Operation", &record.operation);
+    text += optional_field("Object", &record.object);
+    text += field("First seen", &format!("{:.0}", record.first_seen));
+    text += field("Last seen", &format!("{:.0}", record.last_seen));
+    text += field("Count", &record.count.to_string());
+    text += optional_field("User", &record.user);
+    text += optional_field("IAM ARN", &record.iam_arn);
+    text += optional_field("Session", &record.session_name);
+    if let Some(commands) = lookup(record) {
+        for command in commands.typed_lines() {
+            text += labelled("Who", command);
+        }
+    }
+    text += optional_field("Field manager", &record.field_manager);
+    text += optional_field("allow-removal", &record.overrides.allow_removal);
+    text += optional_field("allow-until", &record.overrides.allow_until);
+    text += optional_field("break-glass", &record.overrides.break_glass);
+    text += Text::section(
+        "Findings",
+        with_omitted(&record.findings, record.omitted_findings),
+    );
+    text += Text::section(
+        "Access",
+        with_omitted(&record.changes, record.omitted_changes),
+    );
+    if record.manifest.is_some() {
+        text += "\nThe object as it was. To recreate it, pass this to ";
+        text += Text::command("kubectl apply -f -");
+    }
+    text
+}
+
+fn labelled(label: &str, value: impl Into<Text>) -> Text {
+    text![format!("{:LABEL_WIDTH$}", format!("{label}:")), value, "\n"]
+}
+
+fn field(label: &str, value: &str) -> Text {
+    labelled(label, shown(value))
+}
+
+fn optional_field(label: &str, value: &Option<String>) -> Text {
+    match value {
+        Some(value) => field(label, value),
+        None => Text::default(),
+    }
+}
+
+/// The items that a record kept, and then a count of those that it had no room for.
+pub fn with_omitted(items: &[impl ToString], omitted: usize) -> Vec<String> {
+    let mut lines: Vec<String> = items.iter().map(ToString::to_string).collect();
+    if omitted > 0 {
+        lines.push(format!("and {omitted} more"));
+    }
+    lines
 }

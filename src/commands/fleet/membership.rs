@@ -1,8 +1,8 @@
-//! Whether this process reads one cluster of a fleet for another.
+//! Tells whether this process is a member: a child that reads one cluster of a fleet for its parent.
 
 pub const CONTEXT_VARIABLE: &str = "AWS_AUTH_GUARD_FLEET_MEMBER";
 
-/// The one that this process reads, if it is a member.
+/// The kubeconfig context that this process must read, if it is a member.
 pub fn member_context() -> Option<String> {
     std::env::var(CONTEXT_VARIABLE).ok()
 }

@@ -1,8 +1,13 @@
-//! One reading command over many kubeconfig contexts.
+//! Runs one read-only command against many kubeconfig contexts.
+//!
+//! The parent starts a child process, called a member, for each context. Each member runs the same
+//! command line and answers with a [`Summary`]. The parent joins those into one report.
 
 pub mod membership;
 
 mod member;
+mod report;
+mod summary;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,22 +15,20 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args};
 use futures_util::{StreamExt, stream};
-use serde::Serialize;
-use serde_json::Value;
 
+use self::member::Member;
+pub use self::member::enter_if_member;
 use self::membership::member_context;
-use crate::commands::Exit;
+pub use self::report::{Fleet, Item};
+pub use self::summary::{Advice, Summary, answer};
 use crate::commands::flags::cluster::ClusterFlags;
 use crate::pattern::Pattern;
-use crate::render::access_sheet;
-use crate::render::output::{ListOutputFlag, OutputFlag, print, progress, remark, section};
-use crate::render::table::table_of;
+use crate::render::output::{progress, remark};
 use crate::signals::StopSignals;
 use crate::text::{listed, shown};
 use crate::{duration, kube_api};
-pub use member::{Summary, answer, enter_if_member};
 
-const MOST_AT_ONCE: usize = 20;
+const MAX_AT_ONCE: usize = 20;
 
 #[derive(Args)]
 #[command(next_help_heading = "Fleet", group(ArgGroup::new("fleet").conflicts_with("context")))]
@@ -42,177 +45,69 @@ pub struct FleetFlags {
 }
 
 fn positive_duration(text: &str) -> Result<Duration, String> {
-    Some(duration::parse(text)?.unsigned_abs())
-        .filter(|time| !time.is_zero())
-        .ok_or("must be more than 0s".to_owned())
-}
-
-pub struct Member {
-    pub context: String,
-    /// Or why it could not be read.
-    pub outcome: Result<Summary, String>,
-}
-
-/// In the order of their names.
-pub struct Fleet(pub Vec<Member>);
-
-/// An element of a fleet's JSON.
-#[derive(Serialize)]
-pub struct Item<'a, Report> {
-    pub context: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<&'a str>,
-    #[serde(flatten)]
-    pub report: Option<Report>,
+    let duration = duration::parse(text)?.unsigned_abs();
+    if duration.is_zero() {
+        return Err("must be more than 0s".to_owned());
+    }
+    Ok(duration)
 }
 
 impl FleetFlags {
-    /// `None` where this process is to read one cluster itself.
+    /// Reads every selected cluster. `None` means that this process must read one cluster itself.
     pub async fn read(&self, cluster: &ClusterFlags) -> Result<Option<Fleet>> {
-        if member_context().is_some() || (!self.all_contexts && self.contexts.is_empty()) {
+        let wants_a_fleet = self.all_contexts || !self.contexts.is_empty();
+        if !wants_a_fleet || member_context().is_some() {
             return Ok(None);
         }
         let contexts = self.select(cluster)?;
         let mut signals = StopSignals::catch()?;
         let total = contexts.len();
         let mut reads = stream::iter(contexts)
-            .map(|context| member::read(context, self.timeout))
-            .buffer_unordered(MOST_AT_ONCE);
+            .map(|context| Member::read(context, self.timeout))
+            .buffer_unordered(MAX_AT_ONCE);
         let mut members = Vec::new();
         while members.len() < total {
             progress(&format!("Read {} of {total} clusters", members.len()));
-            let (member, said) = tokio::select! {
-                Some(read) = reads.next() => read,
+            let member = tokio::select! {
+                Some(member) = reads.next() => member,
                 _ = signals.next() => bail!("stopped after {} of {total} clusters", members.len()),
             };
             progress("");
-            said.lines()
-                .for_each(|line| remark(&format!("{}: {line}", shown(&member.context))));
+            for line in member.stderr.lines() {
+                remark(&format!("{}: {line}", shown(&member.context)));
+            }
             members.push(member);
         }
         members.sort_by(|a, b| a.context.cmp(&b.context));
-        Ok(Some(Fleet(members)))
+        Ok(Some(Fleet { members }))
     }
 
     fn select(&self, flags: &ClusterFlags) -> Result<BTreeSet<String>> {
-        let all: BTreeSet<String> = kube_api::kubeconfig(flags.kubeconfig.as_deref())?
+        let kubeconfig = kube_api::kubeconfig(flags.kubeconfig.as_deref())?;
+        let all: BTreeSet<String> = kubeconfig
             .contexts
             .into_iter()
-            .map(|named| named.name)
+            .map(|context| context.name)
             .collect();
         ensure!(!all.is_empty(), "the kubeconfig has no contexts");
-        let mut selected = if self.all_contexts {
-            all.clone()
-        } else {
-            BTreeSet::new()
-        };
+        if self.all_contexts {
+            return Ok(all);
+        }
+        let mut selected = BTreeSet::new();
         for text in &self.contexts {
             let pattern = Pattern::new(text);
-            let mut matching = all
+            let matching: Vec<&String> = all
                 .iter()
                 .filter(|name| pattern.matches(&name.to_lowercase()))
-                .peekable();
+                .collect();
             ensure!(
-                matching.peek().is_some(),
+                !matching.is_empty(),
                 "no context matches {} (* is a wildcard); the kubeconfig has {}",
                 shown(text),
                 listed(&all, 10)
             );
-            selected.extend(matching.cloned());
+            selected.extend(matching.into_iter().cloned());
         }
         Ok(selected)
-    }
-}
-
-impl Fleet {
-    pub fn report(&self, output: &OutputFlag, text: String) -> Result<Exit> {
-        output.report(&self.0.iter().map(Member::item).collect::<Vec<_>>(), || {
-            text
-        })?;
-        Ok(self.worst_exit())
-    }
-
-    pub fn report_list(&self, output: &ListOutputFlag, text: String) -> Result<Exit> {
-        if let Some(output) = output.unless_csv() {
-            return self.report(&output, text);
-        }
-        let clusters = self.0.iter().map(|Member { context, outcome }| {
-            (
-                context.as_str(),
-                outcome
-                    .as_ref()
-                    .map(|read| &read.rows[..])
-                    .map_err(String::as_str),
-            )
-        });
-        print(access_sheet::of(clusters)?.trim_end())?;
-        Ok(self.worst_exit())
-    }
-
-    pub fn worst_exit(&self) -> Exit {
-        let status = |member: &Member| member.outcome.as_ref().map_or(2, Summary::status);
-        Exit::Status(self.0.iter().map(status).max().unwrap_or_default())
-    }
-
-    /// A row for each cluster, what to do about those that did not pass, and how many are `passing`.
-    pub fn overview(&self, columns: &[&str], passing: &str) -> String {
-        let header: Vec<&str> = ["CONTEXT"].iter().chain(columns).copied().collect();
-        let rows = self.0.iter().map(|Member { context, outcome }| {
-            let cells = outcome
-                .as_ref()
-                .map_or_else(|_| vec!["NOT READ".to_owned()], |read| read.cells.clone());
-            [vec![context.clone()], cells].concat()
-        });
-        let advice = self.summaries().flat_map(|(context, summary)| {
-            summary
-                .advice
-                .iter()
-                .map(move |advice| format!("{}: {advice}", shown(context)))
-        });
-        let passed = self
-            .summaries()
-            .filter(|(_, summary)| summary.passed)
-            .count();
-        let (table, advice) = (table_of(&header, rows), section("To look at", advice));
-        format!(
-            "{table}{advice}{}\n{passed} of {} {passing}.",
-            self.unread(),
-            self.0.len()
-        )
-    }
-
-    /// Each cluster's own report, under its name.
-    pub fn one_by_one(&self) -> String {
-        let reports = self.summaries().map(|(context, summary)| {
-            format!("=== {} ===\n{}\n", shown(context), summary.text.trim_end())
-        });
-        reports.collect::<Vec<_>>().join("\n") + &self.unread()
-    }
-
-    pub fn unread(&self) -> String {
-        let reasons = self.0.iter().filter_map(|Member { context, outcome }| {
-            Some(format!(
-                "{}: {}",
-                shown(context),
-                outcome.as_ref().err()?.replace('\n', " ")
-            ))
-        });
-        section("Could not be read", reasons)
-    }
-
-    pub fn summaries(&self) -> impl Iterator<Item = (&str, &Summary)> {
-        self.0
-            .iter()
-            .filter_map(|member| Some((member.context.as_str(), member.outcome.as_ref().ok()?)))
-    }
-}
-
-impl Member {
-    fn item(&self) -> Item<'_, &Value> {
-        Item {
-            context: &self.context,
-            error: self.outcome.as_ref().err().map(String::as_str),
-            report: self.outcome.as_ref().ok().map(|summary| &summary.json),
-        }
     }
 }

@@ -1,6 +1,9 @@
-//! Who can get in by the map, what protects each, and what is wrong with it.
+//! Works out who can get in by the map, what protects each of them, and what is wrong with it.
 
 use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
 
 use crate::access::NotChecked;
 use crate::aws_auth::node::NODES;
@@ -11,58 +14,36 @@ use crate::render::views::{WayIn, of_a_state, ways_in};
 use crate::rules::{Approval, Finding, Policy, Protection, Rule, Severity};
 use crate::sources::manifest::Placeholders;
 use crate::text::shown;
-use jiff::Timestamp;
-use serde::Serialize;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
+    /// Whether the aws-auth ConfigMap exists.
     pub exists: bool,
     pub principals: Vec<MapRow>,
     pub accounts: BTreeSet<String>,
     pub defects: Vec<DefectRow>,
     pub overrides: Annotations,
     pub notes: Vec<String>,
-    /// What AWS's facts show, where they were read.
+    /// This is empty unless access entries were seen, in AWS or in the file.
     #[serde(serialize_with = "of_a_state")]
     pub findings: Vec<Finding>,
-    /// Who gets in, where AWS or the file shows access entries.
+    /// Who gets in. This too is empty unless access entries were seen.
     pub access: Vec<WayIn>,
-    /// `None` where the nodes were not seen.
+    /// `None` if the nodes were not seen.
     pub nodes_with_unknown_role: Option<usize>,
     pub not_checked: NotChecked,
+    /// Why an approval on the map does not count.
     #[serde(skip)]
     pub idle_overrides: Vec<String>,
     #[serde(skip)]
     pub is_readable: bool,
-    /// It is a file of access entries.
+    /// False for a cluster in `API` mode, for a file of access entries, and for the past.
     #[serde(skip)]
-    pub needs_no_map: bool,
-    /// As `access`, also where only the map was seen.
+    pub needs_map: bool,
+    /// Who gets in, for the CSV, which lists them even if only the map was seen.
     #[serde(skip)]
     pub ways_in: Vec<WayIn>,
-}
-
-impl Report {
-    /// With the map's defects as findings.
-    pub fn every_finding(&self) -> Vec<Finding> {
-        let missing = (!self.exists && !self.needs_no_map)
-            .then(|| Finding::new(Rule::MapDefect, "aws-auth does not exist"));
-        let defects = self.defects.iter().map(|defect| Finding {
-            arn: defect.arn.clone(),
-            ..Finding::new(Rule::MapDefect, &defect.problem)
-                .rated(Severity::error_if(!self.is_readable))
-        });
-        let mut all: Vec<Finding> = self
-            .findings
-            .iter()
-            .cloned()
-            .chain(missing)
-            .chain(defects)
-            .collect();
-        all.sort_by_key(|finding| finding.severity);
-        all
-    }
 }
 
 #[derive(Serialize)]
@@ -74,16 +55,27 @@ pub struct MapRow {
     pub key: Key,
     pub line: u32,
     pub protected_as: Vec<ProtectedAs>,
-    /// Whether the map's `allow-removal` would lift its loss right now.
+    /// Whether the map's `allow-removal` approves the loss of this principal right now.
     pub removal_approved: bool,
-    /// Those that are known to use it.
+    /// How many Ready nodes are known to use this role.
     pub ready_nodes: Option<usize>,
 }
 
 #[derive(Serialize)]
 pub struct ProtectedAs {
-    pub kind: &'static str,
+    pub kind: ProtectedKind,
+    /// The group, binding or flag that makes it so.
     pub by: String,
+}
+
+#[derive(PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum ProtectedKind {
+    Node,
+    Admin,
+    /// Pinned by `--protect`.
+    Protected,
 }
 
 #[derive(Serialize)]
@@ -94,127 +86,152 @@ pub struct DefectRow {
     pub problem: String,
 }
 
+impl Report {
+    pub fn lacks_map(&self) -> bool {
+        self.needs_map && !self.exists
+    }
+
+    /// The findings together with the map's defects, worst first.
+    pub fn every_finding(&self) -> Vec<Finding> {
+        let mut findings = self.findings.clone();
+        if self.lacks_map() {
+            findings.push(Finding::new(Rule::MapDefect, "aws-auth does not exist"));
+        }
+        for defect in &self.defects {
+            let mut finding = Finding::new(Rule::MapDefect, &defect.problem)
+                .rated(Severity::error_if(!self.is_readable));
+            finding.arn = defect.arn.clone();
+            findings.push(finding);
+        }
+        findings.sort_by_key(|finding| finding.severity);
+        findings
+    }
+}
+
 pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
-    let (document, map) = (protection.facts.document(), protection.facts.mapped());
-    let overrides = document
-        .map(|document| document.annotations.clone())
-        .unwrap_or_default();
-    let approval = Approval::on_map(&overrides, map, Timestamp::now());
+    let facts = protection.facts;
+    let map = facts.mapped();
+    let overrides = match facts.document() {
+        Some(document) => document.annotations.clone(),
+        None => Annotations::default(),
+    };
+    let approval = Approval::in_cluster(&overrides, facts, Timestamp::now());
+    let principals = map
+        .principals()
+        .map(|(_, entry)| map_row(entry, protection, &approval));
+    let mut report = Report {
+        exists: facts.document().is_some(),
+        principals: principals.collect(),
+        accounts: map.accounts.clone(),
+        defects: defects(protection),
+        overrides,
+        notes: Vec::from_iter(placeholder_note(placeholders)),
+        findings: Vec::new(),
+        access: Vec::new(),
+        nodes_with_unknown_role: facts.nodes.seen().map(|nodes| nodes.unknown),
+        not_checked: NotChecked::of([facts]),
+        idle_overrides: approval.flaws,
+        is_readable: map.is_readable(),
+        needs_map: facts.map.seen().is_some() && facts.map_may_count(),
+        ways_in: ways_in(protection),
+    };
+    if facts.eks.seen().is_some() {
+        report.access = ways_in(protection);
+        report.findings = protection.diagnosis();
+        // The report has a list of its own for these.
+        report
+            .findings
+            .retain(|finding| finding.rule != Rule::MapDefect);
+    } else {
+        report.notes.extend(unmapped_node_roles(protection));
+    }
+    report
+}
+
+pub fn show_past(policy: &Policy, past: Past) -> Report {
+    let mut report = show(policy.on(&past.facts), &Placeholders::default());
+    let about_the_map = if !past.facts.map_may_count() {
+        "the mode was API, so aws-auth counted for nothing".to_owned()
+    } else if report.exists
+        && let Some(number) = past.version
+    {
+        format!("the map is version {number}")
+    } else {
+        "there was no map".to_owned()
+    };
+    report.notes = vec![about_the_map];
+    report.notes.extend(past.caveats);
+    report.needs_map = false;
+
+    // Approvals and findings were judged as of today, so they say nothing about that moment.
+    for row in &mut report.principals {
+        row.removal_approved = false;
+    }
+    report.findings.clear();
+    report.idle_overrides.clear();
+    report
+}
+
+fn defects(protection: Protection) -> Vec<DefectRow> {
     let hidden_creators = protection.hidden_creators();
-    let defects = map
+    let defects = protection
+        .facts
+        .mapped()
         .defects
         .iter()
-        .chain(&hidden_creators)
-        .map(|defect| DefectRow {
-            key: defect.key,
-            line: defect.line,
-            arn: defect.arn.as_deref().map(shown),
-            problem: defect.problem(),
-        });
-    let nodes = protection.facts.nodes.seen();
-    let sees_aws = protection.facts.eks.seen().is_some();
-    let mut findings = if sees_aws {
-        protection.diagnosis()
-    } else {
-        Vec::new()
+        .chain(&hidden_creators);
+    let rows = defects.map(|defect| DefectRow {
+        key: defect.key,
+        line: defect.line,
+        arn: defect.arn.as_deref().map(shown),
+        problem: defect.problem(),
+    });
+    rows.collect()
+}
+
+/// A note on each role that nodes use and that the map does not let in as a node.
+fn unmapped_node_roles(protection: Protection) -> Vec<String> {
+    let Some(nodes) = protection.facts.nodes.seen() else {
+        return Vec::new();
     };
-    findings.retain(|finding| finding.rule != Rule::MapDefect);
-    let unmapped = nodes.filter(|_| !sees_aws).into_iter().flat_map(|nodes| {
-        let roles = nodes
-            .roles()
-            .filter(|role| !protection.resolve(role).node.is_granted());
-        roles.map(|role| {
-            format!(
+    let mut notes = Vec::new();
+    for role in nodes.roles() {
+        if !protection.resolve(role).node.is_granted() {
+            notes.push(format!(
                 "{} is no node in the map, so it needs an access entry: {}",
                 shown(role.as_str()),
                 nodes.describe_use(role)
-            )
-        })
-    });
-    Report {
-        exists: document.is_some(),
-        principals: map
-            .principals()
-            .map(|(_, entry)| principal(entry, protection, &approval))
-            .collect(),
-        accounts: map.accounts.clone(),
-        defects: defects.collect(),
-        overrides,
-        notes: placeholder_note(placeholders)
-            .into_iter()
-            .chain(unmapped)
-            .collect(),
-        findings,
-        access: if sees_aws {
-            ways_in(protection)
-        } else {
-            Vec::new()
-        },
-        ways_in: ways_in(protection),
-        needs_no_map: protection.facts.map.seen().is_none(),
-        nodes_with_unknown_role: nodes.map(|nodes| nodes.unknown),
-        not_checked: NotChecked::of([protection.facts]),
-        idle_overrides: approval.flaws,
-        is_readable: map.is_readable(),
-    }
-}
-
-pub fn show_past(
-    policy: &Policy,
-    Past {
-        facts,
-        version,
-        caveats,
-    }: Past,
-) -> Report {
-    let mut report = show(policy.on(&facts), &Placeholders::default());
-    let map = match version {
-        _ if !facts.map_may_count() => {
-            "the mode was API, so aws-auth counted for nothing".to_owned()
+            ));
         }
-        Some(number) if report.exists => format!("the map is version {number}"),
-        _ => "there was no map".to_owned(),
-    };
-    // Approvals and findings would be judged as of today.
-    report
-        .principals
-        .iter_mut()
-        .for_each(|row| row.removal_approved = false);
-    Report {
-        notes: [vec![map], caveats].concat(),
-        findings: Vec::new(),
-        idle_overrides: Vec::new(),
-        needs_no_map: true,
-        ..report
     }
+    notes
 }
 
-fn principal(entry: &Entry, protection: Protection, approval: &Approval) -> MapRow {
-    let had = protection.supposing(entry);
-    let pinned_by = protection.policy.pinned_by(&had);
-    let grounds = [
-        ("node", had.node.is_granted().then(|| NODES.to_owned())),
-        ("admin", had.admin.is_granted().then(|| had.admin_grounds())),
-        (
-            "protected",
-            pinned_by.map(|pattern| format!("--protect {}", pattern.as_str())),
-        ),
-    ];
+fn map_row(entry: &Entry, protection: Protection, approval: &Approval) -> MapRow {
+    let principal = protection.supposing(entry);
+    let mut protected_as = Vec::new();
+    let mut add = |kind, by| protected_as.push(ProtectedAs { kind, by });
+    if principal.node.is_granted() {
+        add(ProtectedKind::Node, NODES.to_owned());
+    }
+    if principal.admin.is_granted() {
+        add(ProtectedKind::Admin, principal.admin_grounds());
+    }
+    if let Some(pattern) = protection.policy.pinned_by(&principal) {
+        add(
+            ProtectedKind::Protected,
+            format!("--protect {}", pattern.as_str()),
+        );
+    }
+    let nodes = protection.facts.nodes.seen();
     MapRow {
         arn: entry.arn.clone(),
         username: entry.username.clone(),
         groups: entry.groups.clone(),
         key: entry.key,
         line: entry.line,
-        protected_as: grounds
-            .into_iter()
-            .filter_map(|(kind, by)| Some(ProtectedAs { kind, by: by? }))
-            .collect(),
+        protected_as,
         removal_approved: approval.covers(&entry.principal),
-        ready_nodes: protection
-            .facts
-            .nodes
-            .seen()
-            .map(|nodes| nodes.ready(&entry.principal)),
+        ready_nodes: nodes.map(|nodes| nodes.ready(&entry.principal)),
     }
 }

@@ -27,7 +27,9 @@ pub fn document(map: &ConfigMap) -> Document {
         resource_version: map.resource_version(),
         managers: Vec::new(),
     };
-    document.managed_by(managers.unwrap_or_default())
+    document
+        .managed_by(managers.unwrap_or_default())
+        .with_helm_release(map.annotations())
 }
 
 impl Snapshot {
