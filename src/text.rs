@@ -6,7 +6,7 @@ use std::fmt::{Display, Write};
 const MAX_SHOWN_BYTES: usize = 700;
 
 /// Moves the cursor, reorders a line or cannot be seen.
-fn is_deceptive(c: char) -> bool {
+pub fn is_deceptive(c: char) -> bool {
     if c.is_ascii() {
         return c.is_ascii_control();
     }

@@ -126,7 +126,7 @@ impl Allow {
     async fn judge_plan(
         &self,
         file: &Path,
-        sources: &Sources,
+        sources: &Sources<'_>,
         connection: &Connection,
         approvals: Option<&ApprovalList>,
     ) -> Result<plan::report::Report> {

@@ -104,6 +104,7 @@ fn next_to_be_dropped(records: &[NamedRecord]) -> Option<Timestamp> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::Record;
 
     #[test]
     fn a_period_that_reaches_beyond_what_is_kept_gets_a_caveat() {

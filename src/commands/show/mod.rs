@@ -10,8 +10,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use self::report::{Report, show, show_past};
+use crate::access::AuthMode;
 use crate::commands::Exit;
-use crate::commands::flags::aws::OptionalAws;
+use crate::commands::cluster::Connection;
+use crate::commands::cluster::watched::Watched;
+use crate::commands::flags::aws::{OptionalAws, Sources};
 use crate::commands::flags::cluster::{ClusterFlags, connect};
 use crate::commands::flags::input;
 use crate::commands::flags::rules::RuleFlags;
@@ -19,7 +22,8 @@ use crate::commands::fleet::{FleetFlags, Summary};
 use crate::commands::history::rows;
 use crate::history::Moment;
 use crate::render::access_sheet;
-use crate::rules::ClusterState;
+use crate::render::output::ListOutputFlag;
+use crate::rules::{ClusterState, Policy};
 use crate::sources::manifest::{Base, Manifest};
 
 #[derive(clap::Args)]
@@ -85,20 +89,38 @@ impl Show {
             None => None,
         };
         let sources = self.aws.open(&self.cluster).await?;
-        let (policy, mut base) = match from_file {
-            Some(base) => (self.rules.settings().into_policy().into(), base),
-            None => {
-                let connection = sources.connect().await?;
-                let map = connection.map().await?;
-                let ClusterState { policy, facts } =
-                    connection.whole_state(self.rules.settings(), map).await;
-                (policy, Base::live(facts))
-            }
-        };
-        let principals = [base.named_principals(), policy.declared.creators.clone()].concat();
-        sources.inform(&mut base.facts, || principals).await?;
-        Ok(show(policy.on(&base.as_stated()), &base.placeholders))
+        if let Some(base) = from_file {
+            return report_on(&self.rules.settings().into_policy(), base, &sources).await;
+        }
+        let connection = sources.connect().await?;
+        let map = connection.map().await?;
+        let ClusterState { policy, facts } =
+            connection.whole_state(self.rules.settings(), map).await;
+        let mut report = report_on(&policy, Base::live(facts), &sources).await?;
+        // Without --aws, only the watcher can say that this cluster does not need the map.
+        if report.lacks_map()
+            && sources.mode().is_none()
+            && stored_mode(&connection).await == Some(AuthMode::Api)
+        {
+            report.needs_map = false;
+            report.notes.push(
+                "The watcher last saw the mode API, which needs no aws-auth. \
+                 Add --aws to see who gets in."
+                    .to_owned(),
+            );
+        }
+        Ok(report)
     }
+}
+
+async fn report_on(policy: &Policy, mut base: Base, sources: &Sources<'_>) -> Result<Report> {
+    let principals = [base.named_principals(), policy.declared.creators.clone()].concat();
+    sources.inform(&mut base.facts, || principals).await?;
+    Ok(show(policy.on(&base.as_stated()), &base.placeholders))
+}
+
+async fn stored_mode(connection: &Connection) -> Option<AuthMode> {
+    Watched::read(connection).await.ledger?.mode()
 }
 
 fn time_or_version(text: &str) -> Result<Moment, &'static str> {

@@ -5,13 +5,16 @@ use serde::Serialize;
 use super::equivalent::Wanted;
 use crate::aws_auth::PrincipalKey;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     Covered,
     Missing,
     Different,
+    #[strum(to_string = "cannot move")]
     CannotMove,
+    #[strum(to_string = "not checked")]
     NotChecked,
 }
 

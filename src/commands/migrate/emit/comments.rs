@@ -1,18 +1,16 @@
-//! Notes beside what is printed.
+//! Comments for the emitted code. Every format has `#` comments that end with the line.
 
 use crate::repair::migration::Row;
+use crate::text::shown_lines;
 
-/// Every form has `#` comments, which end with the line.
-pub fn comment(indent: &str, text: &str) -> String {
-    format!(
-        "{indent}# {}\n",
-        crate::text::shown_lines(text).replace('\n', " ")
-    )
+/// One line of comment. A newline in `text` cannot break out of it.
+pub fn comment(text: &str) -> String {
+    format!("# {}\n", shown_lines(text).replace('\n', " "))
 }
 
-pub fn remarks(indent: &str, row: &Row) -> String {
+pub fn notes_of(row: &Row) -> String {
     row.notes
         .iter()
-        .map(|note| comment(indent, &format!("Note: {note}.")))
+        .map(|note| comment(&format!("Note: {note}.")))
         .collect()
 }
