@@ -1,6 +1,10 @@
-//! The facts that would follow a change to EKS.
+//! Works out the facts that would follow a change to EKS.
+//!
+//! A plan or a file knows only its own share of a cluster. This lays that share over what was read
+//! from EKS, and adds the access entries that EKS makes unasked.
 
 use super::arn::IamArn;
+use super::before_after::BeforeAfter;
 use super::eks::{
     ADMIN_POLICY, AUTO_NODE_POLICY, AccessEntry, Association, AuthMode, Compute, Eks, Freshness,
     IN_EKS,
@@ -9,81 +13,98 @@ use super::fact::Fact;
 use super::facts::Facts;
 use super::node_kind::{EntryType, NodeKind};
 use super::resolve::Access;
+use crate::aws_auth::PrincipalKey;
 
 impl Fact<Eks> {
-    /// What EKS holds, before and after a change that knows only its own share of that.
-    pub fn around(&self, [before, after]: [Self; 2]) -> [Self; 2] {
-        let Some((owned, planned)) = before.seen().zip(after.seen()) else {
-            return [self.clone(), self.clone()];
+    /// Gives all that EKS holds before and after a change, from these live facts and the share of
+    /// the cluster that the change manages.
+    pub fn around(&self, share: &BeforeAfter<Eks>) -> BeforeAfter<Self> {
+        let is_another_cluster = match &share.after.cluster {
+            Some(cluster) => cluster.is_new,
+            None => share.before.cluster.is_some(),
         };
-        let is_another_cluster = planned
-            .cluster
-            .as_ref()
-            .map_or(owned.cluster.is_some(), |cluster| cluster.is_new);
         let nothing = Eks::default();
-        let live = self.seen().filter(|_| !is_another_cluster);
-        let (is_whole, live) = (live.is_some() && self.is_whole(), live.unwrap_or(&nothing));
-        [owned, planned].map(|share| Self::new(live.with_share(owned, share), is_whole))
+        let live = match self.seen() {
+            Some(live) if !is_another_cluster => live,
+            _ => &nothing,
+        };
+        let is_whole = self.is_whole() && !is_another_cluster;
+        share
+            .as_ref()
+            .map(|side| Self::new(live.with_share(&share.before, side), is_whole))
     }
 }
 
 impl Eks {
-    /// With `share` in place of `owned`.
+    /// Takes out what a change `owned`, and puts `share` in its place.
     fn with_share(&self, owned: &Self, share: &Self) -> Self {
-        let mut eks = self.clone();
-
-        // Policies go with their entry, whoever made them.
         let is_deleted = |arn: &IamArn| {
             owned.entry(arn).is_some() && share.entry(arn).is_none_or(AccessEntry::is_being_made)
         };
+        let mut eks = self.clone();
+
         for arn in owned.entries().filter_map(|entry| entry.principal.as_ref()) {
             eks.remove_entry(arn);
-            let kept = self
-                .associations_of(Some(&arn.key()))
-                .iter()
-                .filter(|policy| {
-                    !is_deleted(arn) && policy.principal.as_ref().is_some_and(|own| own.is(arn))
-                });
-            kept.for_each(|policy| eks.add_association(policy.clone()));
+            // Policies go with their entry, whoever made them.
+            if is_deleted(arn) {
+                continue;
+            }
+            for policy in self.associations_of(Some(&arn.key())) {
+                if policy
+                    .principal
+                    .as_ref()
+                    .is_some_and(|holder| holder.is(arn))
+                {
+                    eks.add_association(policy.clone());
+                }
+            }
         }
         for policy in owned.associations().chain(share.associations()) {
-            policy
-                .principal
-                .iter()
-                .for_each(|arn| eks.remove_associations(arn, |live| live.name() == policy.name()));
+            if let Some(arn) = &policy.principal {
+                eks.remove_associations(arn, |live| live.name() == policy.name());
+            }
         }
-        for own in &owned.compute {
-            let role = |compute: &Compute| (compute.kind, compute.role.as_ref().map(IamArn::key));
-            let same = eks.compute.iter().position(|live| role(live) == role(own));
-            same.map(|index| eks.compute.remove(index));
+        for compute in &owned.compute {
+            if let Some(index) = eks.compute.iter().position(|live| is_alike(live, compute)) {
+                eks.compute.remove(index);
+            }
         }
+
         for entry in share.entries() {
-            let stored = entry
-                .principal
-                .as_ref()
-                .filter(|_| !entry.is_being_made())
-                .and_then(|arn| self.entry(arn));
+            let created = match &entry.principal {
+                Some(arn) if !entry.is_being_made() => {
+                    self.entry(arn).and_then(|live| live.created)
+                }
+                _ => None,
+            };
             eks.add_entry(AccessEntry {
-                created: stored.and_then(|stored| stored.created),
+                created,
                 ..entry.clone()
             });
         }
         for policy in share.associations() {
-            match policy.freshness == Freshness::Stored
+            if policy.freshness == Freshness::Stored
                 && policy.principal.as_ref().is_some_and(is_deleted)
             {
-                true => eks.dropped.push(policy.clone()),
-                false => eks.add_association(policy.clone()),
+                eks.dropped.push(policy.clone());
+            } else {
+                eks.add_association(policy.clone());
             }
         }
         eks.compute.extend(share.compute.iter().cloned());
-        let stated = share
-            .cluster
-            .clone()
-            .filter(|cluster| cluster.mode.is_some() || eks.cluster.is_none());
-        eks.cluster = stated.or(eks.cluster);
+        if let Some(cluster) = &share.cluster
+            && (cluster.mode.is_some() || eks.cluster.is_none())
+        {
+            eks.cluster = Some(cluster.clone());
+        }
         eks
     }
+}
+
+/// Two node groups of one kind and role need the same access, so either can stand for the other.
+fn is_alike(first: &Compute, second: &Compute) -> bool {
+    first.kind == second.kind
+        && first.role.as_ref().map(IamArn::key) == second.role.as_ref().map(IamArn::key)
 }
 
 impl Facts {
@@ -98,15 +119,33 @@ impl Facts {
 
     pub fn in_mode(&self, mode: AuthMode) -> Self {
         self.with_eks(|eks| {
-            eks.cluster
-                .iter_mut()
-                .for_each(|cluster| cluster.mode = Some(mode))
+            if let Some(cluster) = &mut eks.cluster {
+                cluster.mode = Some(mode);
+            }
         })
+    }
+
+    /// Whether the change from `before` removes every managed node group and Fargate profile of
+    /// this role, and shows nothing else that starts nodes with it.
+    pub fn has_retired_compute_of(&self, role: &PrincipalKey, before: &Self) -> bool {
+        let has_other_use = self.iam.seen().is_some_and(|iam| {
+            iam.role_uses
+                .iter()
+                .any(|used| used.role_name.eq_ignore_ascii_case(role.name()))
+        });
+        before.compute_with(role).is_some() && self.compute_with(role).is_none() && !has_other_use
     }
 }
 
+/// An access entry that EKS makes unasked.
+struct AutomaticEntry<'a> {
+    principal: &'a IamArn,
+    entry_type: EntryType,
+    policy: Option<&'static str>,
+}
+
 impl Access<'_> {
-    /// With access entries on, and with those that EKS then makes.
+    /// Turns access entries on, and adds those that EKS then makes.
     pub fn with_entries_on(self) -> Facts {
         let mode = self
             .facts
@@ -119,7 +158,8 @@ impl Access<'_> {
         .once_eks_has_acted(self.facts)
     }
 
-    /// EKS makes an entry for the creator as entries come on, and for each role that its compute gains.
+    /// Adds the entries that EKS makes: the creator's as access entries come on, and one for each
+    /// role that its managed compute starts to use.
     pub fn once_eks_has_acted(self, before: &Facts) -> Facts {
         let facts = self.facts;
         let Some(cluster) = facts
@@ -128,42 +168,57 @@ impl Access<'_> {
         else {
             return facts.clone();
         };
-        let come_on = cluster.is_new || before.mode() == Some(AuthMode::ConfigMap);
-        let mut compute: Vec<&Compute> = facts.compute().collect();
-        compute.sort_by_key(|compute| compute.kind);
-        let roles = compute.into_iter().filter_map(|compute| {
-            let role = compute
-                .role
-                .as_ref()
-                .filter(|role| come_on || before.compute_with(&role.key()).is_none())?;
-            Some((
-                role,
-                compute.kind.entry_type(),
-                (compute.kind == NodeKind::AutoMode).then_some(AUTO_NODE_POLICY),
-            ))
-        });
-        let creators = self
-            .creators()
-            .filter(|_| come_on)
-            .map(|creator| (creator, EntryType::Standard, Some(ADMIN_POLICY)));
+        let entries_come_on = cluster.is_new || before.mode() == Some(AuthMode::ConfigMap);
+
+        let mut all_compute: Vec<&Compute> = facts.compute().collect();
+        all_compute.sort_by_key(|compute| compute.kind);
+        let mut automatic = Vec::new();
+        for compute in all_compute {
+            if let Some(role) = &compute.role
+                && (entries_come_on || before.compute_with(&role.key()).is_none())
+            {
+                automatic.push(AutomaticEntry {
+                    principal: role,
+                    entry_type: compute.kind.entry_type(),
+                    policy: (compute.kind == NodeKind::AutoMode).then_some(AUTO_NODE_POLICY),
+                });
+            }
+        }
+        if entries_come_on {
+            automatic.extend(self.creators().map(|creator| AutomaticEntry {
+                principal: creator,
+                entry_type: EntryType::Standard,
+                policy: Some(ADMIN_POLICY),
+            }));
+        }
         facts.with_eks(|eks| {
-            for (arn, entry_type, policy) in roles.chain(creators) {
-                let (key, origin, freshness) = (arn.key(), IN_EKS.to_owned(), Freshness::ByEks);
-                let arn = facts.identity(&key).map_or(arn, |identity| &identity.arn);
-                if eks.entries_of(Some(&key)).is_empty() && facts.iam.has(&key) != Some(false) {
-                    eks.add_entry(AccessEntry {
-                        origin,
-                        freshness,
-                        ..AccessEntry::new(arn.clone(), entry_type)
-                    });
-                    policy.into_iter().for_each(|name| {
-                        eks.add_association(Association {
-                            freshness,
-                            ..Association::new(arn, name)
-                        })
-                    });
-                }
+            for entry in automatic {
+                entry.add_unless_present(eks, facts);
             }
         })
+    }
+}
+
+impl AutomaticEntry<'_> {
+    fn add_unless_present(self, eks: &mut Eks, facts: &Facts) {
+        let key = self.principal.key();
+        if !eks.entries_of(Some(&key)).is_empty() || facts.iam.has(&key) == Some(false) {
+            return;
+        }
+        // IAM's spelling has the role's path, which aws-auth leaves out.
+        let arn = facts
+            .identity(&key)
+            .map_or(self.principal, |identity| &identity.arn);
+        eks.add_entry(AccessEntry {
+            origin: IN_EKS.to_owned(),
+            freshness: Freshness::ByEks,
+            ..AccessEntry::new(arn.clone(), self.entry_type)
+        });
+        if let Some(name) = self.policy {
+            eks.add_association(Association {
+                freshness: Freshness::ByEks,
+                ..Association::new(arn, name)
+            });
+        }
     }
 }

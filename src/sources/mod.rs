@@ -2,6 +2,8 @@
 
 #[cfg(feature = "aws")]
 pub mod aws;
+pub mod cloudformation;
+mod eks_calls;
 mod foreign;
 pub mod kube;
 pub mod manifest;

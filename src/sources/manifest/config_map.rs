@@ -35,7 +35,7 @@ pub fn document(object: &Value) -> Result<Document> {
         immutable: immutable.unwrap_or_default(),
         annotations: Annotations::pick(&whole(annotations)),
         resource_version: metadata(object, "resourceVersion").map(str::to_owned),
-        managers: Vec::new(),
+        ..Document::default()
     };
     Ok(document.managed_by(managers.unwrap_or_default()))
 }

@@ -228,7 +228,8 @@ impl Stated {
         if live.seen().is_none() {
             (owned.compute, planned.compute) = (new.compute.clone(), new.compute.clone());
         }
-        live.around([owned, planned].map(Fact::partial))
+        let eks = live.around(&crate::access::BeforeAfter::new(owned, planned));
+        [eks.before, eks.after]
     }
 }
 

@@ -66,6 +66,15 @@ impl Base {
         }
     }
 
+    /// Fills in what the file does not hold from the live cluster.
+    pub fn with_live(mut self, live: Facts) -> Self {
+        let from_file = std::mem::replace(&mut self.facts, live);
+        if from_file.map.is_whole() || !self.facts.map.is_whole() {
+            self.facts.map = from_file.map;
+        }
+        self
+    }
+
     pub fn states_entries(&self) -> bool {
         !self.stated.is_empty()
     }

@@ -9,15 +9,6 @@ use crate::access::{
     Fact, Freshness, IamArn, NodeKind,
 };
 
-pub fn cluster_name(resource: &Resource) -> Option<&str> {
-    let pointer = if resource.kind == ResourceKind::Cluster {
-        "/name"
-    } else {
-        "/cluster_name"
-    };
-    text(&resource.change.before, pointer).or(text(&resource.change.after, pointer))
-}
-
 /// The `aws` provider spells a nested object as a list of one, and `awscc` does not.
 pub fn block<'a>(values: &'a Value, name: &str) -> Option<&'a Value> {
     values

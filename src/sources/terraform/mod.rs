@@ -41,7 +41,15 @@ impl Plan {
         let has_live_facts = live.facts.map.seen().is_some()
             || live.facts.rbac.seen().is_some()
             || live.place.is_some();
-        let scopes = scopes::scopes(&self.resources, has_live_facts, live.place)?;
+        let scopes = scopes::scopes(
+            &self.resources,
+            self.resources
+                .iter()
+                .filter_map(writer::Writer::of)
+                .collect(),
+            has_live_facts,
+            live.place,
+        )?;
         let mut proposals: Vec<Proposal> = scopes
             .into_iter()
             .map(|scope| self.proposal(scope, &identities, live, now))
@@ -81,7 +89,15 @@ impl Plan {
                 aws::eks(&scope.in_aws, identities, side)
             }
         };
-        let [eks_before, eks_after] = live.eks.around([eks(Side::Before), eks(Side::After)]);
+        let [eks_before, eks_after] = match (eks(Side::Before).seen(), eks(Side::After).seen()) {
+            (Some(before), Some(after)) => {
+                let eks = live
+                    .eks
+                    .around(&BeforeAfter::new(before.clone(), after.clone()));
+                [eks.before, eks.after]
+            }
+            _ => [live.eks.clone(), live.eks.clone()],
+        };
         let (sources, writers): (Vec<_>, Vec<_>) = scope
             .writers
             .into_iter()
@@ -117,6 +133,7 @@ impl Plan {
             circumstances.extend(own.map(|own| (managed.address.clone(), own)));
         }
         Proposal {
+            tool: crate::access::Tool::Terraform,
             states: BeforeAfter { before, after },
             writes,
             circumstances,

@@ -292,11 +292,12 @@ impl Resource {
         address
     }
 
-    /// The root module's call that this resource is under, or "" in the root module.
-    pub fn top_module(&self) -> &str {
-        self.address
-            .strip_prefix("module.")
-            .and_then(|rest| rest.split('.').next())
-            .unwrap_or_default()
+    /// The root module's call that this resource is under.
+    pub fn top_module(&self) -> Option<&str> {
+        self.address.strip_prefix("module.")?.split('.').next()
+    }
+
+    pub fn is_managed_cluster(&self) -> bool {
+        self.kind == ResourceKind::Cluster && !self.is_data_source
     }
 }

@@ -155,7 +155,7 @@ fn document(
             immutable: values.get("immutable") == Some(&Value::Bool(true)),
             annotations: Annotations::pick(&strings(values.pointer(annotations))),
             resource_version: field(resource_version).map(str::to_owned),
-            managers: Vec::new(),
+            ..Document::default()
         }
     })
 }
