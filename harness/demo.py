@@ -1,4 +1,4 @@
-"""A refusal, an override, the metric, the audit, a recovery, a rescue and a watch, on a throw-away control plane."""
+"""Shows the guard refusing, approving, recording and repairing losses of access, on a throw-away control plane."""
 
 import argparse
 import contextlib
@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import maps
+from harness import maps, objects
 from harness.aws.cloud import CLUSTER, Cloud, running_cloud
 from harness.control_plane import ControlPlane
 from harness.paths import CONDA, DEBUG_BINARY
@@ -61,11 +61,28 @@ def tour(cluster: ControlPlane, release: Release) -> None:
     show(cluster, "aws-auth-guard audit")
     show(cluster, "aws-auth-guard history")
 
-    heading("One command puts it back, and a Helm upgrade registers the guard again")
-    show(cluster, "aws-auth-guard restore --yes")
+    heading("A Helm upgrade registers the guard again. Status still fails, since the loss is open")
     release.apply_chart()
     release.wait_for_status(None)
+    show(cluster, "aws-auth-guard status", expected_status=1)
+
+    heading("One command puts the map back")
+    show(cluster, "aws-auth-guard restore --yes")
     show(cluster, "aws-auth-guard status")
+
+
+def admin_binding(cluster: ControlPlane, release: Release) -> None:
+    heading("An admin's only ClusterRoleBinding is protected as the map is")
+    cluster.write_roles(maps.GOOD + maps.entry("sre", "sre", "sre"))
+    cluster.kubectl("apply", "-f-", stdin=json.dumps(objects.binding("sre", "sre")))
+    wait_for("each replica to see the new admin", lambda: all(pod.metric("admins") == 2 for pod in release.pods))
+    show(cluster, "kubectl delete clusterrolebinding sre", expected_status=1)
+
+    heading("Once that admin is approved by name, the binding and the entry may go")
+    show(cluster, f"aws-auth-guard allow {maps.ROLE}sre")
+    show(cluster, "kubectl delete clusterrolebinding sre")
+    cluster.write_roles(maps.GOOD)
+    show(cluster, "aws-auth-guard allow --clear")
 
 
 def lockout(cloud: Cloud) -> None:
@@ -121,6 +138,7 @@ def main() -> None:
     ):
         cluster = cloud.cluster
         tour(cluster, release)
+        admin_binding(cluster, release)
         lockout(cloud)
         lost_entry(cloud)
         if keep:

@@ -6,6 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::Value;
 use tempfile::TempPath;
@@ -20,13 +21,45 @@ pub struct Server {
     pub metrics_address: String,
     client: Arc<ClientConfig>,
     log: TempPath,
-    _pair: [TempPath; 2],
+    _certificate: TempPath,
+    _key: TempPath,
+}
+
+enum LogReader {
+    KeepsUp,
+    /// Stops reading after the line that gives the ports.
+    Stalls,
+}
+
+pub fn standalone() -> Command {
+    let mut command = guard();
+    command.args([
+        "serve",
+        "--standalone",
+        "--listen=127.0.0.1:0",
+        "--metrics-listen=127.0.0.1:0",
+    ]);
+    command
 }
 
 pub fn eventually<T>(mut probe: impl FnMut() -> Option<T>) -> T {
-    let attempts =
-        (0..3000).map(|_| probe().ok_or_else(|| std::thread::sleep(Duration::from_millis(10))));
-    attempts.flatten().next().expect("it to happen")
+    for _ in 0..3000 {
+        if let Some(value) = probe() {
+            return value;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    panic!("gave up waiting");
+}
+
+fn client_trusting(certificate: &CertificateDer<'static>) -> ClientConfig {
+    let mut roots = RootCertStore::empty();
+    roots.add(certificate.clone()).unwrap();
+    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth()
 }
 
 fn lines(log: &TempPath, message: &str) -> Vec<Value> {
@@ -42,41 +75,26 @@ fn lines(log: &TempPath, message: &str) -> Vec<Value> {
 
 impl Server {
     pub fn start(flags: &[&str]) -> Self {
-        Self::launch(flags, true)
+        Self::launch(flags, LogReader::KeepsUp)
     }
 
     /// Its standard output is a pipe that nothing reads after the line with its ports.
     pub fn start_unread() -> Self {
-        Self::launch(&[], false)
+        Self::launch(&[], LogReader::Stalls)
     }
 
-    fn launch(flags: &[&str], is_read: bool) -> Self {
-        let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-        let (pair, log) = (
-            [
-                file(made.cert.pem()),
-                file(made.signing_key.serialize_pem()),
-            ],
-            file(""),
-        );
-        let mut command = guard();
-        command
-            .args([
-                "serve",
-                "--standalone",
-                "--listen=127.0.0.1:0",
-                "--metrics-listen=127.0.0.1:0",
-            ])
-            .args(flags);
-        command
-            .arg("--tls-cert")
-            .arg(&pair[0])
-            .arg("--tls-key")
-            .arg(&pair[1]);
-        let output = if is_read {
-            std::fs::File::create(&log).unwrap().into()
-        } else {
-            Stdio::piped()
+    fn launch(flags: &[&str], reader: LogReader) -> Self {
+        let pair = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        let certificate = file(pair.cert.pem());
+        let key = file(pair.signing_key.serialize_pem());
+        let log = file("");
+        let mut command = standalone();
+        command.args(flags);
+        command.arg("--tls-cert").arg(&certificate);
+        command.arg("--tls-key").arg(&key);
+        let output = match reader {
+            LogReader::KeepsUp => std::fs::File::create(&log).unwrap().into(),
+            LogReader::Stalls => Stdio::piped(),
         };
         let mut child = command.stdout(output).spawn().unwrap();
         if let Some(pipe) = &mut child.stdout {
@@ -86,32 +104,19 @@ impl Server {
                 .find(|line| line.contains("listening"));
             std::fs::write(&log, listening.unwrap() + "\n").unwrap();
         }
-        let mut roots = RootCertStore::empty();
-        roots.add(made.cert.der().clone()).unwrap();
-        let builder = ClientConfig::builder_with_provider(Arc::new(
-            rustls::crypto::aws_lc_rs::default_provider(),
-        ));
-        let client = Arc::new(
-            builder
-                .with_safe_default_protocol_versions()
-                .unwrap()
-                .with_root_certificates(roots)
-                .with_no_client_auth(),
-        );
         let listening = eventually(|| lines(&log, "listening").pop());
-        let [address, metrics_address] =
-            ["webhook", "metrics"].map(|port| listening[port].as_str().unwrap().to_owned());
         Self {
             child,
-            address,
-            metrics_address,
-            client,
+            address: listening["webhook"].as_str().unwrap().to_owned(),
+            metrics_address: listening["metrics"].as_str().unwrap().to_owned(),
+            client: Arc::new(client_trusting(pair.cert.der())),
             log,
-            _pair: pair,
+            _certificate: certificate,
+            _key: key,
         }
     }
 
-    /// Waits for the first, since the log is written by a thread of its own.
+    /// Waits for the first such line, since the log is written by a thread of its own.
     pub fn logged(&self, message: &str) -> Vec<Value> {
         eventually(|| Some(lines(&self.log, message)).filter(|found| !found.is_empty()))
     }

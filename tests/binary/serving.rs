@@ -1,10 +1,25 @@
+//! The webhook's server as a caller sees it: its answers, metrics, log and shutdown.
+
 use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::server::{Server, eventually, response};
-use crate::support::{ROLE, admin, config_map, file, guard, harmful_review, node, review, run};
+use crate::server::{Server, eventually, response, standalone};
+use crate::support::{ROLE, admin, config_map, file, harmful_review, node, review, run};
+
+/// Starts a server that makes its own certificate, and returns it with the curl command that it prints.
+fn start_without_certificate(flags: &[&str]) -> (Child, String) {
+    let mut child = standalone()
+        .args(flags)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let stderr = BufReader::new(child.stderr.take().unwrap());
+    let curl = stderr.lines().nth(1).unwrap().unwrap();
+    (child, curl)
+}
 
 #[test]
 fn a_denial_counts_once_for_each_reason_and_a_dry_run_never() {
@@ -45,10 +60,8 @@ fn a_denial_counts_once_for_each_reason_and_a_dry_run_never() {
 #[test]
 fn a_decision_is_one_log_line_in_which_text_stays_text() {
     let server = Server::start(&[]);
-    let (mut review, username) = (
-        harmful_review(),
-        "pat\n{\"verdict\":\"allowed\"}\u{1b}[2J\u{9b}\u{2028}",
-    );
+    let username = "pat\n{\"verdict\":\"allowed\"}\u{1b}[2J\u{9b}\u{2028}";
+    let mut review = harmful_review();
     review["request"]["userInfo"]["username"] = json!(username);
     review["request"]["options"] = json!({"fieldManager": "Terraform"});
     server.review(&review);
@@ -124,6 +137,24 @@ fn a_malformed_request_gets_a_400_that_says_why() {
 }
 
 #[test]
+fn standalone_takes_only_a_post_to_validate() {
+    let server = Server::start(&[]);
+    for (request, status) in [
+        ("POST /", 404),
+        ("POST /validate/a", 404),
+        ("GET /validate", 405),
+    ] {
+        let mut stream = server.connect();
+        write!(stream, "{request} HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();
+        assert_eq!(response(&mut stream).0, status, "{request}");
+    }
+    assert_eq!(
+        server.metric("refused_requests_total{cause=\"unknown_path\"}"),
+        2.0
+    );
+}
+
+#[test]
 fn shutdown_turns_unready_and_finishes_the_request_in_flight() {
     let mut server = Server::start(&["--drain-delay=1s"]);
     assert_eq!(server.get("/readyz").0, 200);
@@ -140,23 +171,7 @@ fn shutdown_turns_unready_and_finishes_the_request_in_flight() {
 
 #[test]
 fn standalone_without_a_certificate_makes_one_and_says_how_to_call_it() {
-    let mut command = guard();
-    command.args([
-        "serve",
-        "--standalone",
-        "--listen=127.0.0.1:0",
-        "--metrics-listen=127.0.0.1:0",
-    ]);
-    let mut child = command
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let curl = BufReader::new(child.stderr.take().unwrap())
-        .lines()
-        .nth(1)
-        .unwrap()
-        .unwrap();
+    let (mut child, curl) = start_without_certificate(&[]);
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(
         folder.path().join("review.json"),
@@ -179,20 +194,12 @@ fn standalone_without_a_certificate_makes_one_and_says_how_to_call_it() {
 
 #[test]
 fn a_bad_start_names_the_flag_to_fix() {
-    let serve = |flags: &[&str]| {
-        run(
-            &[
-                &[
-                    "serve",
-                    "--listen=127.0.0.1:0",
-                    "--metrics-listen=127.0.0.1:0",
-                ],
-                flags,
-            ]
-            .concat(),
-            "",
-        )
-    };
+    let arguments = [
+        "serve",
+        "--listen=127.0.0.1:0",
+        "--metrics-listen=127.0.0.1:0",
+    ];
+    let serve = |flags: &[&str]| run(&[&arguments, flags].concat(), "");
     let junk = file("junk");
     let junk = junk.to_str().unwrap();
     serve(&["--standalone", "--tls-cert", junk, "--tls-key", junk]).could_not_run("--tls-cert");
@@ -222,24 +229,7 @@ fn a_log_that_nothing_reads_costs_lines_and_stops_nothing() {
 
 #[test]
 fn the_log_level_leaves_out_what_is_below_it() {
-    let mut command = guard();
-    command.args([
-        "serve",
-        "--standalone",
-        "--listen=127.0.0.1:0",
-        "--metrics-listen=127.0.0.1:0",
-        "--log-level=warn",
-    ]);
-    let mut child = command
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let curl = BufReader::new(child.stderr.take().unwrap())
-        .lines()
-        .nth(1)
-        .unwrap()
-        .unwrap();
+    let (mut child, curl) = start_without_certificate(&["--log-level=warn"]);
     let address = curl
         .split("https://")
         .nth(1)
@@ -249,14 +239,8 @@ fn the_log_level_leaves_out_what_is_below_it() {
         .unwrap()
         .write_all(b"not TLS\r\n")
         .unwrap();
-    let first: Value = serde_json::from_str(
-        &BufReader::new(child.stdout.take().unwrap())
-            .lines()
-            .next()
-            .unwrap()
-            .unwrap(),
-    )
-    .unwrap();
+    let mut log = BufReader::new(child.stdout.take().unwrap()).lines();
+    let first: Value = serde_json::from_str(&log.next().unwrap().unwrap()).unwrap();
     child.kill().unwrap();
     child.wait().unwrap();
     assert!(
@@ -271,7 +255,12 @@ fn a_credential_plugin_that_is_missing_or_fails_is_named_and_its_secrets_are_not
         ("no-such-plugin", "\"no-such-plugin\" was not found"),
         ("/bin/sh", "\"/bin/sh\" failed with exit status: 3"),
     ] {
-        let exec = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": program, "args": ["-c", "echo $KEY; exit 3"], "env": [{"name": "KEY", "value": "hunter2"}]});
+        let exec = json!({
+            "apiVersion": "client.authentication.k8s.io/v1beta1",
+            "command": program,
+            "args": ["-c", "echo $KEY; exit 3"],
+            "env": [{"name": "KEY", "value": "hunter2"}],
+        });
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let kubeconfig = json!({
             "clusters": [{"name": "c", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],

@@ -69,6 +69,8 @@ SCENARIOS = [
     ({"override_armed": "1x60 0x200"}, 131, None),
     ({'audit_dropped_total{kind="record"}': ONCE}, 11, "AuditDropped"),
     ({'refused_requests_total{cause="internal"}': ONCE}, 11, "RequestsRefused"),
+    # Any pod can move this one, so it must not page anyone.
+    ({'refused_requests_total{cause="unknown_path"}': ONCE}, 11, None),
     ({LAST_PASS: "0+60x300", "watch_open_losses": "0x300", 'watch_findings{severity="warning"}': "1x300"}, 200, None),
     ({"watch_open_losses": ONCE}, 12, "AccessBroken"),
     ({'watch_findings{rule="no_admin",severity="error"}': ONCE}, 12, "AccessBroken"),
