@@ -297,7 +297,7 @@ impl Object {
             immutable: self.immutable.unwrap_or_default(),
             annotations: self.metadata.annotations.unwrap_or_default(),
             resource_version: self.metadata.resource_version,
-            managers: Vec::new(),
+            ..Document::default()
         };
         document.managed_by(self.metadata.managed_fields.unwrap_or_default())
     }
