@@ -13,6 +13,7 @@ mod doctor;
 mod explain;
 mod flags;
 mod fleet;
+mod gate;
 mod history;
 #[cfg(feature = "aws")]
 mod migrate;
