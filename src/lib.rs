@@ -3,7 +3,7 @@
 //! The product is the command line, the webhook and the chart. This library exposes only [`run`].
 //! `docs/architecture.md` maps the modules.
 
-// The facts and rules about AWS are pure, so they compile either way.
+// The facts and rules about AWS need no SDK. They compile without the `aws` feature, but go unused.
 #![cfg_attr(not(feature = "aws"), allow(dead_code, unused_imports))]
 
 mod access;

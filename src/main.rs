@@ -1,4 +1,6 @@
-// A review is mostly small allocations, and glibc's allocator took a fifth of its time.
+//! The `aws-auth-guard` program.
+
+// A review is mostly small allocations, and glibc's allocator would take a fifth of its time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -1,4 +1,4 @@
-//! An ARN pattern, in which `*` stands for any text.
+//! Patterns for ARNs and names. A `*` stands for any text, and letter case is ignored.
 
 #[derive(Clone, Debug)]
 pub struct Pattern(String);
@@ -12,21 +12,26 @@ impl Pattern {
         &self.0
     }
 
-    /// Against text in lower case.
-    pub fn matches(&self, key: &str) -> bool {
-        let mut pieces = self.0.split('*');
-        let Some(rest) = pieces.next().and_then(|first| key.strip_prefix(first)) else {
+    /// Whether the whole of `text` matches. The caller must have put `text` in lower case.
+    pub fn matches(&self, text: &str) -> bool {
+        let mut literals = self.0.split('*');
+        let prefix = literals.next().unwrap_or_default();
+        let Some(suffix) = literals.next_back() else {
+            return text == prefix;
+        };
+        let Some(mut middle) = text
+            .strip_prefix(prefix)
+            .and_then(|rest| rest.strip_suffix(suffix))
+        else {
             return false;
         };
-        let Some(last) = pieces.next_back() else {
-            return rest.is_empty();
-        };
-        let middle = rest.strip_suffix(last);
-        middle
-            .and_then(|middle| {
-                pieces.try_fold(middle, |rest, piece| Some(rest.split_once(piece)?.1))
-            })
-            .is_some()
+        for literal in literals {
+            match middle.split_once(literal) {
+                Some((_, rest)) => middle = rest,
+                None => return false,
+            }
+        }
+        true
     }
 }
 

@@ -1,4 +1,7 @@
-//! Trying again: ever more slowly, out of step with the other replica, and without repeating the log.
+//! Paces the attempts of a background task that keeps failing.
+//!
+//! The pauses grow, and have jitter so that two replicas do not try at the same moment. An error is
+//! logged once, however often it repeats.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -8,7 +11,8 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use crate::log;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
-/// Jitter can double it. Both replicas must be back well within the grace that a stored loss gets.
+/// Jitter can double this. It must stay well below the time that the history waits for a write's
+/// record, or a replica that is slow to store one would make an approved loss look unguarded.
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 pub struct Retry {
@@ -27,31 +31,34 @@ impl Retry {
         }
     }
 
-    /// Logs a failure when it changes, not on each attempt. A success starts the pauses afresh.
+    /// Takes in the result of an attempt. A new error is logged, and a success resets the pauses.
     pub fn note<T, E: Display>(&mut self, result: &Result<T, E>) {
-        let error = result.as_ref().err().map(|error| format!("{error:#}"));
-        match &error {
-            Some(error) if Some(error) != self.last_error.as_ref() => {
-                log::warn(&self.message, error)
-            }
-            Some(_) => {}
-            None => self.pauses = None,
+        let Err(error) = result else {
+            self.last_error = None;
+            self.pauses = None;
+            return;
+        };
+        let error = format!("{error:#}");
+        if self.last_error.as_ref() != Some(&error) {
+            log::warn(&self.message, &error);
+            self.last_error = Some(error);
         }
-        self.last_error = error;
     }
 
-    /// Before the next attempt. It is zero after a success.
+    /// How long to wait before the next attempt. It is zero after a success.
     pub fn pause(&mut self) -> Duration {
         if self.last_error.is_none() {
             return Duration::ZERO;
         }
-        let policy = ExponentialBuilder::new()
-            .with_min_delay(SHORTEST_PAUSE)
-            .with_max_delay(LONGEST_PAUSE);
-        self.pauses
-            .get_or_insert_with(|| policy.with_jitter().without_max_times().build())
-            .next()
-            .unwrap_or(LONGEST_PAUSE)
+        let pauses = self.pauses.get_or_insert_with(|| {
+            ExponentialBuilder::new()
+                .with_min_delay(SHORTEST_PAUSE)
+                .with_max_delay(LONGEST_PAUSE)
+                .with_jitter()
+                .without_max_times()
+                .build()
+        });
+        pauses.next().unwrap_or(LONGEST_PAUSE)
     }
 }
 
@@ -66,7 +73,8 @@ mod tests {
             retry.note(&Err::<(), _>("down"));
             ([(); 12].map(|()| retry.pause()), retry)
         };
-        let ((pauses, mut retry), (others, _)) = (failing(), failing());
+        let (pauses, mut retry) = failing();
+        let (others, _) = failing();
         assert!(
             pauses[0] <= SHORTEST_PAUSE * 2
                 && pauses[11] >= LONGEST_PAUSE

@@ -1,8 +1,13 @@
-//! The signals that ask a process to stop.
+//! Catches the signals that ask a process to stop.
 
 use std::io;
 
-/// With their numbers on Unix.
+#[cfg(unix)]
+use tokio::signal::unix::{Signal, SignalKind, signal};
+#[cfg(windows)]
+use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
+
+/// Each value is the number of the signal on Unix.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
     #[cfg(unix)]
@@ -11,50 +16,52 @@ pub enum Stop {
     Terminate = 15,
 }
 
-/// From its creation on, none of them ends the process, and none is missed.
+/// Once this exists, a stop signal no longer ends the process. Each is kept until it is asked for.
 #[cfg(unix)]
-pub struct StopSignals([tokio::signal::unix::Signal; 3]);
+pub struct StopSignals {
+    hangup: Signal,
+    interrupt: Signal,
+    terminate: Signal,
+}
 
 #[cfg(unix)]
 impl StopSignals {
     pub fn catch() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([
-            signal(SignalKind::hangup())?,
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        ]))
+        Ok(Self {
+            hangup: signal(SignalKind::hangup())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+        })
     }
 
     pub async fn next(&mut self) -> Stop {
-        let [hangup, interrupt, terminate] = &mut self.0;
         tokio::select! {
-            _ = hangup.recv() => Stop::Hangup,
-            _ = interrupt.recv() => Stop::Interrupt,
-            _ = terminate.recv() => Stop::Terminate,
+            _ = self.hangup.recv() => Stop::Hangup,
+            _ = self.interrupt.recv() => Stop::Interrupt,
+            _ = self.terminate.recv() => Stop::Terminate,
         }
     }
 }
 
 #[cfg(windows)]
-pub struct StopSignals(
-    tokio::signal::windows::CtrlC,
-    tokio::signal::windows::CtrlBreak,
-);
+pub struct StopSignals {
+    ctrl_c: CtrlC,
+    ctrl_break: CtrlBreak,
+}
 
 #[cfg(windows)]
 impl StopSignals {
     pub fn catch() -> io::Result<Self> {
-        Ok(Self(
-            tokio::signal::windows::ctrl_c()?,
-            tokio::signal::windows::ctrl_break()?,
-        ))
+        Ok(Self {
+            ctrl_c: ctrl_c()?,
+            ctrl_break: ctrl_break()?,
+        })
     }
 
     pub async fn next(&mut self) -> Stop {
         tokio::select! {
-            _ = self.0.recv() => Stop::Interrupt,
-            _ = self.1.recv() => Stop::Terminate,
+            _ = self.ctrl_c.recv() => Stop::Interrupt,
+            _ = self.ctrl_break.recv() => Stop::Terminate,
         }
     }
 }

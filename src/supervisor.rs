@@ -1,5 +1,7 @@
-//! Every background task runs for as long as the server does. Without any one of them the guard
-//! would go on answering from facts that no longer change, so its end fails the whole process.
+//! Runs the server's background tasks, and stops the server if one of them ends.
+//!
+//! With a task missing, the guard would go on answering from facts that no longer change. It is
+//! safer to exit and let Kubernetes start a new pod.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
@@ -26,6 +28,7 @@ impl Supervisor {
         });
     }
 
+    /// The name of the first task that ended, if any has.
     pub fn dead_task(&self) -> Option<&'static str> {
         self.first_dead.get().copied()
     }

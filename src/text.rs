@@ -1,11 +1,14 @@
-//! Users' text stays text, in a terminal, a JSON line or a shell command.
+//! Makes users' text safe to put in a terminal, a line of JSON or a shell command.
+//!
+//! Anyone who can write to the map chooses ARNs, usernames and groups that we later print. None of
+//! those may move the cursor, forge a line of the log or run as part of a pasted command.
 
 use std::fmt::{Display, Write};
 
-/// Longer than any ARN that IAM issues.
+/// This is longer than any ARN that IAM issues.
 const MAX_SHOWN_BYTES: usize = 700;
 
-/// Moves the cursor, reorders a line or cannot be seen.
+/// Whether a character moves the cursor, reorders a line or cannot be seen.
 pub fn is_deceptive(c: char) -> bool {
     if c.is_ascii() {
         return c.is_ascii_control();
@@ -16,16 +19,17 @@ pub fn is_deceptive(c: char) -> bool {
         || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
-/// One line of bounded length, with anything deceptive spelt as an escape.
+/// Makes one line of bounded length, with each deceptive character spelt as an escape.
 pub fn shown(text: &str) -> String {
     escaped(&clipped(text, MAX_SHOWN_BYTES))
 }
 
-/// Like [`shown`], for text of several lines that holds users' text somewhere inside.
+/// Escapes each line of a message that has users' text somewhere inside. It cuts nothing.
 pub fn shown_lines(text: &str) -> String {
     text.lines().map(escaped).collect::<Vec<_>>().join("\n")
 }
 
+/// Spells each deceptive character, including a newline, as an escape.
 pub fn escaped(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
@@ -38,7 +42,7 @@ pub fn escaped(text: &str) -> String {
     out
 }
 
-/// At most `max_bytes`, ending in `...` where something was cut.
+/// Cuts text to at most `max_bytes`, and ends it with `...` if something was cut.
 pub fn clipped(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
@@ -60,22 +64,22 @@ pub fn inert_json(json: &str) -> String {
     out
 }
 
-/// One word to a POSIX shell.
+/// Quotes text, if necessary, so that a POSIX shell takes it as one word.
 pub fn shell_quoted(text: &str) -> String {
-    let bare = |c: char| c.is_ascii_alphanumeric() || ":/._-".contains(c);
-    if !text.is_empty() && text.chars().all(bare) {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || ":/._-".contains(c);
+    if !text.is_empty() && text.chars().all(is_safe) {
         text.to_owned()
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))
     }
 }
 
-/// `a, b, c and 7 more`.
-pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
+/// Lists the first `max_items` and counts the rest, as in `a, b, c and 7 more`.
+pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>, max_items: usize) -> String {
     let mut items = items.into_iter();
     let first: Vec<String> = items
         .by_ref()
-        .take(most)
+        .take(max_items)
         .map(|item| shown(item.as_ref()))
         .collect();
     match items.count() {
@@ -84,7 +88,7 @@ pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> 
     }
 }
 
-/// The lines that fit in `max_bytes`, then a count of the rest. Only those are ever formatted.
+/// Keeps the lines that fit in `max_bytes`, and counts the rest without formatting them.
 pub fn fitted(
     mut lines: impl ExactSizeIterator<Item = impl Display>,
     max_bytes: usize,
@@ -106,7 +110,8 @@ pub fn fitted(
 /// Each of the webhook's paths is this and then a secret.
 pub const SECRET_PATH_PREFIX: &str = "/validate/";
 
-/// When the API server cannot reach a webhook, its error quotes the URL, and so the secret.
+/// Hides the secret in each webhook path. The API server quotes the URL of a webhook that it cannot
+/// reach.
 pub fn without_secret_paths(text: &str) -> String {
     let mut pieces = text.split(SECRET_PATH_PREFIX);
     let mut redacted = pieces.next().unwrap_or_default().to_owned();

@@ -3,6 +3,7 @@
 mod throttle;
 pub mod watch;
 
+use std::fmt::Debug;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
@@ -11,18 +12,26 @@ use anyhow::{Context, Result, anyhow};
 use kube::api::{ListParams, ObjectList};
 use kube::client::AuthError;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::{Api, Client, Config};
+use serde::de::DeserializeOwned;
 
 use crate::text::{clipped, shown, without_secret_paths};
 
-const IF_LOCKED_OUT: &str = "The cluster does not know you: log in again, and if you are locked out, run aws-auth-guard rescue";
+const IF_LOCKED_OUT: &str =
+    "The cluster does not know you: log in again, and if you are locked out, run";
+/// The command that the message for a 401 ends with.
+pub const RESCUE_COMMAND: &str = "aws-auth-guard rescue";
 const NO_SETTINGS: &str = "no usable cluster settings; pass --kubeconfig or set KUBECONFIG";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_PAGE_SIZE: u32 = 100;
+const MAX_CAUSE_BYTES: usize = 40_000;
 
 pub fn kubeconfig(path: Option<&Path>) -> Result<Kubeconfig> {
     path.map_or_else(Kubeconfig::read, Kubeconfig::read_from)
         .context(NO_SETTINGS)
 }
 
+/// With no path and no context, it falls back from the kubeconfig to the pod's service account.
 pub async fn settings(path: Option<&Path>, context: Option<&str>) -> Result<Config> {
     let options = KubeConfigOptions {
         context: context.map(str::to_owned),
@@ -36,9 +45,10 @@ pub async fn settings(path: Option<&Path>, context: Option<&str>) -> Result<Conf
     }
 }
 
-/// kube sets no read timeout, and by default retries a 503 for minutes out of sight.
+/// Builds a client that fails promptly. By default kube has no read timeout, and silently retries a
+/// 503 for minutes.
 pub fn client(mut config: Config, read_timeout: Duration) -> Result<Client> {
-    config.connect_timeout = Some(Duration::from_secs(10));
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
     config.read_timeout = Some(read_timeout);
     config.default_retry = false;
     let plugin = config
@@ -53,12 +63,13 @@ pub fn client(mut config: Config, read_timeout: Duration) -> Result<Client> {
             plugin_failure(&error)
         )),
         (client, _) => client
-            .map(throttle::polite)
+            .map(throttle::honouring_retry_after)
             .context("cannot use the cluster settings"),
     }
 }
 
-/// kube's own text dumps the plugin's environment and output, which may hold secrets.
+/// Says why a credential plugin failed. kube's message would dump the plugin's environment and
+/// output, which may hold secrets.
 fn plugin_failure(error: &AuthError) -> String {
     match error {
         AuthError::AuthExecStart(error) if error.kind() == ErrorKind::NotFound => {
@@ -66,38 +77,41 @@ fn plugin_failure(error: &AuthError) -> String {
         }
         AuthError::AuthExecStart(error) => format!("could not be started: {error}"),
         AuthError::AuthExecRun { out, .. } => {
-            let said = shown(String::from_utf8_lossy(&out.stderr).trim());
-            format!(
-                "failed with {}; run it by hand, and log in again if it asks. {said}",
+            let stderr = shown(String::from_utf8_lossy(&out.stderr).trim());
+            let message = format!(
+                "failed with {}; run it by hand, and log in again if it asks. {stderr}",
                 out.status
-            )
-            .trim_end()
-            .to_owned()
+            );
+            message.trim_end().to_owned()
         }
         _ => "gave no usable credentials; run it by hand to see why".to_owned(),
     }
 }
 
-/// The chain of causes, less the repeats and the debug dumps that kube's errors carry.
+/// Joins an error and its causes, without the repeats and debug dumps that kube's errors carry.
 pub fn causes(error: &anyhow::Error) -> String {
     let mut text = String::new();
     for cause in error.chain() {
-        let (cause, is_last) = match cause.downcast_ref() {
-            Some(kube::Error::Api(status)) if status.code == 401 => {
-                (format!("{}. {IF_LOCKED_OUT}", status.message), true)
+        if let Some(kube::Error::Api(status)) = cause.downcast_ref() {
+            append_cause(&mut text, &status.message);
+            if status.code == 401 {
+                text += &format!(". {IF_LOCKED_OUT} {RESCUE_COMMAND}");
             }
-            Some(kube::Error::Api(status)) => (status.message.clone(), true),
-            _ => (cause.to_string(), false),
-        };
-        if !text.contains(&cause) {
-            text += if text.is_empty() { "" } else { ": " };
-            text += &clipped(&cause, 40_000);
-        }
-        if is_last {
             break;
         }
+        append_cause(&mut text, &cause.to_string());
     }
     without_secret_paths(&text)
+}
+
+fn append_cause(text: &mut String, cause: &str) {
+    if text.contains(cause) {
+        return;
+    }
+    if !text.is_empty() {
+        text.push_str(": ");
+    }
+    text.push_str(&clipped(cause, MAX_CAUSE_BYTES));
 }
 
 pub fn status_code(error: &kube::Error) -> Option<u16> {
@@ -108,12 +122,13 @@ pub fn status_code(error: &kube::Error) -> Option<u16> {
     }
 }
 
-/// Trying again cannot help until someone changes the cluster: missing RBAC or a missing CRD.
+/// Whether trying again is useless until someone changes the cluster, as with missing RBAC or a
+/// missing CRD.
 pub fn is_permanent(error: &kube::Error) -> bool {
     matches!(status_code(error), Some(400 | 403 | 404 | 405 | 413 | 422))
 }
 
-/// `None` where another writer got there first.
+/// Turns a conflict into `None`, which means that another writer got there first.
 pub fn unless_outrun<T>(written: kube::Result<T>) -> kube::Result<Option<T>> {
     match written {
         Err(error) if status_code(&error) == Some(409) => Ok(None),
@@ -122,12 +137,21 @@ pub fn unless_outrun<T>(written: kube::Result<T>) -> kube::Result<Option<T>> {
 }
 
 /// Lists a page at a time, so that only what `keep` returns stays in memory.
+pub async fn list_objects<K: Clone + DeserializeOwned + Debug, T>(
+    api: &Api<K>,
+    params: ListParams,
+    keep: impl FnMut(K) -> Option<T>,
+) -> kube::Result<Vec<T>> {
+    list_all(params, |page| async move { api.list(&page).await }, keep).await
+}
+
+/// Like [`list_objects`], for a caller that fetches each page in its own way.
 pub async fn list_all<K: Clone, T, Page: Future<Output = kube::Result<ObjectList<K>>>>(
     mut params: ListParams,
     fetch: impl Fn(ListParams) -> Page,
     mut keep: impl FnMut(K) -> Option<T>,
 ) -> kube::Result<Vec<T>> {
-    params.limit.get_or_insert(100);
+    params.limit.get_or_insert(DEFAULT_PAGE_SIZE);
     let mut kept = Vec::new();
     loop {
         let page = fetch(params.clone()).await?;

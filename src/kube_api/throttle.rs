@@ -1,4 +1,6 @@
-//! Honours a 429. kube's own retry layer would also sit on a 503 for minutes, out of sight.
+//! Makes the client wait when the API server answers 429 Too Many Requests.
+//!
+//! kube's retry layer does that too, but it also silently retries a 503 for minutes.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -12,16 +14,13 @@ const RETRIES: usize = 3;
 const DEFAULT_WAIT_SECONDS: u64 = 1;
 const LONGEST_WAIT_SECONDS: u64 = 30;
 
-/// After a 429, every request waits for as long as the API server asked, and that one is sent again.
-pub fn polite(inner: Client) -> Client {
-    let (namespace, quiet_until) = (
-        inner.default_namespace().to_owned(),
-        Arc::new(Mutex::new(Instant::now())),
-    );
-    Client::new(
-        tower::service_fn(move |request| send(inner.clone(), request, Arc::clone(&quiet_until))),
-        namespace,
-    )
+/// After a 429, every request waits as long as the API server asked, and the refused one is resent.
+pub fn honouring_retry_after(inner: Client) -> Client {
+    let namespace = inner.default_namespace().to_owned();
+    let quiet_until = Arc::new(Mutex::new(Instant::now()));
+    let service =
+        tower::service_fn(move |request| send(inner.clone(), request, Arc::clone(&quiet_until)));
+    Client::new(service, namespace)
 }
 
 async fn send(
@@ -30,32 +29,35 @@ async fn send(
     quiet_until: Arc<Mutex<Instant>>,
 ) -> kube::Result<Response<Body>> {
     let quiet_until = || quiet_until.lock().unwrap_or_else(PoisonError::into_inner);
-    let ((head, mut body), mut retries) = (request.into_parts(), 0);
+    let (head, mut body) = request.into_parts();
+    let mut retries = 0;
     loop {
         let deadline = *quiet_until();
         if deadline > Instant::now() {
             sleep_until(deadline).await;
         }
-        let copy = body.try_clone().filter(|_| retries < RETRIES);
+        let copy = body.try_clone();
         let response = client.send(Request::from_parts(head.clone(), body)).await?;
         if response.status() != StatusCode::TOO_MANY_REQUESTS {
             return Ok(response);
         }
-        let asked = response
-            .headers()
-            .get(header::RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse().ok());
-        *quiet_until() = Instant::now()
-            + Duration::from_secs(
-                asked
-                    .unwrap_or(DEFAULT_WAIT_SECONDS)
-                    .min(LONGEST_WAIT_SECONDS),
-            );
-        let Some(copy) = copy else {
-            return Ok(response);
-        };
-        (body, retries) = (copy, retries + 1);
+        *quiet_until() = Instant::now() + retry_after(&response);
+        match copy {
+            Some(copy) if retries < RETRIES => body = copy,
+            _ => return Ok(response),
+        }
+        retries += 1;
     }
+}
+
+fn retry_after(response: &Response<Body>) -> Duration {
+    let header = response.headers().get(header::RETRY_AFTER);
+    let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
+    Duration::from_secs(
+        seconds
+            .unwrap_or(DEFAULT_WAIT_SECONDS)
+            .min(LONGEST_WAIT_SECONDS),
+    )
 }
 
 #[cfg(test)]
@@ -74,7 +76,7 @@ mod tests {
                 std::future::ready(response.body(Body::empty()))
             });
             let started = Instant::now();
-            let response = polite(Client::new(server, ""))
+            let response = honouring_retry_after(Client::new(server, ""))
                 .send(Request::new(Body::empty()))
                 .await
                 .unwrap();

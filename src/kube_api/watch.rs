@@ -1,4 +1,4 @@
-//! Watches that outlast an outage: they resume, and list again when their version has expired.
+//! Watches that survive an outage. They resume, and list again if their resourceVersion has expired.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -15,7 +15,7 @@ use crate::retry::Retry;
 use crate::supervisor::Supervisor;
 
 const WATCH_SECONDS: u32 = 60;
-/// Longer than a quiet watch lasts.
+/// This is longer than a watch lasts, so a watch with no events does not time out.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
 
 pub trait Watchable:
@@ -27,11 +27,12 @@ impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + S
 {
 }
 
+/// Every event of a watch. Errors are logged and retried, so the stream never ends.
 pub fn events<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = Event<K>> + Send {
     results(api, config).filter_map(|event| future::ready(event.ok()))
 }
 
-/// Ends when the right to watch is missing, for a caller that must not go on from what it saw last.
+/// Like [`events`], but it ends on a 403, for a caller that must not keep using stale objects.
 pub fn events_until_forbidden<K: Watchable>(
     api: Api<K>,
     config: Config,
@@ -53,7 +54,7 @@ fn results<K: Watchable>(
 ) -> impl Stream<Item = Result<Event<K>, Error>> + Send {
     let mut retry = Retry::new(format!("cannot watch {}", K::plural(&())));
     watcher(api, config.timeout(WATCH_SECONDS).page_size(100)).then(move |event| {
-        // `Init` opens each attempt to list, so it is no sign of recovery.
+        // `Init` comes before each attempt to list, so it does not show that the error is over.
         if !matches!(event, Ok(Event::Init)) {
             retry.note(&event);
         }
@@ -67,9 +68,11 @@ fn results<K: Watchable>(
     })
 }
 
-/// What matters of each object, by name. A new list replaces it only once complete.
+/// A local copy of the watched objects by name, reduced to what the caller keeps of each.
 pub struct Mirror<T> {
+    /// `None` until the first list is complete.
     pub current: Option<BTreeMap<String, T>>,
+    /// A list in progress. It replaces `current` only once it is complete.
     listing: BTreeMap<String, T>,
 }
 
@@ -83,33 +86,42 @@ impl<T> Default for Mirror<T> {
 }
 
 impl<T: PartialEq> Mirror<T> {
-    /// Whether `current` has changed.
+    /// Takes in one event, and returns whether `current` has changed.
     pub fn apply<K: Resource>(
         &mut self,
         event: Event<K>,
         keep: impl FnOnce(K) -> Option<T>,
     ) -> bool {
-        let (name, kept) = match event {
+        match event {
             Event::Init => {
                 self.listing.clear();
-                return false;
+                false
             }
             Event::InitApply(object) => {
                 let name = object.name_any();
-                self.listing.extend(keep(object).map(|kept| (name, kept)));
-                return false;
+                if let Some(kept) = keep(object) {
+                    self.listing.insert(name, kept);
+                }
+                false
             }
             Event::InitDone => {
-                let listed = Some(std::mem::take(&mut self.listing));
-                return std::mem::replace(&mut self.current, listed) != self.current;
+                let previous = self.current.replace(std::mem::take(&mut self.listing));
+                previous != self.current
             }
-            Event::Apply(object) => (object.name_any(), keep(object)),
-            Event::Delete(object) => (object.name_any(), None),
-        };
+            Event::Apply(object) => self.set(object.name_any(), keep(object)),
+            Event::Delete(object) => self.set(object.name_any(), None),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&T> {
+        self.current.as_ref()?.get(name)
+    }
+
+    fn set(&mut self, name: String, value: Option<T>) -> bool {
         let current = self.current.get_or_insert_default();
-        let has_changed = current.get(&name) != kept.as_ref();
-        match kept {
-            Some(kept) => current.insert(name, kept),
+        let has_changed = current.get(&name) != value.as_ref();
+        match value {
+            Some(value) => current.insert(name, value),
             None => current.remove(&name),
         };
         has_changed
@@ -117,24 +129,21 @@ impl<T: PartialEq> Mirror<T> {
 }
 
 pub enum Observation<K> {
-    /// With whether it comes from the watch, and not from a fresh list.
+    /// The flag is true if the object came from the watch, and false if it came from a fresh list.
     Present(K, bool),
     Deleted(K),
     /// Missing from a fresh list.
     Absent,
 }
 
-/// The field selector lets RBAC confine the watch to this one name.
+/// Watches one object. The field selector lets RBAC confine the watch to that name.
 pub fn one<K: Watchable>(
     api: Api<K>,
     name: &str,
 ) -> impl Stream<Item = Observation<K>> + Send + use<K> {
     let mut was_listed = false;
-    events(
-        api,
-        Config::default().fields(&format!("metadata.name={name}")),
-    )
-    .filter_map(move |event| {
+    let config = Config::default().fields(&format!("metadata.name={name}"));
+    events(api, config).filter_map(move |event| {
         future::ready(match event {
             Event::Init => {
                 was_listed = false;
@@ -145,7 +154,8 @@ pub fn one<K: Watchable>(
                 Some(Observation::Present(object, false))
             }
             Event::Apply(object) => Some(Observation::Present(object, true)),
-            Event::InitDone => (!was_listed).then_some(Observation::Absent),
+            Event::InitDone if was_listed => None,
+            Event::InitDone => Some(Observation::Absent),
             Event::Delete(object) => Some(Observation::Deleted(object)),
         })
     })
@@ -158,17 +168,16 @@ pub struct Latest<K>(watch::Receiver<Option<Option<K>>>);
 impl<K: Watchable> Latest<K> {
     pub fn watch(api: Api<K>, name: &'static str, supervisor: &Supervisor) -> Self {
         let (sender, receiver) = watch::channel(None);
-        supervisor.spawn(
-            name,
-            one(api, name).for_each(move |seen| {
-                sender.send_replace(Some(if let Observation::Present(object, _) = seen {
-                    Some(object)
-                } else {
-                    None
-                }));
-                future::ready(())
-            }),
-        );
+        let mut observations = Box::pin(one(api, name));
+        supervisor.spawn(name, async move {
+            while let Some(observation) = observations.next().await {
+                let object = match observation {
+                    Observation::Present(object, _) => Some(object),
+                    Observation::Deleted(_) | Observation::Absent => None,
+                };
+                sender.send_replace(Some(object));
+            }
+        });
         Self(receiver)
     }
 
@@ -184,6 +193,7 @@ impl<K: Watchable> Latest<K> {
     }
 }
 
+/// Waits until the channel holds a value. If its sender is gone, it waits for ever.
 pub async fn first_value<T: Clone>(receiver: &mut watch::Receiver<Option<T>>) -> T {
     let value = receiver
         .wait_for(Option::is_some)

@@ -10,7 +10,7 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use super::terminal::{STDERR, STDOUT};
-use crate::kube_api::causes;
+use crate::kube_api::{RESCUE_COMMAND, causes, status_code};
 use crate::text::{clipped, inert_json, shown};
 use crate::typed_text::{Text, Tone, text};
 
@@ -151,6 +151,12 @@ pub fn error_text(error: &anyhow::Error) -> Text {
         && let Some((before, after)) = message.split_once(typed.as_str())
     {
         return text![before, typed, after];
+    }
+    let is_unauthorized = error
+        .chain()
+        .any(|cause| cause.downcast_ref().and_then(status_code) == Some(401));
+    if is_unauthorized && let Some(before) = message.strip_suffix(RESCUE_COMMAND) {
+        return text![before, Text::command(RESCUE_COMMAND)];
     }
     message.into()
 }

@@ -1,20 +1,21 @@
-//! How far each principal in the map is from an equivalent access entry, and whether the map can go.
+//! Works out how to move each principal in the map to an equivalent access entry, and whether the
+//! cluster can switch to the `API` mode without anyone losing access.
 
 mod equivalent;
 mod row;
+mod status;
 #[cfg(test)]
 mod tests;
+mod wanted;
 
 use serde::Serialize;
 
-pub use equivalent::Wanted;
 pub use row::{Row, Status};
+pub use wanted::Wanted;
 
-use crate::access::{AccessEntry, AuthMode, Facts, Lost, Obstacle, Principal};
-use crate::aws_auth::node::INSTANCE_TEMPLATE;
-use crate::aws_auth::{Entry, PrincipalKey};
+use crate::access::{AuthMode, Facts, Lost, Principal};
+use crate::aws_auth::PrincipalKey;
 use crate::rules::Protection;
-use crate::text::{listed, shown};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,9 +32,9 @@ pub enum NextStep {
 
 #[derive(Default)]
 pub struct MigrateOptions {
-    /// Whose difference is intended.
+    /// The principals whose access is meant to differ after the switch (`--accept`).
     pub accepted: Vec<PrincipalKey>,
-    /// Whose entry is to gain what the map has.
+    /// The principals whose existing access entry should gain what the map has (`--raise`).
     pub raised: Vec<PrincipalKey>,
 }
 
@@ -43,269 +44,122 @@ pub struct Migration {
 }
 
 impl Protection<'_> {
-    pub fn migration(self, wishes: &MigrateOptions) -> Migration {
-        let (map, entries_on) = (self.facts.mapped(), self.with_entries_on());
-        let mut rows: Vec<Row> = map
-            .principals()
-            .map(|(_, mapped)| self.row(mapped, &entries_on, wishes))
-            .collect();
-        rows.extend(
-            map.never_matching
-                .iter()
-                .rev()
-                .map(|entry| Row::idle(&entry.arn, entry.flaw.unwrap_or_default())),
-        );
-        rows.extend(map.accounts.iter().map(|account| {
-            let why = "access entries have nothing like mapAccounts. Give each principal that gets in by it an entry, then \
-                       remove the account from the map";
-            Row::new(&format!("account {account}"), Status::CannotMove, [why.to_owned()])
-        }));
-        for row in rows
-            .iter_mut()
-            .filter(|row| row.status != Status::NotChecked && wishes.accepted.contains(&row.key()))
-        {
-            (row.accepted, row.blocks_switch) = (true, false);
-            row.entry.take_if(|entry| entry.changes_anything());
+    pub fn migration(self, options: &MigrateOptions) -> Migration {
+        let map = self.facts.mapped();
+        let with_entries_on = self.with_entries_on();
+        let mut rows = Vec::new();
+        for (_, entry) in map.principals() {
+            rows.push(status::row(self, entry, &with_entries_on, options));
         }
-        self.prove(&mut rows);
-        Migration {
-            next: self.next_step(&rows),
-            rows,
+        for entry in map.never_matching.iter().rev() {
+            rows.push(Row::idle(&entry.arn, entry.flaw.unwrap_or_default()));
         }
+        for account in &map.accounts {
+            rows.push(Row::new(&format!("account {account}"), Status::CannotMove).with_note(
+                "access entries have nothing like mapAccounts. Give each principal that gets in \
+                 by it an entry, then remove the account from the map",
+            ));
+        }
+        for row in &mut rows {
+            if row.status != Status::NotChecked && options.accepted.contains(&row.key()) {
+                row.accept();
+            }
+        }
+        withdraw_unsound_entries(self, &mut rows);
+        let next = next_step(self, &rows);
+        Migration { rows, next }
     }
 
-    /// The facts once these entries are applied.
+    /// The facts once the entries of these rows are applied.
     pub fn migrated(self, rows: &[Row]) -> Facts {
         self.with_entries_on().with_eks(|eks| {
-            rows.iter()
-                .filter_map(|row| row.entry.as_ref())
-                .for_each(|entry| entry.apply_to(eks))
+            for entry in rows.iter().filter_map(|row| row.entry.as_ref()) {
+                entry.apply_to(eks);
+            }
         })
     }
+}
 
-    /// Withdraws each entry that EKS would refuse, or that would not give exactly what is meant.
-    fn prove(self, rows: &mut [Row]) {
-        let after = self.migrated(rows);
-        for row in rows {
-            let Some(entry) = row.entry.as_ref().filter(|entry| entry.changes_anything()) else {
-                continue;
-            };
-            let key = row.key();
-            let (had, now) = (
-                self.by_map_alone(&key),
-                self.policy.on(&after).resolve(&key),
-            );
-            let planned = after
-                .eks
-                .seen()
-                .map_or(&[][..], |eks| eks.entries_of(Some(&key)));
-            let refusal = planned
-                .iter()
-                .find_map(|own| after.entry_refusal(own))
-                .map(|why| format!("EKS would refuse its entry: {why}"));
-            // An entry that is raised keeps its own username.
-            let loss = had
-                .real_losses(&now)
-                .into_iter()
-                .find(|loss| !(entry.exists && loss.of == Lost::Username));
-            let is_gain =
-                !entry.exists && (now.is_admin(), now.is_node()) != (had.is_admin(), had.is_node());
-            let flaw =
-                refusal.or(loss.map(|loss| format!("no entry is equivalent: {}", loss.words)));
-            if let Some(why) = flaw
-                .or(is_gain.then(|| "an access entry would grant what the map does not".to_owned()))
-            {
-                *row = Row::new(
-                    &row.arn,
-                    if entry.exists {
-                        Status::Different
-                    } else {
-                        Status::CannotMove
-                    },
-                    [why],
-                );
-            }
-        }
-    }
-
-    fn next_step(self, rows: &[Row]) -> NextStep {
-        let (facts, switched) = (self.facts, self.facts.in_mode(AuthMode::Api));
-        let blocking = || rows.iter().filter(|row| row.blocks_switch);
-        let admins: Vec<Principal> = self.policy.on(&switched).possible_admins().collect();
-        if !facts.map_may_count() {
-            NextStep::Done
-        } else if !facts.mapped().is_readable() {
-            NextStep::MendMap
-        } else if facts.mode() == Some(AuthMode::ConfigMap) {
-            NextStep::TurnOnEntries
-        } else if blocking().any(|row| row.entry.as_ref().is_some_and(Wanted::changes_anything)) {
-            NextStep::CreateEntries
-        } else if blocking().any(|row| row.status != Status::NotChecked) {
-            NextStep::ResolveByHand
-        } else if blocking().next().is_some()
-            || !facts.map.is_whole()
-            || facts.may_have_unseen_entries()
+/// Applies the proposed entries to a copy of the facts, and withdraws each one that fails there.
+fn withdraw_unsound_entries(today: Protection, rows: &mut [Row]) {
+    let migrated = today.migrated(rows);
+    for row in rows {
+        if let Some(entry) = &row.entry
+            && entry.changes_anything()
+            && let Some(flaw) = flaw_of(entry, &row.key(), today, &migrated)
         {
-            NextStep::CheckWhatWasNot
-        } else if admins
-            .iter()
-            .any(|admin| admin.is_admin() && admin.gets_in == Some(true))
-        {
-            NextStep::Switch
-        } else if admins.is_empty() {
-            NextStep::AddAdmin
-        } else {
-            NextStep::CheckWhatWasNot
-        }
-    }
-
-    fn row(self, mapped: &Entry, entries_on: &Facts, wishes: &MigrateOptions) -> Row {
-        let (facts, key, arn) = (self.facts, &mapped.principal, mapped.arn.as_str());
-        let (had, now, once_on) = (
-            self.supposing(mapped),
-            self.resolve(key),
-            self.policy.on(entries_on).resolve(key),
-        );
-        match had.obstacle {
-            Some(Obstacle::NotInIam) => {
-                return Row::idle(
-                    arn,
-                    &format!("IAM has no such principal{}", facts.did_you_mean(key)),
-                );
-            }
-            Some(_) => {
-                return Row::idle(
-                    arn,
-                    &format!("{INSTANCE_TEMPLATE} fails the login of anything but an instance"),
-                );
-            }
-            None => {}
-        }
-        if key.is_matcher() {
-            let roles = facts
-                .iam
-                .seen()
-                .into_iter()
-                .flat_map(|iam| iam.matched_by(key))
-                .map(|role| role.arn.as_str());
-            let roles = Some(listed(roles, 5))
-                .filter(|roles| !roles.is_empty())
-                .map(|roles| format!("it matches {roles}"));
-            let why = "access entries have nothing like an sso matcher. List each role in the map by its ARN, in its place";
-            return Row::new(
-                arn,
-                Status::CannotMove,
-                [why.to_owned()].into_iter().chain(roles),
-            );
-        }
-        let mut row = match (now.entry(), once_on.entry()) {
-            (Some(_), _) => self.beside(&had, &now, wishes.raised.contains(key)),
-            _ if facts.may_have_unseen_entries() => {
-                return Row::new(
-                    arn,
-                    Status::NotChecked,
-                    ["the access entries could not be listed".to_owned()],
-                );
-            }
-            (None, Some(_)) => match had
-                .real_losses(&once_on)
-                .first()
-                .filter(|_| !once_on.is_admin())
-            {
-                None => Row::new(
-                    arn,
-                    Status::Missing,
-                    ["EKS makes its entry when access entries are turned on".to_owned()],
-                ),
-                Some(loss) => {
-                    let why = format!(
-                        "turning access entries on makes EKS give it one at once, and {}. Give whoever needs that a role of their own first",
-                        loss.words
-                    );
-                    Row::new(arn, Status::CannotMove, [why])
-                }
-            },
-            (None, None) => match self.equivalent(&had) {
-                Err(why) => Row::new(arn, Status::CannotMove, [why]),
-                Ok((wanted, notes)) => Row {
-                    entry: Some(wanted),
-                    ..Row::new(arn, Status::Missing, notes)
-                },
-            },
-        };
-        if facts.iam.has(key).is_none() {
-            row.notes.push(
-                "it was not checked in IAM, so it may not exist, and a role may have a path that its entry needs"
-                    .to_owned(),
-            );
-            // The entry may be that of an earlier role of this name. Another account can never be checked.
-            if row.status == Status::Covered
-                && key.account()
-                    == facts
-                        .cluster()
-                        .and_then(|cluster| cluster.account.as_deref())
-            {
-                (row.status, row.blocks_switch) = (Status::NotChecked, true);
-            }
-        }
-        row
-    }
-
-    fn beside(self, had: &Principal, now: &Principal, is_raised: bool) -> Row {
-        let different = |notes: Vec<String>| Row::new(had.arn(), Status::Different, notes);
-        if now.is_void() {
-            return different(vec!["its access entry is older than the principal, so it lets nobody in. Delete the entry, and run this again".into()]);
-        }
-        if now.entry().is_some_and(AccessEntry::is_rescues) {
-            return different(vec![
-                "its access entry is the one that aws-auth-guard rescue made. Delete that, and run this again".into(),
-            ]);
-        }
-        let losses = had.real_losses(now);
-        let Some(as_it_is) = Wanted::existing(now).filter(|_| {
-            losses
-                .iter()
-                .all(|loss| loss.is_certain || loss.of == Lost::Node)
-        }) else {
-            return Row::new(
-                had.arn(),
-                Status::NotChecked,
-                ["what its access entry grants could not be read".to_owned()],
-            );
-        };
-        let Some(why) = losses.into_iter().next().map(|loss| loss.words) else {
-            let names = had.username.as_deref().zip(now.username.as_deref());
-            let renamed = names.filter(|(old, new)| {
-                !had.node.is_granted() && !old.is_empty() && had.filled(old) != *new
-            });
-            let note = renamed.map(|(old, new)| {
-                format!("its username is \"{}\", not \"{}\"", shown(new), shown(old))
-            });
-            return Row {
-                entry: Some(as_it_is),
-                ..Row::new(had.arn(), Status::Covered, note)
+            let status = if entry.exists {
+                Status::Different
+            } else {
+                Status::CannotMove
             };
-        };
-        match self.equivalent(had) {
-            Err(obstacle) => different(vec![why, obstacle]),
-            Ok((wanted, _)) if !(wanted.is_standard() && as_it_is.is_standard()) => {
-                different(vec![
-                    why,
-                    "a type cannot be changed. Delete the entry, and run this again".to_owned(),
-                ])
-            }
-            Ok((wanted, notes)) if is_raised => Row {
-                entry: Some(as_it_is.raised_to(wanted)),
-                ..different([vec![why], notes].concat())
-            },
-            Ok(_) => {
-                let choice = "the entry decides already, and the map may be the stale one. Name it with --raise to add what the \
-                              map has, or with --accept to leave it so";
-                Row {
-                    entry: Some(as_it_is),
-                    ..different(vec![why, choice.to_owned()])
-                }
-            }
+            *row = Row::new(&row.arn, status).with_note(flaw);
         }
+    }
+}
+
+/// Why EKS would refuse a proposed entry, or how it would differ from what the map grants.
+fn flaw_of(
+    entry: &Wanted,
+    key: &PrincipalKey,
+    today: Protection,
+    migrated: &Facts,
+) -> Option<String> {
+    for planned in migrated.eks.seen()?.entries_of(Some(key)) {
+        if let Some(refusal) = migrated.refusal_of_entry(planned) {
+            return Some(format!("EKS would refuse its entry: {refusal}"));
+        }
+    }
+    let by_map = today.by_map_alone(key);
+    let by_entry = today.policy.on(migrated).resolve(key);
+    for loss in by_map.real_losses(&by_entry) {
+        // An existing entry keeps its username on purpose.
+        let is_intended = entry.exists && loss.of == Lost::Username;
+        if !is_intended {
+            return Some(format!("no entry is equivalent: {}", loss.words));
+        }
+    }
+    let differs =
+        by_entry.is_admin() != by_map.is_admin() || by_entry.is_node() != by_map.is_node();
+    if differs && !entry.exists {
+        return Some("an access entry would grant what the map does not".to_owned());
+    }
+    None
+}
+
+fn next_step(today: Protection, rows: &[Row]) -> NextStep {
+    let facts = today.facts;
+    let blocking: Vec<&Row> = rows.iter().filter(|row| row.blocks_switch).collect();
+    let has_entry_to_apply = |row: &&Row| row.entry.as_ref().is_some_and(Wanted::changes_anything);
+    if !facts.map_may_count() {
+        NextStep::Done
+    } else if !facts.mapped().is_readable() {
+        NextStep::MendMap
+    } else if facts.mode() == Some(AuthMode::ConfigMap) {
+        NextStep::TurnOnEntries
+    } else if blocking.iter().any(has_entry_to_apply) {
+        NextStep::CreateEntries
+    } else if blocking.iter().any(|row| row.status != Status::NotChecked) {
+        NextStep::ResolveByHand
+    } else if !blocking.is_empty() || !facts.map.is_whole() || facts.may_have_unseen_entries() {
+        NextStep::CheckWhatWasNot
+    } else {
+        switch_if_an_admin_remains(today)
+    }
+}
+
+/// The switch cannot be undone, so an admin must be proved to get in without the map.
+fn switch_if_an_admin_remains(today: Protection) -> NextStep {
+    let switched = today.facts.in_mode(AuthMode::Api);
+    let admins: Vec<Principal> = today.policy.on(&switched).possible_admins().collect();
+    if admins.is_empty() {
+        NextStep::AddAdmin
+    } else if admins
+        .iter()
+        .any(|admin| admin.is_admin() && admin.gets_in == Some(true))
+    {
+        NextStep::Switch
+    } else {
+        NextStep::CheckWhatWasNot
     }
 }

@@ -1,5 +1,6 @@
-//! Keeps the server's fact about nodes current, and stored. It only watches, so nothing is added to
-//! a node's own writes.
+//! Keeps the server's knowledge of nodes and their roles current, and stores it.
+//!
+//! It only watches Nodes and certificate requests, so it never slows a node's writes.
 
 use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
@@ -7,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::future::{join_all, pending};
+use futures_util::future::{join, pending};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client};
 use tokio::sync::Notify;
@@ -26,18 +27,18 @@ use crate::sources::kube::nodes::roster::Roster;
 use crate::store::Collection;
 use crate::store::nodes::{self, Shard};
 
-/// Lets the many changes of a node group that scales become one.
+/// The pause merges the many events of a scaling node group into one update.
 const PUBLISHING_PAUSE: Duration = Duration::from_millis(50);
 const STORING_PAUSE: Duration = Duration::from_secs(1);
-/// Publishing and storing each go over every node, so in a large cluster they come less often.
-const NODES_A_PAUSE: u32 = 500;
-/// A guard that never gets ready blocks writes.
-const LONGEST_FIRST_READ: Duration = Duration::from_secs(20);
-const AFTER_A_REFUSAL: Duration = Duration::from_secs(20);
-/// For what another replica has learnt and this one missed.
+/// Publishing and storing go over every node, so each pause grows once for every so many nodes.
+const NODES_PER_PAUSE: usize = 500;
+/// After this long the guard gets ready without the nodes, since an unready guard blocks writes.
+const MAX_FIRST_READ: Duration = Duration::from_secs(20);
+const PAUSE_WHEN_FORBIDDEN: Duration = Duration::from_secs(20);
+/// Reloading picks up the roles that another replica has learnt and this one missed.
 const RELOAD_INTERVAL: Duration = Duration::from_secs(60);
-/// A kubelet's token lasts 15 minutes, so a node that is Ready for this long has another way in.
-const LONGEST_TIME_AT_RISK: Duration = Duration::from_secs(3600);
+/// A kubelet's token lasts 15 minutes, so a node that stays Ready this long gets in by other means.
+const MAX_TIME_AT_RISK: Duration = Duration::from_secs(3600);
 
 pub struct NodeReconciler {
     client: Client,
@@ -45,36 +46,49 @@ pub struct NodeReconciler {
     state: WatchedState,
     metrics: ClusterMetrics,
     roster: Mutex<Roster>,
-    seen: Notify,
-    /// Of the Nodes and of the requests. Each is set once that is listed, or refused.
-    listed: [CancellationToken; 2],
+    roster_changed: Notify,
+    /// Each of these two fires once its first list has arrived or has been forbidden.
+    nodes_listed: CancellationToken,
+    requests_listed: CancellationToken,
 }
 
-/// The roles that the map has let in, each with when it was first missed there.
+/// The node roles that have access, or that lost it recently.
 #[derive(Default)]
-struct Mapped(HashMap<PrincipalKey, Option<Instant>>);
+struct MappedRoles {
+    /// When each role was first seen without access. It is `None` while the role has access.
+    lost_at: HashMap<PrincipalKey, Option<Instant>>,
+}
 
-impl Mapped {
-    /// Gives the number of Ready nodes whose role the map has lost.
+impl MappedRoles {
+    fn from_shards(shards: &[Shard]) -> Self {
+        let roles = shards.iter().flat_map(|shard| &shard.mapped);
+        Self {
+            lost_at: roles.map(|role| (PrincipalKey::of(role), None)).collect(),
+        }
+    }
+
+    /// Takes in the present access, and returns how many Ready nodes have a role that lost it.
     fn update(&mut self, access: Protection, now: Instant) -> usize {
-        let facts = access.facts;
-        if facts.map.seen().is_none() {
+        if access.facts.map.seen().is_none() {
             return 0;
         }
-        self.0
-            .values_mut()
-            .for_each(|lost_at| *lost_at = lost_at.or(Some(now)));
-        self.0.extend(
-            access
-                .everyone()
-                .filter(|own| own.node.is_granted())
-                .map(|role| (role.key, None)),
-        );
-        self.0
-            .retain(|_, lost_at| lost_at.is_none_or(|time| now - time < LONGEST_TIME_AT_RISK));
-        let lost = self.0.iter().filter(|(_, lost_at)| lost_at.is_some());
-        lost.filter_map(|(role, _)| Some(facts.nodes.seen()?.ready(role)))
-            .sum()
+        // Mark every role as lost, and then clear the mark of those that have access.
+        for lost_at in self.lost_at.values_mut() {
+            lost_at.get_or_insert(now);
+        }
+        for principal in access.everyone() {
+            if principal.node.is_granted() {
+                self.lost_at.insert(principal.key, None);
+            }
+        }
+        self.lost_at
+            .retain(|_, lost_at| lost_at.is_none_or(|time| now - time < MAX_TIME_AT_RISK));
+
+        let Some(nodes) = access.facts.nodes.seen() else {
+            return 0;
+        };
+        let lost = self.lost_at.iter().filter(|(_, lost_at)| lost_at.is_some());
+        lost.map(|(role, _)| nodes.ready(role)).sum()
     }
 }
 
@@ -92,8 +106,166 @@ impl NodeReconciler {
             state,
             metrics,
             roster: Mutex::default(),
-            seen: Notify::new(),
-            listed: Default::default(),
+            roster_changed: Notify::new(),
+            nodes_listed: CancellationToken::new(),
+            requests_listed: CancellationToken::new(),
+        }
+    }
+
+    /// Runs for ever. It fires `is_read` once the first lists are published, or are overdue.
+    pub async fn run(self, is_read: CancellationToken) {
+        let first_read = async {
+            let both_listed = join(
+                self.nodes_listed.cancelled(),
+                self.requests_listed.cancelled(),
+            );
+            let _ = timeout(MAX_FIRST_READ, both_listed).await;
+            self.publish();
+            is_read.cancel();
+            pending().await
+        };
+        tokio::select! {
+            () = self.reconcile() => {}
+            () = first_read => {}
+        }
+    }
+
+    async fn reconcile(&self) {
+        let shards = self.load_at_start().await;
+        self.adopt(&shards);
+        // If the Nodes can no longer be watched, they are forgotten. Otherwise a node that was once
+        // Ready would go on denying writes.
+        tokio::select! {
+            () = self.watch::<LeanNode>(&self.nodes_listed, Roster::see_node, Roster::forget_nodes) => {}
+            () = self.watch::<LeanRequest>(&self.requests_listed, Roster::see_request, |_| {}) => {}
+            () = self.keep_publishing() => {}
+            () = self.keep_storing(MappedRoles::from_shards(&shards)) => {}
+        }
+    }
+
+    async fn load_at_start(&self) -> Vec<Shard> {
+        let mut retry = Retry::new("cannot read the nodes' stored roles");
+        loop {
+            let loaded = nodes::load(&self.collection).await;
+            retry.note(&loaded);
+            match loaded {
+                Ok(shards) => return shards,
+                Err(error) if is_permanent(&error) => return Vec::new(),
+                Err(_) => sleep(retry.pause()).await,
+            }
+        }
+    }
+
+    async fn watch<K: Watchable>(
+        &self,
+        listed: &CancellationToken,
+        on_event: fn(&mut Roster, Event<K>),
+        on_forbidden: fn(&mut Roster),
+    ) {
+        loop {
+            let api = Api::<K>::all(self.client.clone());
+            let mut events = pin!(events_until_forbidden(api, Config::default()));
+            while let Some(event) = events.next().await {
+                let is_listed = matches!(event, Event::InitDone);
+                self.change_roster(|roster| on_event(roster, event));
+                if is_listed {
+                    listed.cancel();
+                }
+            }
+            self.change_roster(on_forbidden);
+            listed.cancel();
+            sleep(PAUSE_WHEN_FORBIDDEN).await;
+        }
+    }
+
+    async fn keep_publishing(&self) {
+        loop {
+            self.roster_changed.notified().await;
+            self.publish();
+            sleep(self.scaled(PUBLISHING_PAUSE)).await;
+        }
+    }
+
+    /// Hands the nodes to the webhook and to the metrics.
+    fn publish(&self) {
+        let nodes = self.roster().fact();
+        let unknown = nodes.seen().map_or(0, |nodes| nodes.unknown);
+        self.metrics.nodes_known.set(nodes.seen().is_some().into());
+        self.metrics.nodes_with_unknown_role.set(unknown as i64);
+        self.state.update(|facts| facts.nodes = nodes);
+    }
+
+    async fn keep_storing(&self, mut mapped: MappedRoles) {
+        let mut retry = Retry::new("cannot store the nodes' roles");
+        let mut state = self.state.clone();
+        let mut written = BTreeMap::new();
+        loop {
+            let at_risk = mapped.update(state.latest().await.protection(), Instant::now());
+            self.metrics.nodes_without_access.set(at_risk as i64);
+            let result = self.store(&mapped, &mut written).await;
+            retry.note(&result);
+            sleep(self.scaled(STORING_PAUSE).max(retry.pause())).await;
+            if result.is_err() {
+                continue;
+            }
+            let was_quiet = timeout(RELOAD_INTERVAL, state.changed()).await.is_err();
+            if was_quiet {
+                self.adopt(&nodes::load(&self.collection).await.unwrap_or_default());
+                // Someone may have deleted the shards, so check them all again.
+                written.clear();
+            }
+        }
+    }
+
+    /// Writes the shards that differ from `written`, which is what this replica wrote last.
+    async fn store(
+        &self,
+        mapped: &MappedRoles,
+        written: &mut BTreeMap<String, Shard>,
+    ) -> kube::Result<()> {
+        let gone = self.roster().gone.clone();
+        let mut shards = self.shards(mapped);
+        // The shard of a Node that has gone is always written, to remove that Node from it.
+        for uid in &gone {
+            let name = Shard::name_for(uid);
+            written.remove(&name);
+            shards.entry(name).or_default();
+        }
+        for (name, shard) in shards {
+            if written.get(&name) != Some(&shard) {
+                self.collection
+                    .amend_or_create(&name, |stored| stored.merge(&shard, &gone))
+                    .await?;
+                written.insert(name, shard);
+            }
+        }
+        self.roster().gone.retain(|uid| !gone.contains(uid));
+        Ok(())
+    }
+
+    /// What this replica knows, by the name of the shard that holds it.
+    fn shards(&self, mapped: &MappedRoles) -> BTreeMap<String, Shard> {
+        let mut shards = BTreeMap::<String, Shard>::new();
+        for (uid, role) in self.roster().roles() {
+            let shard = shards.entry(Shard::name_for(uid)).or_default();
+            let uids = shard.roles.entry(role.as_str().to_owned()).or_default();
+            uids.insert(uid.clone());
+            if mapped.lost_at.contains_key(role) {
+                shard.mapped.insert(role.as_str().to_owned());
+            }
+        }
+        shards
+    }
+
+    fn adopt(&self, shards: &[Shard]) {
+        self.change_roster(|roster| roster.adopt(shards.iter().flat_map(|shard| &shard.roles)));
+    }
+
+    fn change_roster(&self, change: impl FnOnce(&mut Roster)) {
+        let mut roster = self.roster();
+        change(&mut roster);
+        if std::mem::take(&mut roster.has_changed) {
+            self.roster_changed.notify_one();
         }
     }
 
@@ -102,161 +274,8 @@ impl NodeReconciler {
     }
 
     fn scaled(&self, pause: Duration) -> Duration {
-        pause.saturating_mul((self.roster().size() / NODES_A_PAUSE).max(1))
-    }
-
-    fn change(&self, change: impl FnOnce(&mut Roster)) {
-        let mut roster = self.roster();
-        change(&mut roster);
-        if std::mem::take(&mut roster.has_changed) {
-            self.seen.notify_one();
-        }
-    }
-
-    /// Sets `is_read` once the verdicts have all that they will get, or it has waited long enough.
-    pub async fn run(self, is_read: CancellationToken) {
-        let first_read = async {
-            let _ = timeout(
-                LONGEST_FIRST_READ,
-                join_all(self.listed.iter().map(CancellationToken::cancelled)),
-            )
-            .await;
-            self.publish_now();
-            is_read.cancel();
-            pending().await
-        };
-        tokio::select! {
-            () = self.follow() => {}
-            () = first_read => {}
-        }
-    }
-
-    async fn follow(&self) {
-        let mut retry = Retry::new("cannot read the nodes' stored roles");
-        let shards = loop {
-            let loaded = nodes::load(&self.collection).await;
-            retry.note(&loaded);
-            match loaded {
-                Err(error) if !is_permanent(&error) => sleep(retry.pause()).await,
-                loaded => break loaded.unwrap_or_default(),
-            }
-        };
-        self.change(|roster| roster.adopt(shards.iter().flat_map(|shard| &shard.roles)));
-        let mapped = Mapped(
-            shards
-                .iter()
-                .flat_map(|shard| &shard.mapped)
-                .map(|role| (PrincipalKey::of(role), None))
-                .collect(),
-        );
-        let [nodes, requests] = &self.listed;
-        // What was Ready once must not go on denying writes.
-        tokio::select! {
-            () = self.watch::<LeanNode>(nodes, Roster::see_node, Roster::lose_sight) => {}
-            () = self.watch::<LeanRequest>(requests, Roster::see_request, |_| {}) => {}
-            () = self.publish() => {}
-            () = self.store(mapped) => {}
-        }
-    }
-
-    async fn watch<K: Watchable>(
-        &self,
-        listed: &CancellationToken,
-        see: fn(&mut Roster, Event<K>),
-        refused: fn(&mut Roster),
-    ) {
-        loop {
-            let mut events = pin!(events_until_forbidden(
-                Api::<K>::all(self.client.clone()),
-                Config::default()
-            ));
-            while let Some(event) = events.next().await {
-                let is_listed = matches!(event, Event::InitDone);
-                self.change(|roster| see(roster, event));
-                if is_listed {
-                    listed.cancel();
-                }
-            }
-            self.change(refused);
-            listed.cancel();
-            sleep(AFTER_A_REFUSAL).await;
-        }
-    }
-
-    async fn publish(&self) {
-        loop {
-            self.seen.notified().await;
-            self.publish_now();
-            sleep(self.scaled(PUBLISHING_PAUSE)).await;
-        }
-    }
-
-    fn publish_now(&self) {
-        let nodes = self.roster().fact();
-        self.metrics.nodes_known.set(nodes.seen().is_some().into());
-        self.metrics
-            .nodes_with_unknown_role
-            .set(nodes.seen().map_or(0, |nodes| nodes.unknown as i64));
-        self.state.update(|facts| facts.nodes = nodes);
-    }
-
-    async fn store(&self, mut mapped: Mapped) {
-        let (mut retry, mut state) = (
-            Retry::new("cannot store the nodes' roles"),
-            self.state.clone(),
-        );
-        let mut written = BTreeMap::new();
-        loop {
-            let at_risk = mapped.update(state.latest().await.protection(), Instant::now());
-            self.metrics.nodes_without_access.set(at_risk as i64);
-            let result = self.write(&mapped, &mut written).await;
-            retry.note(&result);
-            sleep(self.scaled(STORING_PAUSE).max(retry.pause())).await;
-            if result.is_ok() && timeout(RELOAD_INTERVAL, state.changed()).await.is_err() {
-                let shards = nodes::load(&self.collection).await.unwrap_or_default();
-                self.change(|roster| roster.adopt(shards.iter().flat_map(|shard| &shard.roles)));
-                // In case they were deleted.
-                written.clear();
-            }
-        }
-    }
-
-    /// Only the shards that differ from what this replica wrote last.
-    async fn write(
-        &self,
-        mapped: &Mapped,
-        written: &mut BTreeMap<String, Shard>,
-    ) -> kube::Result<()> {
-        let gone = self.roster().gone.clone();
-        let mut shards: BTreeMap<String, Shard> = gone
-            .iter()
-            .map(|uid| (Shard::name_for(uid), Shard::default()))
-            .collect();
-        written.retain(|name, _| !shards.contains_key(name));
-        for (uid, role) in self.roster().roles() {
-            let shard = shards.entry(Shard::name_for(uid)).or_default();
-            shard
-                .roles
-                .entry(role.as_str().to_owned())
-                .or_default()
-                .insert(uid.clone());
-            shard.mapped.extend(
-                mapped
-                    .0
-                    .contains_key(role)
-                    .then(|| role.as_str().to_owned()),
-            );
-        }
-        for (name, own) in shards {
-            if written.get(&name) != Some(&own) {
-                self.collection
-                    .amend_or_create(&name, |stored| stored.merge(&own, &gone))
-                    .await?;
-                written.insert(name, own);
-            }
-        }
-        self.roster().gone.retain(|uid| !gone.contains(uid));
-        Ok(())
+        let factor = (self.roster().node_count() / NODES_PER_PAUSE).max(1);
+        pause.saturating_mul(factor.try_into().unwrap_or(u32::MAX))
     }
 }
 
@@ -276,14 +295,12 @@ mod tests {
             is_managed: false,
             kind: None,
         }));
-        let (facts, start, mut mapped) = (
-            Facts {
-                nodes,
-                ..Facts::default()
-            },
-            Instant::now(),
-            Mapped::default(),
-        );
+        let facts = Facts {
+            nodes,
+            ..Facts::default()
+        };
+        let start = Instant::now();
+        let mut mapped = MappedRoles::default();
         let mut at_risk = |roles: &str, minute: u64| {
             mapped.update(
                 crate::rules::Policy::default().on(&facts.with_map(Some(map(roles)))),

@@ -1,4 +1,4 @@
-//! The stored aws-auth.
+//! Reads the aws-auth ConfigMap from a cluster.
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -19,6 +19,7 @@ pub async fn get(client: &Client) -> anyhow::Result<Option<ConfigMap>> {
 }
 
 pub fn document(map: &ConfigMap) -> Document {
+    // managedFields is only bookkeeping, so a form that cannot be read counts as none.
     let managers = serde_json::to_value(map.managed_fields()).and_then(serde_json::from_value);
     let document = Document {
         data: map.data.clone().unwrap_or_default(),
@@ -49,18 +50,16 @@ impl Snapshot {
         }
     }
 
-    /// By a list, which has a revision even when the map is missing.
+    /// Reads the map with a list, since a list has a resourceVersion even if the map is missing.
     pub async fn take(client: &Client) -> kube::Result<Self> {
-        let list = api(client)
-            .list(&ListParams::default().fields(&format!("metadata.name={NAME}")))
-            .await?;
-        let revision = revision(list.metadata.resource_version.as_deref());
-        Ok(list.items.first().map_or(
-            Self {
-                revision,
+        let params = ListParams::default().fields(&format!("metadata.name={NAME}"));
+        let list = api(client).list(&params).await?;
+        Ok(match list.items.first() {
+            Some(map) => Self::of(map),
+            None => Self {
+                revision: revision(list.metadata.resource_version.as_deref()),
                 ..Self::default()
             },
-            Self::of,
-        ))
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! Fills in a cluster's RBAC, once or from a watch.
+//! Reads a cluster's RBAC, once or from a watch.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::access::{Fact, Rbac, RbacObject};
-use crate::kube_api::list_all;
+use crate::kube_api::list_objects;
 use crate::kube_api::watch::{Mirror, events};
 use crate::log;
 use crate::text::clipped;
@@ -22,31 +22,20 @@ use crate::text::clipped;
 const MAX_LOGGED_SUBJECTS: usize = 20;
 /// Each batch costs one pass over every binding.
 const MAX_EVENTS_AT_ONCE: usize = 1000;
+const LARGE_PAGE: u32 = 500;
 
+/// Reduces a ClusterRole or a ClusterRoleBinding to what matters, if it can bear on who is an admin.
 fn kept(object: impl Serialize) -> Option<Arc<RbacObject>> {
     let object = RbacObject::read(&serde_json::to_value(object).ok()?).ok()?;
     object.is_of_interest().then(|| Arc::new(object))
 }
 
-/// For commands, which need no watch.
 pub async fn read_once(client: &Client) -> kube::Result<Fact<Rbac>> {
-    let (roles, bindings) = (
-        &Api::<ClusterRole>::all(client.clone()),
-        &Api::<ClusterRoleBinding>::all(client.clone()),
-    );
-    let roles = list_all(
-        ListParams::default(),
-        |page| async move { roles.list(&page).await },
-        kept,
-    );
-    let bindings = list_all(
-        ListParams::default().limit(500),
-        |page| async move { bindings.list(&page).await },
-        kept,
-    );
-    Ok(Fact::of_cluster(
-        roles.await?.into_iter().chain(bindings.await?),
-    ))
+    let roles = Api::<ClusterRole>::all(client.clone());
+    let bindings = Api::<ClusterRoleBinding>::all(client.clone());
+    let mut objects = list_objects(&roles, ListParams::default(), kept).await?;
+    objects.extend(list_objects(&bindings, ListParams::default().limit(LARGE_PAGE), kept).await?);
+    Ok(Fact::of_cluster(objects))
 }
 
 /// Calls `publish` once both lists are complete, and after each change that may bear on admins.
@@ -57,8 +46,9 @@ pub async fn keep_current(client: Client, mut publish: impl FnMut(Fact<Rbac>)) {
         events(Api::<ClusterRoleBinding>::all(client), Config::default()).map(Either::Right);
     let mut batches =
         pin!(stream::select(role_events, binding_events).ready_chunks(MAX_EVENTS_AT_ONCE));
-    let (mut roles, mut bindings, mut last) =
-        (Mirror::default(), Mirror::default(), Fact::<Rbac>::Unknown);
+    let mut roles = Mirror::default();
+    let mut bindings = Mirror::default();
+    let mut previous = Fact::Unknown;
     while let Some(batch) = batches.next().await {
         let mut has_changed = false;
         for event in batch {
@@ -67,31 +57,39 @@ pub async fn keep_current(client: Client, mut publish: impl FnMut(Fact<Rbac>)) {
                 Either::Right(event) => bindings.apply(event, kept),
             };
         }
-        let (true, Some(roles), Some(bindings)) = (has_changed, &roles.current, &bindings.current)
-        else {
-            continue;
-        };
-        let rbac = Fact::of_cluster(roles.values().chain(bindings.values()).cloned());
-        publish(rbac.clone());
-        if let Some(admins) = rbac
-            .seen()
-            .map(|new| &new.admins)
-            .filter(|&new| last.seen().is_none_or(|old| old.admins != *new))
+        if has_changed
+            && let Some(roles) = &roles.current
+            && let Some(bindings) = &bindings.current
         {
-            let fields = json!({
-                "groups": first(&admins.groups),
-                "users": first(&admins.users),
-                "groupCount": admins.groups.len(),
-                "userCount": admins.users.len(),
-            });
-            log::info("admins by ClusterRoleBinding", fields);
+            let rbac = Fact::of_cluster(roles.values().chain(bindings.values()).cloned());
+            publish(rbac.clone());
+            log_admins_if_changed(&previous, &rbac);
+            previous = rbac;
         }
-        last = rbac;
     }
 }
 
-/// There is a line for each change, so whole lists would grow the log with the square of the bindings.
-fn first(subjects: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+fn log_admins_if_changed(previous: &Fact<Rbac>, current: &Fact<Rbac>) {
+    let Some(Rbac { admins, .. }) = current.seen() else {
+        return;
+    };
+    if previous
+        .seen()
+        .is_some_and(|previous| previous.admins == *admins)
+    {
+        return;
+    }
+    let fields = json!({
+        "groups": first_few(&admins.groups),
+        "users": first_few(&admins.users),
+        "groupCount": admins.groups.len(),
+        "userCount": admins.users.len(),
+    });
+    log::info("admins by ClusterRoleBinding", fields);
+}
+
+/// Each change logs a line, so whole lists would grow the log with the square of the bindings.
+fn first_few(subjects: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     subjects
         .iter()
         .take(MAX_LOGGED_SUBJECTS)
@@ -101,41 +99,28 @@ fn first(subjects: &BTreeMap<String, String>) -> BTreeMap<String, String> {
 
 /// Every user that a RoleBinding names.
 pub async fn namespaced_users(client: &Client) -> kube::Result<BTreeSet<String>> {
-    let bindings = &Api::<RoleBinding>::all(client.clone());
-    let subjects = list_all(
-        ListParams::default().limit(500),
-        |page| async move { bindings.list(&page).await },
-        |binding| binding.subjects,
-    );
-    Ok(subjects
-        .await?
+    let api = Api::<RoleBinding>::all(client.clone());
+    let params = ListParams::default().limit(LARGE_PAGE);
+    let subjects = list_objects(&api, params, |binding| binding.subjects).await?;
+    let users = subjects
         .into_iter()
         .flatten()
-        .filter(|subject| subject.kind == "User")
-        .map(|subject| subject.name)
-        .collect())
+        .filter(|subject| subject.kind == "User");
+    Ok(users.map(|user| user.name).collect())
 }
 
-/// Every object of one kind, whole, for a repair that must know whom else it would raise.
+/// Every object of one kind, in full. A repair needs them to see who else it would give rights to.
 pub async fn manifests(client: &Client, kind: &str) -> kube::Result<Vec<Value>> {
-    let api = &Api::<DynamicObject>::all_with(client.clone(), &resource(kind));
-    let types = TypeMeta {
-        api_version: "rbac.authorization.k8s.io/v1".to_owned(),
-        kind: kind.to_owned(),
+    let api = Api::<DynamicObject>::all_with(client.clone(), &resource(kind));
+    // The items of a list come without their apiVersion and kind.
+    let with_types = |mut object: DynamicObject| {
+        object.types = Some(TypeMeta {
+            api_version: "rbac.authorization.k8s.io/v1".to_owned(),
+            kind: kind.to_owned(),
+        });
+        serde_json::to_value(object).ok()
     };
-    let whole = |object: DynamicObject| {
-        serde_json::to_value(DynamicObject {
-            types: Some(types.clone()),
-            ..object
-        })
-        .ok()
-    };
-    list_all(
-        ListParams::default().limit(500),
-        |page| async move { api.list(&page).await },
-        whole,
-    )
-    .await
+    list_objects(&api, ListParams::default().limit(LARGE_PAGE), with_types).await
 }
 
 pub fn resource(kind: &str) -> ApiResource {

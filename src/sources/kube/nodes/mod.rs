@@ -1,5 +1,7 @@
-//! Learns each node's role, which Kubernetes states only on its kubelet's CertificateSigningRequest.
-//! Those expire within two hours, so the guard stores what it has learnt.
+//! Learns which IAM role each node uses.
+//!
+//! A Node does not say. Kubernetes shows the role only on the CertificateSigningRequest that the
+//! node's kubelet makes. Those are deleted within two hours, so the guard stores what it has learnt.
 
 pub mod objects;
 pub mod roster;
@@ -15,39 +17,30 @@ use objects::{LeanNode, LeanRequest};
 use roster::Roster;
 
 use crate::access::{Fact, Nodes};
-use crate::kube_api::list_all;
+use crate::kube_api::list_objects;
 
-/// For commands. What the guard has stored, and the requests that are still there, each add what they can.
+/// Lists the nodes, and takes their roles from `stored` and from the requests that still exist.
+///
+/// `stored` gives each role with the uids of its Nodes.
 pub async fn read_once<'a>(
     client: &Client,
     stored: impl Iterator<Item = (&'a String, &'a BTreeSet<String>)>,
 ) -> Result<Fact<Nodes>> {
-    let (nodes, requests) = (
-        &Api::<LeanNode>::all(client.clone()),
-        &Api::<LeanRequest>::all(client.clone()),
-    );
     let mut roster = Roster::default();
-    let nodes = list_all(
-        ListParams::default(),
-        |page| async move { nodes.list(&page).await },
-        Some,
-    )
-    .await?;
-    nodes
-        .into_iter()
-        .map(Event::InitApply)
-        .chain([Event::InitDone])
-        .for_each(|event| roster.see_node(event));
+    let nodes = Api::<LeanNode>::all(client.clone());
+    for node in list_objects(&nodes, ListParams::default(), Some).await? {
+        roster.see_node(Event::InitApply(node));
+    }
+    roster.see_node(Event::InitDone);
     roster.adopt(stored);
-    let requests = list_all(
-        ListParams::default(),
-        |page| async move { requests.list(&page).await },
-        Some,
-    )
-    .await;
-    requests
-        .into_iter()
-        .flatten()
-        .for_each(|request| roster.see_request(Event::InitApply(request)));
+
+    // A user who may not list the requests still gets the stored roles.
+    let requests = Api::<LeanRequest>::all(client.clone());
+    for request in list_objects(&requests, ListParams::default(), Some)
+        .await
+        .unwrap_or_default()
+    {
+        roster.see_request(Event::InitApply(request));
+    }
     Ok(roster.fact())
 }

@@ -1,5 +1,6 @@
-//! The few fields of a Node and of a CertificateSigningRequest that matter. A real Node is mostly
-//! image names and managed fields, and a cluster may have thousands.
+//! Lean forms of a Node and of a CertificateSigningRequest, with only the fields that matter.
+//!
+//! A real Node is mostly image names and managed fields, and a cluster may have thousands of them.
 
 use std::borrow::Cow;
 
@@ -18,6 +19,7 @@ use crate::aws_auth::{PrincipalKey, is_present};
 #[serde(from = "RawMetadata")]
 pub struct Metadata {
     object: Box<ObjectMeta>,
+    /// Whether the node is in a managed node group or on Fargate.
     is_managed: bool,
     kind: Option<NodeKind>,
 }
@@ -50,7 +52,6 @@ struct Labels {
 }
 
 impl Labels {
-    /// A private DNS name may start with the instance's ID too, and then has a domain.
     fn kind_of(&self, name: &str) -> Option<NodeKind> {
         match self.compute_type.as_str() {
             "auto" => Some(NodeKind::AutoMode),
@@ -58,33 +59,26 @@ impl Labels {
             "fargate" => Some(NodeKind::Fargate),
             _ if self.sagemaker_type == "hyperpod" => Some(NodeKind::HyperPod),
             _ if self.os == "windows" => Some(NodeKind::Windows),
+            // A private DNS name may also start with the instance's ID, but it has a domain.
             _ if name.starts_with("i-") && !name.contains('.') => Some(NodeKind::InstanceId),
-            _ => (name.starts_with("ip-") || name.starts_with("i-")).then_some(NodeKind::Linux),
+            _ if name.starts_with("ip-") || name.starts_with("i-") => Some(NodeKind::Linux),
+            _ => None,
         }
     }
 }
 
 impl From<RawMetadata> for Metadata {
-    fn from(
-        RawMetadata {
-            name,
-            uid,
-            resource_version,
-            creation_timestamp,
-            labels,
-        }: RawMetadata,
-    ) -> Self {
+    fn from(raw: RawMetadata) -> Self {
         Self {
-            kind: labels.kind_of(name.as_deref().unwrap_or_default()),
-            object: ObjectMeta {
-                name,
-                uid,
-                resource_version,
-                creation_timestamp,
+            kind: raw.labels.kind_of(raw.name.as_deref().unwrap_or_default()),
+            is_managed: raw.labels.has_node_group || raw.labels.compute_type == "fargate",
+            object: Box::new(ObjectMeta {
+                name: raw.name,
+                uid: raw.uid,
+                resource_version: raw.resource_version,
+                creation_timestamp: raw.creation_timestamp,
                 ..ObjectMeta::default()
-            }
-            .into(),
-            is_managed: labels.has_node_group || labels.compute_type == "fargate",
+            }),
         }
     }
 }
@@ -134,11 +128,12 @@ impl LeanNode {
     }
 
     pub fn instance(&self) -> Option<String> {
+        // A providerID looks like aws:///us-east-1a/i-0123456789abcdef0.
         instance_id(self.spec.provider_id.rsplit('/').next()?)
     }
 }
 
-/// The API server fills in the requester, so nobody can state another's.
+/// A CertificateSigningRequest. The API server fills in who made it, so that cannot be forged.
 #[derive(Clone, Debug, Deserialize)]
 pub struct LeanRequest {
     metadata: Metadata,
@@ -162,23 +157,21 @@ struct Extra {
 }
 
 impl LeanRequest {
-    /// The node's name and its role, if a kubelet made it.
-    pub fn claim(&self) -> Option<(&str, PrincipalKey)> {
-        let Requester {
-            username,
-            groups,
-            extra,
-        } = &self.spec;
-        let [arn] = extra.canonical_arn.as_slice() else {
+    /// The node's name and its role, if a kubelet made the request.
+    pub fn node_and_role(&self) -> Option<(&str, PrincipalKey)> {
+        let name = self.spec.username.strip_prefix(NODE_PREFIX)?;
+        let [arn] = self.spec.extra.canonical_arn.as_slice() else {
             return None;
         };
-        let name = username
-            .strip_prefix(NODE_PREFIX)
-            .filter(|_| groups.iter().any(|group| group == NODES))?;
-        Some((name, PrincipalKey::of(arn))).filter(|(_, role)| role.flaw().is_none())
+        let role = PrincipalKey::of(arn);
+        let is_kubelet = self.spec.groups.iter().any(|group| group == NODES);
+        if !is_kubelet || role.flaw().is_some() {
+            return None;
+        }
+        Some((name, role))
     }
 
-    /// An instance's session is named after it.
+    /// The EC2 instance that made the request. Its role's session is named after its ID.
     pub fn instance(&self) -> Option<String> {
         instance_id(self.spec.extra.session_name.first()?)
     }
@@ -188,6 +181,7 @@ fn instance_id(text: &str) -> Option<String> {
     text.starts_with("i-").then(|| text.to_owned())
 }
 
+/// Lets kube list and watch a lean type at the endpoint of the full one.
 macro_rules! stands_for {
     ($lean:ty, $full:ty) => {
         impl Resource for $lean {

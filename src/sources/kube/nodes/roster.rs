@@ -1,5 +1,7 @@
-//! Matches requests to nodes. A node's name comes from its address, which the next instance may get
-//! under another role, so a role belongs to a Node's uid and never to its name. No I/O.
+//! Matches each kubelet's certificate request to its Node, and so learns the Node's role.
+//!
+//! A node's name comes from its IP address, which a later instance may get under another role. So a
+//! role belongs to a Node's uid, and never to its name. This module does no I/O.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -12,9 +14,12 @@ use crate::access::{Fact, Node, NodeKind, Nodes};
 use crate::aws_auth::PrincipalKey;
 use crate::kube_api::watch::Mirror;
 
-/// How long before its Node a kubelet's request may come.
-const LONGEST_LEAD: SignedDuration = SignedDuration::from_mins(5);
+/// A kubelet's request may come this long before its Node is created.
+const MAX_LEAD: SignedDuration = SignedDuration::from_mins(5);
+/// Kubernetes has deleted any request by this age, even one that nobody approved.
+const MAX_REQUEST_AGE: SignedDuration = SignedDuration::from_hours(24);
 
+/// What is kept of a Node.
 #[derive(PartialEq)]
 struct Machine {
     uid: String,
@@ -25,27 +30,43 @@ struct Machine {
     kind: Option<NodeKind>,
 }
 
+impl Machine {
+    fn of(node: LeanNode) -> Option<Self> {
+        Some(Self {
+            uid: node.uid()?,
+            created: created(&node),
+            instance: node.instance(),
+            is_ready: node.is_ready(),
+            is_managed: node.is_managed(),
+            kind: node.node_kind(),
+        })
+    }
+}
+
+/// What is kept of a kubelet's CertificateSigningRequest.
 struct Request {
     role: PrincipalKey,
     created: Timestamp,
     instance: Option<String>,
-    /// It was seen to arrive while there was no node of that name.
-    is_ahead: bool,
+    /// It was seen to arrive while there was no Node of that name.
+    came_before_its_node: bool,
     /// The uid of the Node that it has been matched to.
     matched: Option<String>,
 }
 
-#[derive(Default)]
-pub struct Roster {
-    machines: Mirror<Machine>,
-    /// By the node's name, then by their own uid.
-    requests: HashMap<String, BTreeMap<String, Request>>,
-    /// By the Node's uid.
-    roles: HashMap<String, PrincipalKey>,
-    /// The uids of Nodes that have gone, and may still be stored.
-    pub gone: BTreeSet<String>,
-    /// Set whenever [`Self::fact`] may have changed.
-    pub has_changed: bool,
+impl Request {
+    /// Whether this request, which has the machine's name, came from that very machine.
+    fn is_from(&self, machine: &Machine) -> bool {
+        if self.instance.is_some() && machine.instance.is_some() {
+            return self.instance == machine.instance;
+        }
+        if let Some(uid) = &self.matched {
+            return *uid == machine.uid;
+        }
+        self.created >= machine.created
+            || (self.came_before_its_node
+                && self.created.duration_until(machine.created) <= MAX_LEAD)
+    }
 }
 
 fn created(object: &impl ResourceExt) -> Timestamp {
@@ -55,187 +76,151 @@ fn created(object: &impl ResourceExt) -> Timestamp {
         .unwrap_or_default()
 }
 
-impl Request {
-    fn is_from(&self, machine: &Machine) -> bool {
-        match (
-            self.instance.as_ref().zip(machine.instance.as_ref()),
-            &self.matched,
-        ) {
-            (Some((own, theirs)), _) => own == theirs,
-            (None, Some(uid)) => *uid == machine.uid,
-            (None, None) => {
-                self.created >= machine.created
-                    || (self.is_ahead
-                        && self.created.duration_until(machine.created) <= LONGEST_LEAD)
-            }
-        }
-    }
+#[derive(Default)]
+pub struct Roster {
+    machines: Mirror<Machine>,
+    /// Keyed by the node's name, and then by the request's uid.
+    requests: HashMap<String, BTreeMap<String, Request>>,
+    /// Keyed by the Node's uid.
+    roles: HashMap<String, PrincipalKey>,
+    /// The uids of Nodes that have gone, and whose roles may still be stored.
+    pub gone: BTreeSet<String>,
+    /// Set whenever [`Self::fact`] may have changed.
+    pub has_changed: bool,
 }
 
 impl Roster {
     pub fn see_node(&mut self, event: Event<LeanNode>) {
-        let name = if let Event::Apply(node) | Event::Delete(node) = &event {
-            Some(node.name_any())
-        } else {
-            None
-        };
-        let uid_of = |roster: &Self, name| {
-            roster
-                .machines
-                .current
-                .as_ref()?
-                .get(name)
-                .map(|machine| machine.uid.clone())
-        };
-        let old_uid = name.as_ref().and_then(|name| uid_of(self, name));
-        let keep = |node: LeanNode| {
-            let (created, instance) = (created(&node), node.instance());
-            Some(Machine {
-                uid: node.uid()?,
-                created,
-                instance,
-                is_ready: node.is_ready(),
-                is_managed: node.is_managed(),
-                kind: node.node_kind(),
-            })
-        };
-        if !self.machines.apply(event, keep) {
+        match &event {
+            Event::Apply(node) | Event::Delete(node) => self.see_one_node(&node.name_any(), event),
+            Event::Init | Event::InitApply(_) | Event::InitDone => self.see_list_of_nodes(event),
+        }
+    }
+
+    fn see_one_node(&mut self, name: &str, event: Event<LeanNode>) {
+        let old_uid = self.machines.get(name).map(|machine| machine.uid.clone());
+        if !self.machines.apply(event, Machine::of) {
             return;
         }
         self.has_changed = true;
-        match &name {
-            Some(name) => {
-                let gone = old_uid.filter(|old| Some(old) != uid_of(self, name).as_ref());
-                self.gone
-                    .extend(gone.filter(|uid| self.roles.remove(uid).is_some()));
-                self.learn(name);
-            }
-            None => {
-                self.forget_the_gone();
-                self.requests
-                    .keys()
-                    .cloned()
-                    .collect::<Vec<_>>()
-                    .iter()
-                    .for_each(|name| self.learn(name));
-            }
+        let new_uid = self.machines.get(name).map(|machine| &machine.uid);
+        if let Some(old_uid) = old_uid
+            && new_uid != Some(&old_uid)
+            && self.roles.remove(&old_uid).is_some()
+        {
+            self.gone.insert(old_uid);
+        }
+        self.learn_role(name);
+    }
+
+    fn see_list_of_nodes(&mut self, event: Event<LeanNode>) {
+        if !self.machines.apply(event, Machine::of) {
+            return;
+        }
+        self.has_changed = true;
+        if let Some(present) = present_uids(&self.machines) {
+            let gone = self.roles.extract_if(|uid, _| !present.contains(uid));
+            self.gone.extend(gone.map(|(uid, _)| uid));
+        }
+        let names: Vec<String> = self.requests.keys().cloned().collect();
+        for name in names {
+            self.learn_role(&name);
         }
     }
 
     pub fn see_request(&mut self, event: Event<LeanRequest>) {
-        let (request, is_news, is_deleted) = match &event {
-            Event::InitApply(request) => (request, false, false),
-            Event::Apply(request) => (request, true, false),
-            Event::Delete(request) => (request, false, true),
-            // A deletion may have been missed. By then, whatever could be learnt from one has been.
-            Event::Init => {
-                return self.requests.retain(|_, own| {
-                    own.values().any(|request| {
-                        request.created.duration_until(Timestamp::now()).as_hours() < 24
-                    })
-                });
-            }
+        let request = match &event {
+            Event::InitApply(request) | Event::Apply(request) | Event::Delete(request) => request,
+            // The watch has started again, so it may have missed some deletions.
+            Event::Init => return self.forget_old_requests(),
             Event::InitDone => return,
         };
-        let Some(((name, role), uid)) = request.claim().zip(request.uid()) else {
+        let Some((name, role)) = request.node_and_role() else {
             return;
         };
-        let is_ahead = is_news
-            && self
-                .machines
-                .current
-                .as_ref()
-                .is_some_and(|machines| !machines.contains_key(name));
-        let own = self.requests.entry(name.to_owned()).or_default();
-        own.entry(uid.clone()).or_insert(Request {
+        let Some(uid) = request.uid() else {
+            return;
+        };
+        let has_no_node = self.machines.current.is_some() && self.machines.get(name).is_none();
+        let requests = self.requests.entry(name.to_owned()).or_default();
+        requests.entry(uid.clone()).or_insert(Request {
             role,
             created: created(request),
             instance: request.instance(),
-            is_ahead,
+            came_before_its_node: has_no_node && matches!(event, Event::Apply(_)),
             matched: None,
         });
-        self.learn(name);
-        if is_deleted
-            && self
-                .requests
-                .get_mut(name)
-                .is_some_and(|own| own.remove(&uid).is_some() && own.is_empty())
-        {
-            self.requests.remove(name);
+        self.learn_role(name);
+        if matches!(event, Event::Delete(_)) {
+            self.forget_request(name, &uid);
         }
     }
 
-    fn learn(&mut self, name: &str) {
-        let Some(machine) = self
-            .machines
-            .current
-            .as_ref()
-            .and_then(|machines| machines.get(name))
-        else {
-            return;
-        };
-        let own = self
-            .requests
-            .get_mut(name)
-            .into_iter()
-            .flat_map(BTreeMap::values_mut)
-            .filter(|request| request.is_from(machine));
-        let mut own: Vec<&mut Request> = own.collect();
-        own.iter_mut()
-            .for_each(|request| request.matched = Some(machine.uid.clone()));
-        if let Some(latest) = own.into_iter().max_by_key(|request| request.created) {
-            self.has_changed |= self
-                .roles
-                .insert(machine.uid.clone(), latest.role.clone())
-                .as_ref()
-                != Some(&latest.role);
-        }
-    }
-
-    fn forget_the_gone(&mut self) {
-        let Some(machines) = &self.machines.current else {
-            return;
-        };
-        let present: BTreeSet<&String> = machines.values().map(|machine| &machine.uid).collect();
-        self.gone.extend(
-            self.roles
-                .extract_if(|uid, _| !present.contains(uid))
-                .map(|(uid, _)| uid),
-        );
-    }
-
-    /// What a replica has stored. Before the first list of Nodes, whatever that list lacks has gone.
-    /// Afterwards, it may only be newer than this replica's watch.
-    pub fn adopt<'a>(&mut self, stored: impl Iterator<Item = (&'a String, &'a BTreeSet<String>)>) {
-        let present = self.machines.current.as_ref().map(|machines| {
-            machines
-                .values()
-                .map(|machine| &machine.uid)
-                .collect::<BTreeSet<_>>()
-        });
-        for (role, uids) in stored {
-            let role = PrincipalKey::of(role);
-            for uid in uids
-                .iter()
-                .filter(|uid| present.as_ref().is_none_or(|present| present.contains(uid)))
-            {
-                self.has_changed |= !self.roles.contains_key(uid);
-                self.roles
-                    .entry(uid.clone())
-                    .or_insert_with(|| role.clone());
+    fn forget_request(&mut self, name: &str, uid: &str) {
+        if let Some(requests) = self.requests.get_mut(name) {
+            requests.remove(uid);
+            if requests.is_empty() {
+                self.requests.remove(name);
             }
         }
     }
 
-    pub fn lose_sight(&mut self) {
-        (self.machines, self.has_changed) = (Mirror::default(), true);
+    fn forget_old_requests(&mut self) {
+        let now = Timestamp::now();
+        let is_recent = |request: &Request| request.created.duration_until(now) < MAX_REQUEST_AGE;
+        self.requests
+            .retain(|_, requests| requests.values().any(is_recent));
     }
 
-    pub fn size(&self) -> u32 {
-        self.machines
-            .current
-            .as_ref()
-            .map_or(0, |all| all.len().try_into().unwrap_or(u32::MAX))
+    /// Gives the Node of this name the role of the latest request that came from it.
+    fn learn_role(&mut self, name: &str) {
+        let Some(machine) = self.machines.get(name) else {
+            return;
+        };
+        let Some(requests) = self.requests.get_mut(name) else {
+            return;
+        };
+        let mut latest: Option<&Request> = None;
+        for request in requests.values_mut() {
+            if request.is_from(machine) {
+                request.matched = Some(machine.uid.clone());
+                if latest.is_none_or(|latest| request.created >= latest.created) {
+                    latest = Some(request);
+                }
+            }
+        }
+        if let Some(latest) = latest {
+            let previous = self.roles.insert(machine.uid.clone(), latest.role.clone());
+            self.has_changed |= previous.as_ref() != Some(&latest.role);
+        }
+    }
+
+    /// Takes in stored roles, each with the uids of its Nodes. It never replaces a known role.
+    ///
+    /// Before the first list of Nodes it takes them all, and that list then shows which have gone.
+    /// Afterwards it skips an unknown uid, which may be a Node that the watch has yet to show.
+    pub fn adopt<'a>(&mut self, stored: impl Iterator<Item = (&'a String, &'a BTreeSet<String>)>) {
+        let present = present_uids(&self.machines);
+        for (role, uids) in stored {
+            let role = PrincipalKey::of(role);
+            for uid in uids {
+                let may_be_present = present.as_ref().is_none_or(|present| present.contains(uid));
+                if may_be_present && !self.roles.contains_key(uid) {
+                    self.roles.insert(uid.clone(), role.clone());
+                    self.has_changed = true;
+                }
+            }
+        }
+    }
+
+    /// Makes the nodes unknown again, for when they can no longer be watched.
+    pub fn forget_nodes(&mut self) {
+        self.machines = Mirror::default();
+        self.has_changed = true;
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.machines.current.as_ref().map_or(0, BTreeMap::len)
     }
 
     /// Each Node's uid and role.
@@ -255,6 +240,12 @@ impl Roster {
             kind: machine.kind,
         }))
     }
+}
+
+/// The uid of every Node, or `None` before the first list.
+fn present_uids(machines: &Mirror<Machine>) -> Option<BTreeSet<&String>> {
+    let machines = machines.current.as_ref()?;
+    Some(machines.values().map(|machine| &machine.uid).collect())
 }
 
 #[cfg(test)]
@@ -322,7 +313,8 @@ mod tests {
                 None,
             ),
         ] {
-            let (mut roster, case) = (listed(), format!("{event:?}"));
+            let mut roster = listed();
+            let case = format!("{event:?}");
             roster.see_request(event);
             roster.see_node(Event::Apply(node("uid", 10, instance)));
             assert_eq!(
@@ -335,7 +327,8 @@ mod tests {
 
     #[test]
     fn a_role_outlives_its_request_and_not_its_node() {
-        let (mut roster, first) = (listed(), request("a", 10, "", "system:nodes"));
+        let mut roster = listed();
+        let first = request("a", 10, "", "system:nodes");
         roster.see_node(Event::Apply(node("old", 10, "")));
         roster.see_request(Event::Apply(first.clone()));
         roster.has_changed = false;
