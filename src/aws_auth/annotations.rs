@@ -1,4 +1,4 @@
-//! The guard's own annotations.
+//! The annotations with which a person approves a loss of access.
 
 use std::collections::BTreeMap;
 
@@ -29,15 +29,19 @@ pub struct Annotations {
 }
 
 impl Annotations {
-    /// `allow-until`, if it is an RFC 3339 time.
+    /// The end of the approval, if `allow-until` is an RFC 3339 time.
     pub fn end(&self) -> Option<Timestamp> {
         let text = self.allow_until.as_deref()?.trim();
-        // jiff also takes ISO 8601's shorter forms, which RFC 3339 does not.
-        let is_in_full = text.get(16..17) == Some(":")
-            && (text.ends_with(['Z', 'z']) || text.bytes().nth_back(2) == Some(b':'));
-        text.parse().ok().filter(|_| is_in_full)
+        // jiff also takes the shorter forms of ISO 8601, which RFC 3339 does not allow.
+        let has_seconds = text.get("2026-01-31T09:00".len()..)?.starts_with(':');
+        let has_full_offset = text.ends_with(['Z', 'z']) || text.bytes().nth_back(2) == Some(b':');
+        if !has_seconds || !has_full_offset {
+            return None;
+        }
+        text.parse().ok()
     }
 
+    /// Picks these three out of all the annotations of an object.
     pub fn pick(all: &BTreeMap<String, String>) -> Self {
         Self {
             allow_removal: all.get(ALLOW_REMOVAL).cloned(),

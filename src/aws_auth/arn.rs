@@ -1,9 +1,12 @@
-//! Which ARNs a caller can have. The authenticator compares against the caller's canonical ARN,
-//! so any other spelling grants nothing.
+//! Identifies a principal as the authenticator does, and says which ARNs can never match a caller.
+//!
+//! The authenticator compares each entry with the caller's canonical ARN, so an entry with any other
+//! spelling grants nothing.
 
 use std::sync::Arc;
 
-/// Prefixes the key of an `sso:` matcher, which is a principal of its own.
+/// An entry with an `sso` field matches every role of a permission set. Such a matcher counts as one
+/// principal, whose key starts with this.
 pub const SSO_PREFIX: &str = "sso:";
 
 /// What the authenticator looks a caller up by: its ARN in lower case, a role's without its path.
@@ -11,7 +14,8 @@ pub const SSO_PREFIX: &str = "sso:";
 pub struct PrincipalKey(Arc<str>);
 
 impl PrincipalKey {
-    /// From an ARN as the map or an override spells it. A role's path stays, and so spoils the key.
+    /// Takes an ARN as the map or an approval spells it. It does not remove a role's path, because
+    /// the authenticator does not either: such a key matches nobody.
     pub fn of(arn: &str) -> Self {
         Self(arn.to_lowercase().into())
     }
@@ -40,18 +44,19 @@ impl PrincipalKey {
             .is_some_and(|stem| role.0.starts_with(stem))
     }
 
-    /// Of the role or user.
+    /// The name of the role or user.
     pub fn name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or_default()
     }
 
-    /// Why no caller can have it.
+    /// Why no caller can have this ARN, if none can.
     pub fn flaw(&self) -> Option<&'static str> {
         flaw(&self.0)
     }
 }
 
 fn flaw(key: &str) -> Option<&'static str> {
+    // The test of bytes is only a fast path for the usual ARN.
     if !key.bytes().all(|byte| byte.is_ascii_graphic()) && key.contains(char::is_whitespace) {
         return Some("it holds white space");
     }
@@ -94,7 +99,10 @@ fn flaw(key: &str) -> Option<&'static str> {
     if name.contains('*') {
         return Some("an ARN is matched whole, and * is no wildcard");
     }
-    (!is_name(name)).then_some("an IAM name has only letters, digits and +=,.@_-")
+    if !is_name(name) {
+        return Some("an IAM name has only letters, digits and +=,.@_-");
+    }
+    None
 }
 
 pub fn is_partition(text: &str) -> bool {
@@ -117,7 +125,7 @@ pub fn is_name(text: &str) -> bool {
             .all(|byte| byte.is_ascii_alphanumeric() || b"+=,.@_-".contains(&byte))
 }
 
-/// The ARNs in text that was not parsed.
+/// Finds the ARNs in text that the authenticator does not read, so that a message can name them.
 pub fn mentioned_in(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || "\"'[]{}".contains(c))
         .filter(|word| {

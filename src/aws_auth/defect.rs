@@ -1,4 +1,4 @@
-//! What the authenticator gets wrong or skips, usually without a word.
+//! Mistakes in the map. The authenticator skips or misreads these, and tells the user nothing.
 
 use std::fmt;
 use std::mem::{Discriminant, discriminant};
@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use super::arn::PrincipalKey;
 use super::key::Key;
-
 use super::yaml::Unreadable;
-use crate::text::shown;
+use crate::text::{clipped, shown};
 
-/// More than a full map has entries. Without a cap, a megabyte of dashes takes a lot of memory.
+/// A full map has fewer entries than this. The cap bounds the memory that a megabyte of dashes takes.
 const MAX_DEFECTS: usize = 25_000;
+/// No real ARN is this long.
+const MAX_ARN_BYTES: usize = 700;
 
 #[derive(Clone, Debug)]
 pub struct Defect {
@@ -26,17 +27,21 @@ pub struct Defect {
 pub enum DefectKind {
     Unreadable(Unreadable),
     MisspeltKey(Arc<str>),
+    /// The text goes on after the end of the first YAML document.
     NeverRead {
         after_line: u32,
     },
     Skipped(&'static str),
     NeverMatches(&'static str),
     BrokenNode(&'static str),
+    /// Two users' ARNs differ only in letter case.
     Twin {
         of_line: u32,
     },
-    /// The creator's own access is probably looked up only where the map has no answer.
+    /// The account of the cluster's creator is in `mapAccounts`. EKS probably gives the creator its
+    /// admin access only if the map does not match it first.
     MayHideCreator,
+    /// A later entry for the same principal wins.
     Shadowed {
         by_key: Key,
         by_line: u32,
@@ -75,7 +80,7 @@ impl Defects {
 }
 
 impl Defect {
-    /// The same after lines move or the map is respelt.
+    /// Identifies a defect across a write. It stays the same if lines move or the map is reformatted.
     pub fn identity(&self) -> (Key, Discriminant<DefectKind>, Option<PrincipalKey>, &str) {
         let detail = match &self.kind {
             DefectKind::MisspeltKey(name) => name,
@@ -91,19 +96,20 @@ impl Defect {
         )
     }
 
-    /// Cut short: many defects may share one huge value, and no real ARN is that long.
+    /// The principal that it concerns. The ARN is clipped, since many defects may share a huge one.
     pub fn principal_key(&self) -> Option<PrincipalKey> {
         self.arn
             .as_deref()
-            .map(|arn| PrincipalKey::of(&crate::text::clipped(arn, 700)))
+            .map(|arn| PrincipalKey::of(&clipped(arn, MAX_ARN_BYTES)))
     }
 
     /// What is wrong and where, without naming the principal.
     pub fn problem(&self) -> String {
         let key = self.key;
-        let place = self
-            .line
-            .map_or_else(|| key.to_string(), |line| format!("{key} line {line}"));
+        let place = match self.line {
+            Some(line) => format!("{key} line {line}"),
+            None => key.to_string(),
+        };
         match &self.kind {
             DefectKind::Unreadable(why) => format!("{key} is unreadable: {why}"),
             DefectKind::MisspeltKey(name) => {
@@ -113,7 +119,8 @@ impl Defect {
                 )
             }
             DefectKind::NeverRead { after_line } => format!(
-                "{key} is never read after line {after_line}; indent every entry alike, in one list with no \"---\""
+                "{key} is never read after line {after_line}; \
+                 indent every entry alike, in one list with no \"---\""
             ),
             DefectKind::Skipped(why) => format!("the entry at {place} is skipped: {why}"),
             DefectKind::NeverMatches(why) => format!("the entry at {place} can never match: {why}"),
@@ -121,16 +128,17 @@ impl Defect {
                 format!("no node can get in by the entry at {place}: {why}")
             }
             DefectKind::Twin { of_line } => format!(
-                "the ARNs at {place} and line {of_line} differ only in letter case, so the authenticator picks one of \
-                 the two entries at random; merge them"
+                "the ARNs at {place} and line {of_line} differ only in letter case, so the \
+                 authenticator picks one of the two entries at random; merge them"
             ),
             DefectKind::MayHideCreator => format!(
-                "its account is in {key}, which may let the cluster's creator in with no groups in place of its admin \
-                 access; give it an admin entry of its own"
+                "its account is in {key}, which may let the cluster's creator in with no groups \
+                 in place of its admin access; give it an admin entry of its own"
             ),
             DefectKind::Shadowed { by_key, by_line } if *by_key == key => {
                 format!(
-                    "{place} is shadowed by line {by_line}; the last entry for an ARN wins, so merge the two"
+                    "{place} is shadowed by line {by_line}; \
+                     the last entry for an ARN wins, so merge the two"
                 )
             }
             DefectKind::Shadowed { by_key, by_line } => {
@@ -140,7 +148,8 @@ impl Defect {
             }
             DefectKind::Overwritten { field, by_line } => {
                 format!(
-                    "{field} at {place} is overwritten by line {by_line} of the same entry; is a dash missing?"
+                    "{field} at {place} is overwritten by line {by_line} of the same entry; \
+                     is a dash missing?"
                 )
             }
             DefectKind::WrongType {

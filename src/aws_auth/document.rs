@@ -16,7 +16,7 @@ pub struct Document {
     pub immutable: bool,
     pub annotations: Annotations,
     pub resource_version: Option<String>,
-    /// Empty where the source does not show them.
+    /// The field managers. This is empty if the source does not show `managedFields`.
     pub managers: Vec<Manager>,
 }
 
@@ -25,19 +25,22 @@ impl Document {
         self.data.get(key.name()).map(String::as_str)
     }
 
-    /// Far cheaper than reading it, and never wrong when it says no.
+    /// A quick test of whether the map may have an entry for any of these principals.
+    ///
+    /// It only searches the text, so it can be wrong when it says yes, but not when it says no.
     pub fn may_name(&self, principals: &[PrincipalKey]) -> bool {
-        Key::ALL
-            .into_iter()
-            .filter_map(|key| self.text(key))
-            .any(|text| {
-                let text = text.to_ascii_lowercase();
-                let names = |principal: &PrincipalKey| {
-                    let name = principal.name().trim_start_matches("account ");
-                    name.contains('*') || text.contains(name)
-                };
-                // An escape or a tag can spell a name in other letters.
-                principals.iter().any(names) || text.contains('\\') || text.contains('!')
-            })
+        let mut texts = Key::ALL.into_iter().filter_map(|key| self.text(key));
+        texts.any(|text| may_name(&text.to_ascii_lowercase(), principals))
     }
+}
+
+fn may_name(text: &str, principals: &[PrincipalKey]) -> bool {
+    // A YAML escape or tag can spell a name without using its letters.
+    if text.contains('\\') || text.contains('!') {
+        return true;
+    }
+    principals.iter().any(|principal| {
+        let name = principal.name().trim_start_matches("account ");
+        name.contains('*') || text.contains(name)
+    })
 }

@@ -1,17 +1,31 @@
-//! The keys of the map.
-
-use std::fmt;
+//! The `data` keys of aws-auth that the authenticator reads.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
 
-/// The `data` keys that the authenticator reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    IntoStaticStr,
+)]
 pub enum Key {
     #[serde(rename = "mapRoles")]
+    #[strum(to_string = "mapRoles")]
     Roles,
     #[serde(rename = "mapUsers")]
+    #[strum(to_string = "mapUsers")]
     Users,
     #[serde(rename = "mapAccounts")]
+    #[strum(to_string = "mapAccounts")]
     Accounts,
 }
 
@@ -19,33 +33,25 @@ impl Key {
     pub const ALL: [Self; 3] = [Self::Roles, Self::Users, Self::Accounts];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Roles => "mapRoles",
-            Self::Users => "mapUsers",
-            Self::Accounts => "mapAccounts",
-        }
+        self.into()
     }
 
-    /// The key that a `data` key is, or was probably meant to be.
+    /// The key that `name` is, or was probably meant to be, as with `maproles` or `map_role`.
     pub fn resembling(name: &str) -> Option<Self> {
-        let letters = |name: &str| {
-            let mut letters = name.to_ascii_lowercase().into_bytes();
-            letters.retain(|letter| letter.is_ascii_alphanumeric() && *letter != b's');
-            letters.sort_unstable();
-            letters
-        };
-        let find = |is_match: &dyn Fn(&str) -> bool| {
-            Self::ALL.into_iter().find(|key| is_match(key.name()))
-        };
-        find(&|own| own == name).or_else(|| {
-            let wanted = letters(name);
-            find(&|own| letters(own) == wanted)
-        })
+        if let Some(exact) = Self::ALL.into_iter().find(|key| key.name() == name) {
+            return Some(exact);
+        }
+        let letters = sorted_letters(name);
+        Self::ALL
+            .into_iter()
+            .find(|key| sorted_letters(key.name()) == letters)
     }
 }
 
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
+/// Sorting forgives swapped letters, and dropping each `s` forgives a missing plural.
+fn sorted_letters(name: &str) -> Vec<u8> {
+    let mut letters = name.to_ascii_lowercase().into_bytes();
+    letters.retain(|letter| letter.is_ascii_alphanumeric() && *letter != b's');
+    letters.sort_unstable();
+    letters
 }

@@ -52,12 +52,12 @@ struct MetadataFields {
     labels: bool,
 }
 
-/// For a field whose value does not matter.
+/// Deserializes any value as `true`, for a field of which only the presence matters.
 pub fn is_present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     IgnoredAny::deserialize(deserializer).map(|_| true)
 }
 
-/// A verdict must not fail on bookkeeping.
+/// A malformed time counts as none, because bookkeeping must not make a review fail.
 fn time_if_valid<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Timestamp>, D::Error> {
@@ -93,14 +93,17 @@ impl Manager {
             .filter_map(|field| field.strip_prefix("f:"))
     }
 
-    /// Its time proves that only if it restates all of its fields in each write, or has no other.
+    /// Whether this manager set `allow-removal`, without `allow-until`, later than `moment`.
+    ///
+    /// A manager has one time for all of its fields. That time dates the approval only if the
+    /// manager restates every field in each write, as server-side apply does, or owns nothing else.
     pub(super) fn set_an_endless_approval_after(&self, moment: Timestamp) -> bool {
-        let has_no_other = self.fields.data.is_none()
+        let owns_nothing_else = self.fields.data.is_none()
             && !self.fields.metadata.labels
             && self.annotations().count() == 1;
         self.time.is_some_and(|time| time > moment)
             && self.annotations().any(|name| name == ALLOW_REMOVAL)
             && self.annotations().all(|name| name != ALLOW_UNTIL)
-            && (self.applies() || has_no_other)
+            && (self.applies() || owns_nothing_else)
     }
 }

@@ -1,4 +1,4 @@
-//! The names that Kubernetes gives a meaning, and what an entry needs for a kubelet to get in by it.
+//! The groups and usernames that mean something to Kubernetes, and what a node's entry needs.
 
 use super::entry::Mapping;
 
@@ -9,10 +9,11 @@ pub const FARGATE_PROXY: &str = "system:node-proxier";
 pub const WINDOWS_PROXY: &str = "eks:kube-proxy-windows";
 pub const NODE_PREFIX: &str = "system:node:";
 pub const INSTANCE_TEMPLATE: &str = "{{EC2PrivateDNSName}}";
+pub const SESSION_TEMPLATE: &str = "{{SessionName}}";
 /// The authenticator replaces exactly these, and leaves any other text as it is.
 const TEMPLATES: [&str; 5] = [
     INSTANCE_TEMPLATE,
-    "{{SessionName}}",
+    SESSION_TEMPLATE,
     "{{SessionNameRaw}}",
     "{{AccountID}}",
     "{{AccessKeyID}}",
@@ -40,7 +41,7 @@ impl Mapping {
             && has_only_working_templates(&self.username)
     }
 
-    /// The login fails for any caller that is not an EC2 instance.
+    /// Whether it uses the instance template, which fails the login of anything but an EC2 instance.
     pub fn is_for_instances(&self) -> bool {
         self.groups
             .iter()
@@ -51,28 +52,37 @@ impl Mapping {
     /// Why an entry that is meant for nodes cannot work.
     pub(super) fn node_flaw(&self) -> Option<&'static str> {
         if !self.is_in(NODES) {
-            let is_near_miss = |group: &String| {
-                group.contains(NODES)
-                    || (group != MASTERS // common, and the distance is slow
-                        && group.len().abs_diff(NODES.len()) <= 2
-                        && strsim::osa_distance(&group.to_lowercase(), NODES) <= 2)
-            };
-            if self.groups.iter().any(is_near_miss) {
+            if self.groups.iter().any(|group| resembles_nodes_group(group)) {
                 return Some("one of its groups must be exactly system:nodes");
             }
-            let is_meant_for_nodes =
-                self.username.starts_with(NODE_PREFIX) && self.is_in(BOOTSTRAPPERS);
-            is_meant_for_nodes.then_some("it is not in system:nodes")
-        } else if self.has_working_node_username() {
+            if self.username.starts_with(NODE_PREFIX) && self.is_in(BOOTSTRAPPERS) {
+                return Some("it is not in system:nodes");
+            }
+            return None;
+        }
+        if self.has_working_node_username() {
             None
         } else if has_only_working_templates(&self.username) {
             Some(
-                "its username must be system:node:{{EC2PrivateDNSName}}, or system:node:{{SessionName}} off EC2",
+                "its username must be system:node:{{EC2PrivateDNSName}}, \
+                 or system:node:{{SessionName}} off EC2",
             )
         } else {
             Some(
-                "the template in its username is broken; spell it exactly as in system:node:{{EC2PrivateDNSName}}",
+                "the template in its username is broken; \
+                 spell it exactly as in system:node:{{EC2PrivateDNSName}}",
             )
         }
     }
+}
+
+fn resembles_nodes_group(group: &str) -> bool {
+    const MAX_TYPOS: usize = 2;
+    if group.contains(NODES) {
+        return true;
+    }
+    // The edit distance is slow, so the commonest group and the wrong lengths are ruled out first.
+    group != MASTERS
+        && group.len().abs_diff(NODES.len()) <= MAX_TYPOS
+        && strsim::osa_distance(&group.to_lowercase(), NODES) <= MAX_TYPOS
 }

@@ -1,11 +1,13 @@
-//! The entries that EKS itself writes, and an admin's.
+//! Ready-made entries: the ones that EKS writes for each kind of node, and one for an admin.
 
 use super::edit::NewEntry;
 use super::node::{
-    BOOTSTRAPPERS, FARGATE_PROXY, INSTANCE_TEMPLATE, MASTERS, NODE_PREFIX, NODES, WINDOWS_PROXY,
+    BOOTSTRAPPERS, FARGATE_PROXY, INSTANCE_TEMPLATE, MASTERS, NODE_PREFIX, NODES, SESSION_TEMPLATE,
+    WINDOWS_PROXY,
 };
 
-#[derive(PartialEq, Clone, Copy)]
+#[derive(PartialEq, Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Preset {
     Node,
     WindowsNode,
@@ -25,49 +27,36 @@ impl Preset {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Node => "node",
-            Self::WindowsNode => "windows-node",
-            Self::Fargate => "fargate",
-            Self::SessionNode => "session-node",
-            Self::Admin => "admin",
-        }
+        self.into()
     }
 
     pub fn entry(self, arn: &str) -> NewEntry {
-        let (username, groups): (String, &[&str]) = match self {
-            Self::Node => (
-                format!("{NODE_PREFIX}{INSTANCE_TEMPLATE}"),
-                &[BOOTSTRAPPERS, NODES],
-            ),
-            Self::WindowsNode => (
-                format!("{NODE_PREFIX}{INSTANCE_TEMPLATE}"),
-                &[BOOTSTRAPPERS, NODES, WINDOWS_PROXY],
-            ),
-            Self::Fargate => (
-                format!("{NODE_PREFIX}{{{{SessionName}}}}"),
-                &[BOOTSTRAPPERS, NODES, FARGATE_PROXY],
-            ),
-            Self::SessionNode => (
-                format!("{NODE_PREFIX}{{{{SessionName}}}}"),
-                &[BOOTSTRAPPERS, NODES],
-            ),
-            // A user has no session.
-            Self::Admin if arn.contains(":role/") => {
-                ("admin:{{SessionName}}".to_owned(), &[MASTERS])
-            }
-            Self::Admin => (
-                format!(
-                    "admin:{}",
-                    arn.rsplit(['/', ':']).next().unwrap_or_default()
-                ),
-                &[MASTERS],
-            ),
-        };
         NewEntry {
             arn: arn.to_owned(),
-            username,
-            groups: groups.iter().map(ToString::to_string).collect(),
+            username: self.username(arn),
+            groups: self.groups().iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    fn username(self, arn: &str) -> String {
+        match self {
+            Self::Node | Self::WindowsNode => format!("{NODE_PREFIX}{INSTANCE_TEMPLATE}"),
+            Self::Fargate | Self::SessionNode => format!("{NODE_PREFIX}{SESSION_TEMPLATE}"),
+            Self::Admin if arn.contains(":role/") => format!("admin:{SESSION_TEMPLATE}"),
+            // A user has no session, so it goes by its name.
+            Self::Admin => format!(
+                "admin:{}",
+                arn.rsplit(['/', ':']).next().unwrap_or_default()
+            ),
+        }
+    }
+
+    fn groups(self) -> &'static [&'static str] {
+        match self {
+            Self::Node | Self::SessionNode => &[BOOTSTRAPPERS, NODES],
+            Self::WindowsNode => &[BOOTSTRAPPERS, NODES, WINDOWS_PROXY],
+            Self::Fargate => &[BOOTSTRAPPERS, NODES, FARGATE_PROXY],
+            Self::Admin => &[MASTERS],
         }
     }
 }

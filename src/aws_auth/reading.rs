@@ -1,24 +1,25 @@
-//! The three keys as the authenticator's parser returns them, before duplicates are resolved.
+//! Reads the three keys into lists, as the authenticator's parser does. Duplicates are still in them.
 
 use std::sync::Arc;
 
 use super::arn;
+use super::decode::decode;
 use super::defect::{DefectKind, Defects};
 use super::document::Document;
-use super::entry::{self, Entry};
+use super::entry::Entry;
 use super::key::Key;
-use super::yaml::{self, Ending, Layout, Node, Type, Unreadable, Value};
+use super::yaml::{self, Layout, Node, Type, Unreadable, Value};
 
 const MAX_MISSPELT_KEYS: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Reading {
-    /// Users, then roles: in this order the last entry for an ARN wins.
+    /// The users and then the roles. In this order, the last entry for an ARN is the one that counts.
     pub entries: Vec<Entry>,
     pub accounts: Vec<String>,
     pub unreadable: Vec<(Key, Unreadable)>,
     pub defects: Defects,
-    /// For each key that was read without a defect, and is laid out plainly.
+    /// Where the items start, for each key that is a plain block list with no defect.
     layouts: Vec<(Key, Layout)>,
 }
 
@@ -27,126 +28,119 @@ impl Reading {
         Self::after(&Document::default(), &Self::default(), document)
     }
 
-    /// The same as [`Self::of`], but sooner where `document` shares most of its entries with `old`.
-    pub fn after(old: &Document, earlier: &Self, document: &Document) -> Self {
+    /// Reads a map that has only this key.
+    pub fn of_key(key: Key, text: &str) -> Self {
+        Self::of(&Document {
+            data: [(key.name().to_owned(), text.to_owned())].into(),
+            ..Document::default()
+        })
+    }
+
+    /// Gives the same result as [`Self::of`], but parses only the part that differs from `old`.
+    pub fn after(old: &Document, old_reading: &Self, document: &Document) -> Self {
         let mut reading = Self::default();
         for key in [Key::Users, Key::Roles, Key::Accounts] {
-            let text = document
-                .text(key)
-                .filter(|text| !matches!(text.trim(), "" | "``" | "\"\"" | "''"));
-            if let Some(text) = text
-                && reading.read_edit(key, old, earlier, text).is_none()
+            let text = document.text(key).unwrap_or_default();
+            // The authenticator takes each of these for an empty list.
+            if matches!(text.trim(), "" | "``" | "\"\"" | "''") {
+                continue;
+            }
+            if reading
+                .read_edited_part(key, old, old_reading, text)
+                .is_none()
             {
-                reading.read_key(key, text);
+                reading.read_whole(key, text);
             }
         }
-        let misspelt = document.data.iter().filter_map(|(name, text)| {
-            Key::resembling(name)
-                .filter(|key| key.name() != name)
-                .map(|key| (key, name, text))
-        });
-        for (key, name, text) in misspelt.take(MAX_MISSPELT_KEYS) {
-            reading.note_ignored(
-                key,
-                None,
-                text,
-                &DefectKind::MisspeltKey(name.as_str().into()),
-            );
-        }
+        reading.note_misspelt_keys(document);
         reading
     }
 
-    /// `None`, with nothing added, if the whole text must be read.
-    fn read_edit(&mut self, key: Key, old: &Document, earlier: &Self, text: &str) -> Option<()> {
-        let (_, layout) = earlier.layouts.iter().find(|(own, _)| *own == key)?;
+    /// Parses the edited items, and takes the others from `old_reading`.
+    ///
+    /// If that is not safe, or would save little, it adds nothing and returns `None`.
+    fn read_edited_part(
+        &mut self,
+        key: Key,
+        old: &Document,
+        old_reading: &Self,
+        text: &str,
+    ) -> Option<()> {
+        let old_layout = old_reading.layout(key)?;
         let old_text = old.text(key)?;
-        let excerpt = layout.excerpt(old_text, text)?;
+        let excerpt = old_layout.excerpt(old_text, text)?;
         let mut edited = Self::default();
-        edited.read_key(key, text.get(excerpt.range.clone())?);
-        let (_, read) = edited.layouts.first()?;
-        let tail = layout.tail(&excerpt, read)?;
-        self.layouts.push((
-            key,
-            layout.spliced(
-                &excerpt,
-                read,
-                &tail,
-                text.len() as isize - old_text.len() as isize,
-            ),
-        ));
+        edited.read_whole(key, text.get(excerpt.range.clone())?);
+        let excerpt_layout = edited.layout(key)?;
+        let tail = old_layout.tail(&excerpt, excerpt_layout)?;
 
-        let old_entries = || earlier.entries.iter().filter(|entry| entry.key == key);
-        let moved = |entry: Entry, shift| Entry {
-            line: entry.line.saturating_add_signed(shift),
-            ..entry
+        let added_bytes = text.len() as isize - old_text.len() as isize;
+        let layout = old_layout.spliced(&excerpt, excerpt_layout, &tail, added_bytes);
+        self.layouts.push((key, layout));
+
+        let old_entries = || old_reading.entries.iter().filter(|entry| entry.key == key);
+        let moved = |mut entry: Entry, lines: i32| {
+            entry.line = entry.line.saturating_add_signed(lines);
+            entry
         };
         self.entries
-            .reserve(earlier.entries.len() + edited.entries.len());
-        self.entries.extend(
-            old_entries()
-                .take_while(|entry| entry.line < excerpt.first_line)
-                .cloned(),
-        );
-        self.entries.extend(
-            edited
-                .entries
-                .into_iter()
-                .map(|entry| moved(entry, excerpt.first_line as i32 - 1)),
-        );
-        self.entries.extend(
-            old_entries()
-                .filter(|entry| entry.line >= tail.line)
-                .map(|entry| moved(entry.clone(), tail.shift)),
-        );
+            .reserve(old_reading.entries.len() + edited.entries.len());
+        let before = old_entries()
+            .take_while(|entry| entry.line < excerpt.first_line)
+            .cloned();
+        let within = edited
+            .entries
+            .into_iter()
+            .map(|entry| moved(entry, excerpt.lines_above()));
+        let after = old_entries()
+            .filter(|entry| entry.line >= tail.line)
+            .map(|entry| moved(entry.clone(), tail.added_lines));
+        self.entries.extend(before);
+        self.entries.extend(within);
+        self.entries.extend(after);
         Some(())
     }
 
-    fn read_key(&mut self, key: Key, text: &str) {
-        let (entries_before, defects_before) = (self.entries.len(), self.defects.0.len());
-        match yaml::read_list(text, |item| self.read_item(key, item)) {
-            Ok(Ending {
-                unread: None,
-                layout,
-            }) => {
-                let is_sound = key != Key::Accounts
-                    && self.defects.0.len() == defects_before
-                    && !self.defects.is_full();
-                self.layouts
-                    .extend(layout.filter(|_| is_sound).map(|layout| (key, layout)));
-            }
-            Ok(Ending {
-                unread: Some(unread),
-                ..
-            }) => {
-                let kind = DefectKind::NeverRead {
-                    after_line: unread.first_line.saturating_sub(1).max(1),
-                };
-                self.note_ignored(key, Some(unread.first_line), &unread.text, &kind);
-            }
+    fn layout(&self, wanted: Key) -> Option<&Layout> {
+        let (_, layout) = self.layouts.iter().find(|(key, _)| *key == wanted)?;
+        Some(layout)
+    }
+
+    fn read_whole(&mut self, key: Key, text: &str) {
+        let entries_before = self.entries.len();
+        let defects_before = self.defects.0.len();
+        let ending = match yaml::read_list(text, |item| self.read_item(key, item)) {
+            Ok(ending) => ending,
             Err(why) => {
+                // The authenticator drops the whole key, including the items before the error.
                 self.entries.truncate(entries_before);
                 self.accounts.clear();
                 self.defects.0.truncate(defects_before);
-                let line = if let Unreadable::Syntax(at, _) = why {
-                    Some(at.line)
-                } else {
-                    None
-                };
-                self.defects
-                    .add(key, line, None, DefectKind::Unreadable(why.clone()));
-                self.unreadable.push((key, why));
+                return self.note_unreadable(key, why);
             }
+        };
+        if let Some(unread) = ending.unread {
+            let after_line = unread.first_line.saturating_sub(1).max(1);
+            let kind = DefectKind::NeverRead { after_line };
+            return self.note_ignored(key, Some(unread.first_line), &unread.text, &kind);
+        }
+        // A later reading can take over entries, but not accounts or defects.
+        let has_no_defect = self.defects.0.len() == defects_before && !self.defects.is_full();
+        if key != Key::Accounts
+            && has_no_defect
+            && let Some(layout) = ending.layout
+        {
+            self.layouts.push((key, layout));
         }
     }
 
     fn read_item(&mut self, key: Key, item: Node) -> Result<(), Unreadable> {
         if key != Key::Accounts {
             item.check_json_can_hold()?;
-            self.entries
-                .extend(entry::decode(key, item, &mut self.defects));
+            self.entries.extend(decode(key, item, &mut self.defects));
             return Ok(());
         }
-        // Accounts skip the JSON step, so a number keeps its digits as written.
+        // The authenticator does not convert accounts to JSON, so a number keeps its digits as written.
         let line = Some(item.at.line);
         match item.value {
             Value::Scalar(Type::Null, _) => self.accounts.push(String::new()),
@@ -168,7 +162,28 @@ impl Reading {
         Ok(())
     }
 
-    /// One defect for each ARN in text that is not read, or one for the text if it has none.
+    fn note_unreadable(&mut self, key: Key, why: Unreadable) {
+        let line = match why {
+            Unreadable::Syntax(at, _) => Some(at.line),
+            _ => None,
+        };
+        self.defects
+            .add(key, line, None, DefectKind::Unreadable(why.clone()));
+        self.unreadable.push((key, why));
+    }
+
+    fn note_misspelt_keys(&mut self, document: &Document) {
+        let misspelt = document.data.iter().filter_map(|(name, text)| {
+            let meant = Key::resembling(name)?;
+            (meant.name() != name).then_some((meant, name, text))
+        });
+        for (meant, name, text) in misspelt.take(MAX_MISSPELT_KEYS) {
+            let kind = DefectKind::MisspeltKey(name.as_str().into());
+            self.note_ignored(meant, None, text, &kind);
+        }
+    }
+
+    /// Notes a defect for each ARN in text that is never read, or a single one if it has no ARN.
     fn note_ignored(&mut self, key: Key, line: Option<u32>, text: &str, kind: &DefectKind) {
         let mut arns = arn::mentioned_in(text).peekable();
         if arns.peek().is_none() {
@@ -198,14 +213,15 @@ impl Reading {
             )
         };
         assert_eq!(described(self), described(&parsed), "{document:?}");
-        for (key, layout) in self.layouts.iter().filter(|_| !parsed.defects.is_full()) {
-            let own = parsed.layouts.iter().find(|(own, _)| own == key);
+        if parsed.defects.is_full() {
+            return;
+        }
+        for (key, layout) in &self.layouts {
+            let expected = parsed.layout(*key);
             assert!(
-                own.is_some(),
-                "only the edit gave {key} a layout: {document:?}"
+                expected.is_some_and(|expected| layout.can_stand_for(expected)),
+                "the edit gave {key} a wrong layout: {document:?}"
             );
-            own.into_iter()
-                .for_each(|(_, own)| layout.assert_can_stand_for(own));
         }
     }
 }

@@ -1,27 +1,30 @@
-//! The readings of the last review. The next one's old map is nearly always one of its two: the
-//! new one if that write was stored, and else the old one again.
+//! Caches the two readings of the last review, since parsing is most of a review's cost.
+//!
+//! The old map of the next review is nearly always one of them. It is the new map if the last write
+//! was stored, and the old map again if that write was denied.
 
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::AuthMap;
 use super::document::Document;
 use super::reading::Reading;
 
-/// What a ConfigMap can hold.
+/// This is the most that a ConfigMap can hold.
 const MAX_TEXT_BYTES: usize = 1 << 20;
-/// With aliases, little text can spell many.
+/// With YAML aliases, a short text can stand for a great many values.
 const MAX_VALUES: usize = 50_000;
 
 #[derive(Default)]
-pub struct RecentReadings(Mutex<Vec<Kept>>);
+pub struct RecentReadings(Mutex<Vec<Cached>>);
 
-struct Kept {
-    data: std::collections::BTreeMap<String, String>,
+struct Cached {
+    data: BTreeMap<String, String>,
     reading: Reading,
 }
 
 impl RecentReadings {
-    /// The same as [`AuthMap::of`] each.
+    /// Gives the same two maps as calling [`AuthMap::of`] on each document.
     pub fn before_and_after(
         &self,
         old: Option<&Document>,
@@ -30,45 +33,52 @@ impl RecentReadings {
         let (Some(old), Some(new)) = (old, new) else {
             return (AuthMap::of(old), AuthMap::of(new));
         };
-        let [before, after] = self.read(old, new);
+        let before = self.take_or_read(old);
+        let after = self.read_and_cache(old, &before, new);
         (AuthMap::resolve(before), AuthMap::resolve(after))
     }
 
-    fn read(&self, old: &Document, new: &Document) -> [Reading; 2] {
-        let found = self
-            .exchange(Vec::new())
+    fn take_or_read(&self, document: &Document) -> Reading {
+        let cache = self.replace(Vec::new());
+        match cache
             .into_iter()
-            .find(|kept| kept.data == old.data);
-        let before = found.map_or_else(|| Reading::of(old), |kept| kept.reading);
-        let after = Reading::after(old, &before, new);
-        self.exchange(
-            Kept::of(old, &before)
-                .into_iter()
-                .chain(Kept::of(new, &after))
-                .collect(),
-        );
-        [before, after]
+            .find(|cached| cached.data == document.data)
+        {
+            Some(cached) => cached.reading,
+            None => Reading::of(document),
+        }
     }
 
-    /// The lock is held for no longer, so a small review never waits for a large one.
-    fn exchange(&self, kept: Vec<Kept>) -> Vec<Kept> {
-        self.0
-            .lock()
-            .map(|mut slot| std::mem::replace(&mut *slot, kept))
-            .unwrap_or_default()
+    /// Reads `new`, and caches both readings for the next review.
+    fn read_and_cache(&self, old: &Document, before: &Reading, new: &Document) -> Reading {
+        let after = Reading::after(old, before, new);
+        let both = [Cached::if_small(old, before), Cached::if_small(new, &after)];
+        self.replace(both.into_iter().flatten().collect());
+        after
+    }
+
+    /// The lock is held only for this swap, so a small review never waits for a large one.
+    fn replace(&self, new: Vec<Cached>) -> Vec<Cached> {
+        match self.0.lock() {
+            Ok(mut cache) => std::mem::replace(&mut *cache, new),
+            Err(_) => Vec::new(),
+        }
     }
 }
 
-impl Kept {
-    fn of(document: &Document, reading: &Reading) -> Option<Self> {
+impl Cached {
+    fn if_small(document: &Document, reading: &Reading) -> Option<Self> {
         let bytes: usize = document.data.values().map(String::len).sum();
+        // An entry has an ARN, a username and its groups.
         let values: usize = reading
             .entries
             .iter()
             .map(|entry| 2 + entry.groups.len())
             .sum();
-        let is_small = bytes <= MAX_TEXT_BYTES && values + reading.accounts.len() <= MAX_VALUES;
-        is_small.then(|| Self {
+        if bytes > MAX_TEXT_BYTES || values + reading.accounts.len() > MAX_VALUES {
+            return None;
+        }
+        Some(Self {
             data: document.data.clone(),
             reading: reading.clone(),
         })
@@ -152,12 +162,15 @@ mod tests {
 
         #[test]
         fn a_reused_reading_is_that_of_its_text(writes in prop::collection::vec((edit(), 0..5_u8), 1..12)) {
-            let (recent, mut stored) = (RecentReadings::default(), (0..20).map(item).collect::<String>());
+            let recent = RecentReadings::default();
+            let mut stored: String = (0..20).map(item).collect();
             for (edit, fate) in writes {
-                let (old, new) = (roles(&stored), roles(&edit.applied_to(&stored)));
+                let old = roles(&stored);
+                let new = roles(&edit.applied_to(&stored));
                 // A write is denied, or goes to another replica, or is stored.
                 if fate != 1 {
-                    let [before, after] = recent.read(&old, &new);
+                    let before = recent.take_or_read(&old);
+                    let after = recent.read_and_cache(&old, &before, &new);
                     before.assert_is_of(&old);
                     after.assert_is_of(&new);
                 }
@@ -172,8 +185,10 @@ mod tests {
     fn a_chain_of_edits_parses_an_untouched_entry_once() {
         let recent = RecentReadings::default();
         let map = |count| roles(&(0..count).map(item).collect::<String>());
-        let first_entry =
-            |count| Arc::clone(&recent.read(&map(count), &map(count + 1))[1].entries[0].mapping);
+        let first_entry = |count| {
+            let (_, after) = recent.before_and_after(Some(&map(count)), Some(&map(count + 1)));
+            Arc::clone(&after.principals().next().unwrap().1.mapping)
+        };
         let original = first_entry(20);
         assert!(
             [21, 22, 22, 23]
@@ -185,7 +200,8 @@ mod tests {
 
     #[test]
     fn no_more_than_two_maps_of_a_bounded_size_are_kept() {
-        let (recent, small) = (RecentReadings::default(), roles(&item(1)));
+        let recent = RecentReadings::default();
+        let small = roles(&item(1));
         let long = roles(&format!("{}#{}", item(1), " ".repeat(MAX_TEXT_BYTES)));
         let dense = roles(&format!(
             "{}  groups: [{}]",
@@ -193,7 +209,7 @@ mod tests {
             "g,".repeat(MAX_VALUES)
         ));
         for (new, kept) in [(&small, 2), (&small, 2), (&long, 1), (&dense, 1)] {
-            recent.read(&small, new);
+            recent.before_and_after(Some(&small), Some(new));
             assert_eq!(recent.0.lock().unwrap().len(), kept);
         }
     }

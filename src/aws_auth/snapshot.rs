@@ -1,21 +1,22 @@
-//! The stored object's place in time.
+//! The ConfigMap at one resourceVersion.
 
 use super::document::Document;
 
-/// Every API server backed by etcd counts these up, and Kubernetes guarantees it from 1.35.
+/// A resourceVersion as a number that can be compared. It is zero if there is none.
+///
+/// Every API server that is backed by etcd counts them up, and Kubernetes guarantees that from 1.35.
 pub fn revision(resource_version: Option<&str>) -> u64 {
     resource_version
         .and_then(|version| version.parse().ok())
         .unwrap_or_default()
 }
 
-/// aws-auth at one moment.
 #[derive(Clone, Default)]
 pub struct Snapshot {
-    /// `None` if it did not exist.
+    /// `None` if the map did not exist.
     pub document: Option<Document>,
     pub revision: u64,
     pub uid: Option<String>,
-    /// It comes from a watch that has shown every write before it.
+    /// Whether it comes from a watch, which has also shown every write before it.
     pub is_watched: bool,
 }

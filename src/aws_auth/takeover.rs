@@ -1,4 +1,4 @@
-//! What the field managers say about one write.
+//! Uses `managedFields` to tell who made a write, and whose keys it took over.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -15,14 +15,16 @@ pub struct Takeover {
 }
 
 impl Document {
-    /// Drops an `allow-until` that had already passed when another writer set `allow-removal`.
+    /// Attaches the field managers.
+    ///
+    /// It also drops an `allow-until` that had already passed when another manager set
+    /// `allow-removal`. That end is left over from an earlier approval, and must not void this one.
     pub fn managed_by(mut self, managers: Vec<Manager>) -> Self {
-        let end = self.annotations.end();
-        if end.is_some_and(|end| {
-            managers
+        if let Some(end) = self.annotations.end()
+            && managers
                 .iter()
                 .any(|manager| manager.set_an_endless_approval_after(end))
-        }) {
+        {
             self.annotations.allow_until = None;
         }
         Self { managers, ..self }
@@ -71,33 +73,41 @@ impl Document {
             .filter(|&key| old.text(key) != self.text(key))
     }
 
-    /// For a request that states no field manager: the API server has derived one from the user
-    /// agent, and has already given it each key that the write changes.
+    /// The field manager of the write that turned `old` into this document.
+    ///
+    /// This is for a request that names none. The API server has then derived one from the user
+    /// agent, and has already made it the owner of each key that the write changes.
     pub fn writer_after(&self, old: &Self) -> Option<&str> {
+        let owner_of_change = self
+            .keys_changed_from(old)
+            .find_map(|key| self.owners(key).next());
+        if let Some(owner) = owner_of_change {
+            return Some(&owner.name);
+        }
+        // No entries changed, so look for a manager that is new or has a new time.
         let before: HashSet<_> = old
             .managers
             .iter()
             .map(|manager| (&manager.name, manager.time))
             .collect();
-        let is_new = |manager: &&Manager| !before.contains(&(&manager.name, manager.time));
-        let owner = self
-            .keys_changed_from(old)
-            .find_map(|key| self.owners(key).next());
-        owner
-            .or_else(|| self.managers.iter().find(is_new))
-            .map(|manager| manager.name.as_str())
+        let writer = self
+            .managers
+            .iter()
+            .find(|manager| !before.contains(&(&manager.name, manager.time)))?;
+        Some(&writer.name)
     }
 
+    /// The first key that `writer` has changed while other managers owned it.
     pub fn takeover_from(&self, old: &Self, writer: Option<&str>) -> Option<Takeover> {
-        self.keys_changed_from(old).find_map(|key| {
-            let rivals = old
-                .owners(key)
-                .map(|owner| &owner.name)
-                .filter(|name| Some(name.as_str()) != writer);
-            // A repair by one of the guard's own commands is nobody's rival.
-            let rivals = rivals.filter(|name| !name.starts_with("aws-auth-guard-"));
-            let from: Vec<String> = rivals.cloned().collect();
-            (!from.is_empty()).then_some(Takeover { key, from })
-        })
+        // The guard's commands only repair the map. They will not write it back, as a rival would.
+        let is_rival = |name: &str| Some(name) != writer && !name.starts_with("aws-auth-guard-");
+        for key in self.keys_changed_from(old) {
+            let rivals = old.owners(key).filter(|owner| is_rival(&owner.name));
+            let from: Vec<String> = rivals.map(|owner| owner.name.clone()).collect();
+            if !from.is_empty() {
+                return Some(Takeover { key, from });
+            }
+        }
+        None
     }
 }

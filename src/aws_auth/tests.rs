@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use super::reading::Reading;
 use super::*;
 
 const ARN: &str = "arn:aws:iam::111122223333:role/a";

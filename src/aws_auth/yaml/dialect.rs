@@ -1,5 +1,7 @@
-//! Where libyaml-safer differs from go-yaml or panics, the text is respelt before
-//! parsing and each scalar is restored after. No respelling changes a line number.
+//! Works around the places where libyaml-safer differs from go-yaml, or panics.
+//!
+//! The text is respelt before it is parsed, mostly by inserting a filler character that has no
+//! meaning in YAML. The filler is removed from each scalar afterwards. No line number changes.
 
 use std::borrow::Cow;
 
@@ -7,7 +9,7 @@ use super::{Limit, Unreadable};
 
 pub struct Respelt<'a> {
     pub text: Cow<'a, str>,
-    /// A private-use character that the original does not hold, if one was inserted.
+    /// The private-use character that was inserted, if any. The original text does not have it.
     filler: Option<char>,
     added_newline: bool,
 }
@@ -16,8 +18,8 @@ impl<'a> Respelt<'a> {
     pub fn new(original: &'a str) -> Result<Self, Unreadable> {
         let mut text = Cow::Borrowed(original.strip_prefix('\u{feff}').unwrap_or(original));
         let mut filler = None;
-        if needs_a_closer_look(&text) {
-            // The parser compares each directive with every other.
+        if may_need_respelling(&text) {
+            // The parser's time grows with the square of the number of directives.
             Limit::TagDirectives.check(text.matches("%TAG").count())?;
             let unused = unused_character(&text)?;
             text = Cow::Owned(with_filler(&text, unused));
@@ -35,6 +37,7 @@ impl<'a> Respelt<'a> {
         })
     }
 
+    /// Removes the filler from a scalar.
     pub fn restore(&self, value: &mut String) {
         if let Some(filler) = self.filler {
             *value = value
@@ -43,7 +46,7 @@ impl<'a> Respelt<'a> {
         }
     }
 
-    /// Takes the added newline back from a block scalar that ran up to `end`.
+    /// Removes the added newline from a block scalar, if that ran to the end of the text.
     pub fn restore_block(&self, value: &mut String, end: usize) {
         if !self.added_newline || end < self.text.len() || !value.ends_with('\n') {
             return;
@@ -59,21 +62,26 @@ impl<'a> Respelt<'a> {
     }
 }
 
-/// With no early exit, the compiler turns this into vector code. Few maps need more.
-fn needs_a_closer_look(text: &str) -> bool {
-    let (bytes, next_bytes) = (
-        text.as_bytes(),
-        text.as_bytes().get(1..).unwrap_or_default(),
-    );
-    let starts_something = |found, byte: &u8| found | matches!(byte, b'!' | b'%' | b'\\' | 0xef);
-    let ends_in_a_colon = |found, (&byte, next): (&u8, &u8)| {
-        found | ((byte == b':') & matches!(next, b',' | b']' | b'}'))
-    };
-    bytes.iter().fold(false, starts_something)
-        | bytes.iter().zip(next_bytes).fold(false, ends_in_a_colon)
+/// A quick scan that lets nearly every map skip the respelling.
+///
+/// It uses `|` and `&`, and never exits early, so that the compiler can turn it into vector code.
+fn may_need_respelling(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    let next_bytes = bytes.get(1..).unwrap_or_default();
+    // These start a tag, a directive, an escape and a byte order mark.
+    let has_special_byte = bytes.iter().fold(false, |found, byte| {
+        found | matches!(byte, b'!' | b'%' | b'\\' | 0xef)
+    });
+    let has_trailing_colon = bytes
+        .iter()
+        .zip(next_bytes)
+        .fold(false, |found, (&byte, next)| {
+            found | ((byte == b':') & matches!(next, b',' | b']' | b'}'))
+        });
+    has_special_byte | has_trailing_colon
 }
 
-/// In the text neither as itself nor as an escape.
+/// Finds a filler that the text holds neither as a character nor as an escape.
 fn unused_character(text: &str) -> Result<char, Unreadable> {
     let lower_case = text.to_ascii_lowercase();
     ('\u{10fff0}'..='\u{10fffd}')
@@ -83,6 +91,7 @@ fn unused_character(text: &str) -> Result<char, Unreadable> {
         .ok_or(Unreadable::PastLimit(Limit::LastPrivateUseCharacters))
 }
 
+/// What follows the backslash in the YAML escape for `filler`.
 fn escape_digits(filler: char) -> String {
     format!("U{:08x}", u32::from(filler))
 }
@@ -102,10 +111,11 @@ fn with_filler(text: &str, filler: char) -> String {
             }
             out.push(c);
             match (c, characters.peek().map(|&(_, next)| next)) {
-                // go-yaml has the escape \' and lets a plain scalar in brackets end in a colon.
+                // go-yaml accepts the escape \', so the backslash is given the filler to escape.
                 ('\\', Some('\'')) => out.push_str(&escape_digits(filler)),
+                // go-yaml lets a plain scalar inside brackets end in a colon.
                 (':', Some(',' | ']' | '}')) => out.push(filler),
-                // It lacks the escape \/, which the filler turns into one that the parser lacks too.
+                // go-yaml refuses the escape \/. With the filler, the parser refuses it too.
                 ('\\', Some('/')) => out.push(filler),
                 ('!', Some('<')) if closed_verbatim_tag > Some(index) => out.push(filler),
                 ('!', next) if next != Some('<') && last_comma > Some(index) => out.push(filler),

@@ -1,4 +1,4 @@
-//! libyaml-safer's events, less what go-yaml refuses.
+//! Runs the parser, refuses what go-yaml refuses, and words each syntax error for a user.
 
 use std::io::BufReader;
 
@@ -7,7 +7,8 @@ use libyaml_safer::{Encoding, EventData, MappingStyle, Mark, Parser, ScalarStyle
 use super::dialect::Respelt;
 use super::{Position, Unreadable};
 
-/// go-yaml checks characters this many bytes at a time, so it never sees one far past the document.
+/// go-yaml checks for forbidden characters this many bytes at a time. With the same buffer, one that
+/// lies far past the end of the document goes unnoticed here too.
 const READ_AHEAD_BYTES: usize = 512;
 
 pub struct Event {
@@ -43,10 +44,8 @@ impl<'a> Events<'a> {
             .parse()
             .map_err(|error| self.syntax_error(&error))?;
         let at = position(event.start_mark);
-        let (offset, end) = (
-            event.start_mark.index as usize,
-            event.end_mark.index as usize,
-        );
+        let offset = event.start_mark.index as usize;
+        let end = event.end_mark.index as usize;
         let refuse = |problem| Err(Unreadable::Syntax(at, problem));
         let mut data = event.data;
         match &mut data {
@@ -70,7 +69,7 @@ impl<'a> Events<'a> {
                 style: MappingStyle::Flow,
                 ..
             } => self.open_brackets += 1,
-            // No block collection can end inside brackets.
+            // Brackets cannot hold a block collection, so inside them every end closes a bracket.
             EventData::SequenceEnd | EventData::MappingEnd => {
                 self.open_brackets = self.open_brackets.saturating_sub(1);
             }
@@ -86,7 +85,7 @@ impl<'a> Events<'a> {
     }
 
     fn syntax_error(&self, error: &libyaml_safer::Error) -> Unreadable {
-        // An unclosed quote or a key without its colon is noticed later than where it is fixed.
+        // The parser notices an unclosed quote or a missing colon late, so point at where it began.
         let mark = match error.problem() {
             "found unexpected end of stream" | "could not find expected ':'" => {
                 error.context_mark()
@@ -113,18 +112,18 @@ impl<'a> Events<'a> {
     }
 }
 
-/// Stops at that depth. A parser that loads a whole document first takes time quadratic in it.
+/// Whether the text nests more than this many brackets. It stops as soon as it finds that.
+///
+/// Call it before a parser that loads whole documents, whose time grows with the square of the depth.
 pub fn nests_deeper_than(text: &str, brackets: usize) -> bool {
     let Ok(source) = Respelt::new(text) else {
         return false;
     };
     let mut events = Events::new(&source);
     while events.open_brackets <= brackets {
-        if !events
-            .next()
-            .is_ok_and(|event| event.data != EventData::StreamEnd)
-        {
-            return false;
+        match events.next() {
+            Ok(event) if event.data != EventData::StreamEnd => {}
+            _ => return false,
         }
     }
     true
@@ -137,18 +136,16 @@ fn position(mark: Mark) -> Position {
     }
 }
 
-/// The parser gives no position for these.
+/// Finds the first character that YAML forbids, since the parser's error gives no position for it.
 fn first_forbidden_character(text: &str) -> Position {
     let forbidden = |c: char| {
         (c.is_control() && !"\t\r\u{85}".contains(c)) || matches!(c, '\u{fffe}' | '\u{ffff}')
     };
-    (1..)
-        .zip(text.lines())
-        .find_map(|(line, text)| {
-            Some(Position {
-                line,
-                column: text.chars().position(forbidden)? as u32 + 1,
-            })
-        })
-        .unwrap_or(Position { line: 1, column: 1 })
+    for (line, content) in (1..).zip(text.lines()) {
+        if let Some(index) = content.chars().position(forbidden) {
+            let column = index as u32 + 1;
+            return Position { line, column };
+        }
+    }
+    Position { line: 1, column: 1 }
 }

@@ -1,185 +1,223 @@
-//! Where the items of a plain block list start, and from that, how little of an edited text needs
-//! reading again. A write usually changes a few entries, and parsing is most of a review's cost.
+//! Finds the small part of an edited text that must be parsed again.
 //!
-//! This is no second parser. The boundaries are the parser's own, the excerpt goes through the
-//! same loader, and anything unusual means reading the whole text.
+//! A write usually changes a few entries, and parsing is most of a review's cost. So the loader
+//! records where each item of the old text starts. Comparing bytes then shows which items the write
+//! has touched, and only that excerpt is parsed.
+//!
+//! This is not a second parser. The boundaries come from the real one, and the excerpt goes through
+//! the same loader. If anything is unusual, the whole text is parsed.
 
 use std::ops::Range;
 
 use super::Limit;
 use super::events::Event;
 
+const DASH: &str = "- ";
+
+/// The start of the line that holds an item's dash.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Start {
-    /// Of the line that holds the item's dash.
     offset: usize,
     line: u32,
 }
 
-/// Exists only for a list whose items cannot affect each other and that runs to the end of the text.
+impl Start {
+    const OF_TEXT: Self = Self { offset: 0, line: 1 };
+
+    fn moved(&self, bytes: isize, lines: i32) -> Self {
+        Self {
+            offset: self.offset.saturating_add_signed(bytes),
+            line: self.line.saturating_add_signed(lines),
+        }
+    }
+}
+
+/// Where the items of a block list start.
+///
+/// Only a list that runs to the end of the text, and whose items cannot affect each other, has one.
 #[derive(Clone, Default)]
 pub struct Layout {
     starts: Vec<Start>,
     indent: usize,
-    /// No fewer than the text has.
+    /// An upper bound on the number of YAML values in the text.
     nodes: usize,
 }
 
 /// The edited items, with one unchanged item on either side to prove where they begin and end.
 pub struct Excerpt {
+    /// Its bytes in the new text.
     pub range: Range<usize>,
-    /// The same in both texts.
+    /// This line is the same in the old text and in the new.
     pub first_line: u32,
-    /// The unchanged item at its end, as the old text has it, and its offset in the excerpt.
-    last_item: Option<(Start, usize)>,
+    /// `None` if the excerpt runs to the end of the text.
+    last_item: Option<LastItem>,
 }
 
-/// Old items from `line` on are unchanged, and `shift` lines further down.
+impl Excerpt {
+    /// What to add to a line number in the excerpt to get the line in the whole text.
+    pub fn lines_above(&self) -> i32 {
+        self.first_line as i32 - 1
+    }
+}
+
+/// The unchanged item at the end of an excerpt.
+struct LastItem {
+    line_in_old_text: u32,
+    offset_in_excerpt: usize,
+}
+
+/// The unchanged items after an excerpt.
 pub struct Tail {
+    /// They are the items from this line of the old text on.
     pub line: u32,
-    pub shift: i32,
+    /// They are this many lines further down in the new text.
+    pub added_lines: i32,
 }
 
 impl Layout {
-    /// `None` unless the item follows `- ` at the start of its line.
+    /// Records the next item. It gives up, with `None`, unless the item's line starts with its dash.
     pub(super) fn with_item(mut self, text: &str, item: &Event) -> Option<Self> {
-        let indent = (item.at.column as usize).checked_sub(3)?;
-        let offset = item.offset.checked_sub(indent + 2)?;
+        let indent = (item.at.column as usize).checked_sub(1 + DASH.len())?;
+        let offset = item.offset.checked_sub(indent + DASH.len())?;
         let (earlier, lead) = text.get(..item.offset)?.split_at_checked(offset)?;
-        let starts_line =
-            (earlier.is_empty() || earlier.ends_with('\n')) && lead.trim_start_matches(' ') == "- ";
+        let is_at_line_start = earlier.is_empty() || earlier.ends_with('\n');
+        if !is_at_line_start || lead.trim_start_matches(' ') != DASH {
+            return None;
+        }
         self.indent = indent;
         self.starts.push(Start {
             offset,
             line: item.at.line,
         });
-        starts_line.then_some(self)
+        Some(self)
     }
 
-    pub(super) fn of_size(self, nodes: usize) -> Self {
+    pub(super) fn with_node_count(self, nodes: usize) -> Self {
         Self { nodes, ..self }
     }
 
-    /// `None` where it would save little.
+    /// The part of `new` that must be parsed, given that this is the layout of `old`.
+    ///
+    /// `None` if that is half of the text or more, which would save little.
     pub fn excerpt(&self, old: &str, new: &str) -> Option<Excerpt> {
+        // It starts with the last item whose dash comes before the first changed byte.
         let prefix = shared_prefix(old.as_bytes(), new.as_bytes());
         let unchanged_dashes = self
             .starts
-            .partition_point(|start| start.offset + self.indent + 2 <= prefix);
-        let first = unchanged_dashes
-            .checked_sub(1)
-            .and_then(|index| self.starts.get(index).copied());
-        let first = first.unwrap_or(Start { offset: 0, line: 1 });
+            .partition_point(|start| start.offset + self.indent + DASH.len() <= prefix);
+        let first = self
+            .starts
+            .get(..unchanged_dashes)?
+            .last()
+            .unwrap_or(&Start::OF_TEXT);
 
-        let rests = (
-            old.as_bytes().get(first.offset..)?,
-            new.as_bytes().get(first.offset..)?,
-        );
-        let suffix_start = old.len() - shared_suffix(rests.0, rests.1);
-        let in_new = |start: &Start| new.len() - (old.len() - start.offset);
-        let unchanged = self.starts.get(
-            self.starts
-                .partition_point(|start| start.offset < suffix_start)..,
-        )?;
-        let (last_item, end) = match unchanged {
-            [last, next, ..] => (Some((*last, in_new(last) - first.offset)), in_new(next)),
-            _ => (None, new.len()),
-        };
-        let is_worth_it =
-            (end - first.offset) * 2 < new.len() && Limit::Bytes.check(new.len()).is_ok();
-        is_worth_it.then_some(Excerpt {
-            range: first.offset..end,
+        // It ends with the first item that starts after the last changed byte.
+        let old_rest = old.as_bytes().get(first.offset..)?;
+        let new_rest = new.as_bytes().get(first.offset..)?;
+        let suffix_start = old.len() - shared_suffix(old_rest, new_rest);
+        let items_before_suffix = self
+            .starts
+            .partition_point(|start| start.offset < suffix_start);
+        let offset_in_new = |start: &Start| new.len() - (old.len() - start.offset);
+        let mut excerpt = Excerpt {
+            range: first.offset..new.len(),
             first_line: first.line,
-            last_item,
-        })
+            last_item: None,
+        };
+        if let [last, next, ..] = self.starts.get(items_before_suffix..)? {
+            excerpt.range.end = offset_in_new(next);
+            excerpt.last_item = Some(LastItem {
+                line_in_old_text: last.line,
+                offset_in_excerpt: offset_in_new(last) - first.offset,
+            });
+        }
+        let is_worth_it = excerpt.range.len() * 2 < new.len();
+        if !is_worth_it || Limit::Bytes.check(new.len()).is_err() {
+            return None;
+        }
+        Some(excerpt)
     }
 
-    /// Checks the excerpt's own layout against this one. `None` if the edit reaches beyond it.
-    pub fn tail(&self, excerpt: &Excerpt, read: &Self) -> Option<Tail> {
-        Limit::Nodes
-            .check(self.nodes + read.nodes)
-            .ok()
-            .filter(|()| read.indent == self.indent)?;
-        let Some((old, offset)) = excerpt.last_item else {
+    /// Checks that the parsed excerpt fits into this layout, and finds the items that follow it.
+    ///
+    /// `None` if the edit reaches beyond the excerpt, as an unclosed quote would.
+    pub fn tail(&self, excerpt: &Excerpt, parsed: &Self) -> Option<Tail> {
+        if parsed.indent != self.indent || Limit::Nodes.check(self.nodes + parsed.nodes).is_err() {
+            return None;
+        }
+        let Some(expected) = &excerpt.last_item else {
             return Some(Tail {
                 line: u32::MAX,
-                shift: 0,
+                added_lines: 0,
             });
         };
-        let last = read.starts.last().filter(|last| last.offset == offset)?;
+        let last = parsed.starts.last()?;
+        if last.offset != expected.offset_in_excerpt {
+            return None;
+        }
+        let line_in_new_text = excerpt.lines_above() + last.line as i32;
         Some(Tail {
-            line: old.line + 1,
-            shift: (excerpt.first_line - 1 + last.line) as i32 - old.line as i32,
+            line: expected.line_in_old_text + 1,
+            added_lines: line_in_new_text - expected.line_in_old_text as i32,
         })
     }
 
-    /// Of the whole edited text, which is `growth` bytes longer, so that the next edit can build on it.
-    pub fn spliced(&self, excerpt: &Excerpt, read: &Self, tail: &Tail, growth: isize) -> Self {
-        let moved = |start: &Start, bytes: isize, lines: i32| Start {
-            offset: start.offset.saturating_add_signed(bytes),
-            line: start.line.saturating_add_signed(lines),
-        };
+    /// The layout of the whole new text, so that the next edit can build on it.
+    pub fn spliced(
+        &self,
+        excerpt: &Excerpt,
+        parsed: &Self,
+        tail: &Tail,
+        added_bytes: isize,
+    ) -> Self {
         let before = self
             .starts
             .iter()
             .take_while(|start| start.line < excerpt.first_line)
             .copied();
-        let within = read.starts.iter().map(|start| {
-            moved(
-                start,
-                excerpt.range.start as isize,
-                excerpt.first_line as i32 - 1,
-            )
-        });
+        let within = parsed
+            .starts
+            .iter()
+            .map(|start| start.moved(excerpt.range.start as isize, excerpt.lines_above()));
         let after = self
             .starts
             .iter()
             .filter(|start| start.line >= tail.line)
-            .map(|start| moved(start, growth, tail.shift));
+            .map(|start| start.moved(added_bytes, tail.added_lines));
         Self {
             starts: before.chain(within).chain(after).collect(),
             indent: self.indent,
-            nodes: self.nodes + read.nodes,
+            nodes: self.nodes + parsed.nodes,
         }
     }
 
+    /// Whether a spliced layout agrees with the one that a full parse gives.
     #[cfg(any(fuzzing, test))]
-    pub fn assert_can_stand_for(&self, parsed: &Self) {
-        assert_eq!((&self.starts, self.indent), (&parsed.starts, parsed.indent));
-        assert!(self.nodes >= parsed.nodes);
+    pub fn can_stand_for(&self, parsed: &Self) -> bool {
+        self.starts == parsed.starts && self.indent == parsed.indent && self.nodes >= parsed.nodes
     }
 }
 
 /// Comparing this many bytes at once is several times faster than one by one.
 const STRIDE: usize = 64;
 
+/// The number of bytes that are the same at the start of both.
 fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
-    let whole = a
-        .chunks_exact(STRIDE)
-        .zip(b.chunks_exact(STRIDE))
-        .take_while(|(a, b)| a == b)
-        .count()
-        * STRIDE;
-    whole
-        + a.iter()
-            .zip(b)
-            .skip(whole)
-            .take_while(|(a, b)| a == b)
-            .count()
+    let in_chunks = count_equal(a.chunks_exact(STRIDE), b.chunks_exact(STRIDE)) * STRIDE;
+    in_chunks + count_equal(a.iter().skip(in_chunks), b.iter().skip(in_chunks))
 }
 
+/// The number of bytes that are the same at the end of both.
 fn shared_suffix(a: &[u8], b: &[u8]) -> usize {
-    let whole = a
-        .rchunks_exact(STRIDE)
-        .zip(b.rchunks_exact(STRIDE))
-        .take_while(|(a, b)| a == b)
-        .count()
-        * STRIDE;
-    whole
-        + a.iter()
-            .rev()
-            .skip(whole)
-            .zip(b.iter().rev().skip(whole))
-            .take_while(|(a, b)| a == b)
-            .count()
+    let in_chunks = count_equal(a.rchunks_exact(STRIDE), b.rchunks_exact(STRIDE)) * STRIDE;
+    in_chunks
+        + count_equal(
+            a.iter().rev().skip(in_chunks),
+            b.iter().rev().skip(in_chunks),
+        )
+}
+
+/// Counts the items before the first pair that differs.
+fn count_equal<T: PartialEq>(a: impl Iterator<Item = T>, b: impl Iterator<Item = T>) -> usize {
+    a.zip(b).take_while(|(a, b)| a == b).count()
 }

@@ -1,9 +1,11 @@
-//! Builds values from events, one item of the top-level list at a time, so that memory follows
-//! the largest entry and not the whole map.
+//! Builds values from the parser's events, and expands aliases and merges.
+//!
+//! It hands over one item of the top-level list at a time, so its memory use depends on the largest
+//! entry and not on the whole map.
 
 use std::collections::HashMap;
 
-use libyaml_safer::{EventData, ScalarStyle, SequenceStyle};
+use libyaml_safer::{EventData, SequenceStyle};
 
 use super::dialect::Respelt;
 use super::events::{Event, Events};
@@ -11,12 +13,13 @@ use super::layout::Layout;
 use super::node::{Node, Pair, Value};
 use super::{Limit, Position, Unreadable, scalar};
 
-/// Text past the first document's root, which the authenticator ignores in silence.
+/// Text after the end of the first document, which the authenticator silently ignores.
 pub struct Unread {
     pub first_line: u32,
     pub text: String,
 }
 
+/// What is known once every item has been read.
 #[derive(Default)]
 pub struct Ending {
     pub unread: Option<Unread>,
@@ -37,8 +40,9 @@ pub fn read_list(
         kept: Cost::default(),
         aliased_nodes: 0,
     };
-    loader.events.next()?;
-    if loader.events.next()?.data == EventData::StreamEnd {
+    let _stream_start = loader.events.next()?;
+    let document_start = loader.events.next()?;
+    if document_start.data == EventData::StreamEnd {
         return Ok(Ending::default());
     }
     let root = loader.events.next()?;
@@ -49,11 +53,14 @@ pub fn read_list(
             ..
         }
     );
-    // A directive reaches every item, and respelling moves offsets.
-    let mut layout = (is_block_list && !text.contains('%') && source.text.starts_with(text))
-        .then(Layout::default);
+    // A directive affects every item, and respelling moves the offsets, so neither has a layout.
+    let mut layout = None;
+    if is_block_list && !text.contains('%') && source.text.starts_with(text) {
+        layout = Some(Layout::default());
+    }
     if matches!(root.data, EventData::SequenceStart { .. }) {
-        loader.used.nodes += 2; // the document and its root
+        // go-yaml counts the document and its root as values.
+        loader.used.nodes += 2;
         while let Some(event) = loader.next_inside()? {
             layout = layout.and_then(|layout| layout.with_item(text, &event));
             each(loader.node(event, 1)?)?;
@@ -66,20 +73,20 @@ pub fn read_list(
     }
     let end = loader.events.next()?;
     let rest = source.text.get(end.offset..).unwrap_or_default();
-    let is_plain = rest.is_empty()
-        && loader.anchors.is_empty()
-        && end.data == EventData::DocumentEnd { implicit: true };
-    let layout = layout
-        .filter(|_| is_plain)
-        .map(|layout| layout.of_size(loader.used.nodes));
+    let runs_to_the_end = rest.is_empty() && end.data == EventData::DocumentEnd { implicit: true };
+    // With an anchor, an edit to one item can change another.
+    if !runs_to_the_end || !loader.anchors.is_empty() {
+        layout = None;
+    }
     Ok(Ending {
         unread: unread(rest, end.at.line),
-        layout,
+        layout: layout.map(|layout| layout.with_node_count(loader.used.nodes)),
     })
 }
 
+/// The lines of `rest` that are more than markers and comments, if there are any.
 fn unread(rest: &str, first_line: u32) -> Option<Unread> {
-    let says_something = |line: &str| {
+    let has_content = |line: &str| {
         let line = line
             .strip_prefix("---")
             .or_else(|| line.strip_prefix("..."))
@@ -89,12 +96,13 @@ fn unread(rest: &str, first_line: u32) -> Option<Unread> {
     };
     let text = rest
         .lines()
-        .filter(|line| says_something(line))
+        .filter(|line| has_content(line))
         .collect::<Vec<_>>()
         .join("\n");
     (!text.is_empty()).then_some(Unread { first_line, text })
 }
 
+/// What a value counts for against the limits.
 #[derive(Clone, Copy, Default)]
 struct Cost {
     nodes: usize,
@@ -106,18 +114,21 @@ struct Loader<'a> {
     events: Events<'a>,
     /// `None` while the anchored value is still being read.
     anchors: HashMap<String, Option<(Node, Cost)>>,
+    /// The cost of all values so far, with their aliases expanded.
     used: Cost,
+    /// The cost of the copies in `anchors`.
     kept: Cost,
     aliased_nodes: usize,
 }
 
 impl Loader<'_> {
+    /// The next event inside the present list or mapping, or `None` at its end.
     fn next_inside(&mut self) -> Result<Option<Event>, Unreadable> {
         let event = self.events.next()?;
-        Ok(
-            (!matches!(event.data, EventData::SequenceEnd | EventData::MappingEnd))
-                .then_some(event),
-        )
+        match event.data {
+            EventData::SequenceEnd | EventData::MappingEnd => Ok(None),
+            _ => Ok(Some(event)),
+        }
     }
 
     fn spend(&mut self, cost: Cost) -> Result<(), Unreadable> {
@@ -129,6 +140,7 @@ impl Loader<'_> {
         Limit::Bytes.check(self.used.bytes)
     }
 
+    /// Reads the value that `event` starts, and keeps a copy if it has an anchor.
     fn node(&mut self, mut event: Event, depth: usize) -> Result<Node, Unreadable> {
         let anchor = match &mut event.data {
             EventData::Scalar { anchor, .. }
@@ -154,7 +166,7 @@ impl Loader<'_> {
         self.kept.bytes += cost.bytes;
         Limit::Nodes.check(self.kept.nodes)?;
         Limit::Bytes.check(self.kept.bytes)?;
-        // The same name, anchored again inside, is the later one.
+        // If a value inside this one has reused the anchor's name, that later one wins.
         self.anchors
             .entry(anchor)
             .or_default()
@@ -181,12 +193,9 @@ impl Loader<'_> {
                 style,
                 ..
             } => {
-                let resolved =
-                    scalar::resolve(&mut value, tag.as_deref(), style == ScalarStyle::Plain);
-                Value::Scalar(
-                    resolved.map_err(|problem| Unreadable::Syntax(at, problem))?,
-                    value,
-                )
+                let scalar_type = scalar::resolve(&mut value, tag.as_deref(), style)
+                    .map_err(|problem| Unreadable::Syntax(at, problem))?;
+                Value::Scalar(scalar_type, value)
             }
             EventData::SequenceStart { .. } => {
                 let mut items = Vec::new();
@@ -209,13 +218,15 @@ impl Loader<'_> {
                 "an alias names no complete anchor above it",
             ));
         };
-        let (value, cost) = (node.value.clone(), *cost);
+        let value = node.value.clone();
+        let cost = *cost;
         self.aliased_nodes += cost.nodes;
         Limit::AliasedNodes.check(self.aliased_nodes)?;
         self.spend(Cost {
             depth: depth + cost.depth,
             ..cost
         })?;
+        // This is go-yaml's own defence against documents that are nearly all aliases.
         if self.used.nodes > 1000 && self.aliased_nodes * 100 > self.used.nodes * 99 {
             return Err(Unreadable::Syntax(
                 at,
@@ -228,14 +239,14 @@ impl Loader<'_> {
     fn pairs(&mut self, depth: usize) -> Result<Vec<Pair>, Unreadable> {
         let mut pairs = Vec::new();
         while let Some(event) = self.next_inside()? {
-            let merges = matches!(&event.data, EventData::Scalar { value, tag, plain_implicit, .. }
+            let is_merge = matches!(&event.data, EventData::Scalar { value, tag, plain_implicit, .. }
                 if value == "<<" && (*plain_implicit || tag.as_deref() == Some(scalar::MERGE_TAG)));
             let key = self.node(event, depth)?;
             let event = self.events.next()?;
             let is_alias = matches!(event.data, EventData::Alias { .. });
             let value = self.node(event, depth)?;
             match key.value {
-                _ if merges => merge(value, is_alias, &mut pairs)?,
+                _ if is_merge => merge(value, is_alias, &mut pairs)?,
                 Value::Scalar(key_type, name) => pairs.push(Pair {
                     key: name,
                     key_type,
@@ -261,6 +272,7 @@ fn merge(source: Node, is_alias: bool, pairs: &mut Vec<Pair>) -> Result<(), Unre
         Value::List(items) if !is_alias => items,
         _ => vec![source],
     };
+    // In a list of sources the first one wins, so it is assigned last.
     for source in sources.into_iter().rev() {
         let Value::Mapping(merged) = source.value else {
             return Err(Unreadable::Syntax(

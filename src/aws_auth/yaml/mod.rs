@@ -1,4 +1,8 @@
-//! The text inside a key, as go-yaml v2 loads it.
+//! Loads the text inside a key as go-yaml v2, the authenticator's YAML library, loads it.
+//!
+//! `dialect` and `events` make the libyaml-safer parser accept and refuse what go-yaml does.
+//! `loader` builds values from its events, and `scalar` gives each scalar its type. `layout` lets a
+//! review parse only the part of the text that a write has changed.
 
 mod dialect;
 mod events;
@@ -9,31 +13,33 @@ mod scalar;
 
 pub use events::nests_deeper_than;
 pub use layout::Layout;
-pub use loader::{Ending, read_list};
+pub use loader::read_list;
 pub use node::{Node, Pair, Value};
 pub use scalar::Type;
 
 use std::fmt;
 
-/// Counted from 1, within the key's own text.
+/// A place in the text of a key. Both numbers count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Position {
     pub line: u32,
     pub column: u32,
 }
 
-/// Why a whole key yields nothing.
+/// Why a whole key gives no entries.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Unreadable {
     Syntax(Position, &'static str),
+    /// This holds what the text is instead, such as "a mapping".
     NotAList(&'static str),
     /// The authenticator might read it. The guard does not, so it cannot vouch for it.
     PastLimit(Limit),
 }
 
+/// Bounds on the time and memory that one text may take. Each value is the most that is allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Limit {
-    /// The loader needs one of the fourteen for itself.
+    /// There are fourteen from U+10FFF0 to U+10FFFD, and `dialect` needs one that the text lacks.
     LastPrivateUseCharacters = 13,
     Depth = 64,
     TagDirectives = 100,

@@ -15,7 +15,7 @@ pub struct Node {
 pub enum Value {
     Scalar(Type, String),
     List(Vec<Node>),
-    /// In the order assigned, merges included: the last pair for a key wins.
+    /// The pairs in the order in which go-yaml assigns them. The last one for a key wins.
     Mapping(Vec<Pair>),
 }
 
@@ -24,6 +24,7 @@ pub struct Pair {
     pub key: String,
     pub key_type: Type,
     pub at: Position,
+    /// Whether it came from a `<<` merge.
     pub merged: bool,
     pub value: Node,
 }
@@ -40,6 +41,7 @@ impl Node {
         matches!(self.value, Value::Scalar(Type::Null, _))
     }
 
+    /// The type, in words for a message.
     pub fn kind(&self) -> &'static str {
         match self.value {
             Value::Scalar(Type::Text, _) => "a string",
@@ -64,7 +66,8 @@ impl Node {
 }
 
 fn check_pairs(pairs: &[Pair]) -> Result<(), Unreadable> {
-    // Filled only once a bad value turns up: it does no harm if a later pair replaces it.
+    // A bad value does no harm if a later pair replaces it. That is rare, so the later keys are
+    // collected only when a bad value turns up.
     let mut later_keys = HashSet::new();
     let mut collected_from = pairs.len();
     for (index, pair) in pairs.iter().enumerate().rev() {

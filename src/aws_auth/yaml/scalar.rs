@@ -1,6 +1,10 @@
-//! YAML 1.1 typing: `no`, `12` and `1e3` are not strings, so they fill no string field.
+//! Gives each scalar its type by the rules of YAML 1.1, as go-yaml applies them.
+//!
+//! This matters because `no`, `12` and `1e3` are not strings, so they leave a string field empty.
 
 use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use libyaml_safer::ScalarStyle;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
@@ -8,7 +12,7 @@ pub enum Type {
     Null,
     Bool,
     Integer,
-    /// Past `i64`. JSON holds it as a value but the conversion refuses it as a key.
+    /// An integer too large for `i64`. The conversion to JSON takes it as a value, but not as a key.
     HugeInteger,
     Float,
     /// `.nan` or `.inf`, which JSON cannot hold.
@@ -17,10 +21,16 @@ pub enum Type {
 
 pub const MERGE_TAG: &str = "tag:yaml.org,2002:merge";
 
-/// The scalar's type, or the reason why go-yaml gives up on the document.
-pub fn resolve(text: &mut String, tag: Option<&str>, plain: bool) -> Result<Type, &'static str> {
+/// Returns the scalar's type, or the reason why go-yaml gives up on the document.
+///
+/// A `!!binary` scalar is decoded in place.
+pub fn resolve(
+    text: &mut String,
+    tag: Option<&str>,
+    style: ScalarStyle,
+) -> Result<Type, &'static str> {
     let Some(tag) = tag else {
-        return Ok(if plain {
+        return Ok(if style == ScalarStyle::Plain {
             implicit_type(text)
         } else {
             Type::Text
@@ -29,10 +39,9 @@ pub fn resolve(text: &mut String, tag: Option<&str>, plain: bool) -> Result<Type
     let wanted = tag.strip_prefix("tag:yaml.org,2002:").unwrap_or_default();
     match (wanted, implicit_type(text)) {
         ("binary", _) => {
-            let bytes =
-                base64::engine::general_purpose::STANDARD.decode(text.replace(['\r', '\n'], ""));
-            *text = String::from_utf8_lossy(&bytes.map_err(|_| "a !!binary value is not base64")?)
-                .into_owned();
+            let decoded = BASE64.decode(text.replace(['\r', '\n'], ""));
+            let bytes = decoded.map_err(|_| "a !!binary value is not base64")?;
+            *text = String::from_utf8_lossy(&bytes).into_owned();
             Ok(Type::Text)
         }
         ("null", found @ Type::Null)
@@ -50,6 +59,7 @@ pub fn resolve(text: &mut String, tag: Option<&str>, plain: bool) -> Result<Type
     }
 }
 
+/// The type of a scalar that has no quotes and no tag.
 fn implicit_type(text: &str) -> Type {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Type::Null,
@@ -61,7 +71,7 @@ fn implicit_type(text: &str) -> Type {
         }
         ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" => Type::NotFinite,
         "+.inf" | "+.Inf" | "+.INF" | "-.inf" | "-.Inf" | "-.INF" => Type::NotFinite,
-        _ if text.starts_with('.') && underscores_part_digits(text) => {
+        _ if text.starts_with('.') && has_underscores_only_between_digits(text) => {
             float_or_text(&text.replace('_', ""))
         }
         _ if text.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-') => {
@@ -72,7 +82,7 @@ fn implicit_type(text: &str) -> Type {
     }
 }
 
-fn underscores_part_digits(text: &str) -> bool {
+fn has_underscores_only_between_digits(text: &str) -> bool {
     text.as_bytes()
         .windows(2)
         .all(|pair| !pair.contains(&b'_') || pair.iter().any(u8::is_ascii_digit))
@@ -87,7 +97,7 @@ fn float_or_text(text: &str) -> Type {
     }
 }
 
-/// Go's integer literals, in any base.
+/// The type of an integer literal as Go parses it, in any base. `None` if the text is not one.
 fn integer(text: &str) -> Option<Type> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (radix, digits) = match unsigned.split_at_checked(2) {
@@ -97,6 +107,7 @@ fn integer(text: &str) -> Option<Type> {
         _ if unsigned.starts_with('0') => (8, unsigned),
         _ => (10, unsigned),
     };
+    // go-yaml accepts a sign after the prefix only in a binary number, as in `0b-1`.
     if digits.starts_with(['+', '-']) && !text.starts_with("0b") {
         return None;
     }
@@ -108,7 +119,9 @@ fn integer(text: &str) -> Option<Type> {
     };
     if i64::try_from(value).is_ok() {
         Some(Type::Integer)
+    } else if u64::try_from(value).is_ok() && text == unsigned {
+        Some(Type::HugeInteger)
     } else {
-        (u64::try_from(value).is_ok() && text == unsigned).then_some(Type::HugeInteger)
+        None
     }
 }

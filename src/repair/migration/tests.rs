@@ -42,10 +42,8 @@ fn the_duplicate_that_counts_moves_with_its_path_groups_and_username() {
 
 #[test]
 fn each_kind_of_node_gets_its_type_and_no_names() {
-    let (instance, session) = (
-        "'system:node:{{EC2PrivateDNSName}}'",
-        "'system:node:{{SessionName}}'",
-    );
+    let instance = "'system:node:{{EC2PrivateDNSName}}'";
+    let session = "'system:node:{{SessionName}}'";
     for (username, groups, expected) in [
         (instance, "system:nodes", "EC2_LINUX"),
         (
@@ -143,10 +141,10 @@ fn an_entry_that_differs_is_raised_only_when_asked_and_never_lowered() {
     let facts = World::new(&entry("a", "a", "system:masters, new"))
         .entry("a", EntryType::Standard, &["kept"])
         .facts();
-    let row = |wishes: MigrateOptions| {
+    let row = |options: MigrateOptions| {
         Policy::default()
             .on(&facts)
-            .migration(&wishes)
+            .migration(&options)
             .rows
             .remove(0)
     };
