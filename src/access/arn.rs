@@ -21,27 +21,26 @@ impl IamArn {
     /// Whether it names a role. A logical ID or a placeholder that stands for a whole ARN is taken
     /// for a role.
     pub fn is_role(&self) -> bool {
-        match self.0.split_once('/') {
-            Some((head, _)) => head.to_ascii_lowercase().ends_with(":role"),
-            None => {
-                self.is_logical_id() || self.0.starts_with(['$', '{']) && !self.0.ends_with(":root")
-            }
+        if let Some((account_and_kind, _)) = self.0.split_once('/') {
+            return account_and_kind.to_ascii_lowercase().ends_with(":role");
         }
+        let is_placeholder = self.0.starts_with(['$', '{']) && !self.0.ends_with(":root");
+        is_placeholder || self.is_logical_id()
     }
 
-    /// `/` where it has none.
+    /// The path between the kind and the name, which is `/` if there is none.
     pub fn path(&self) -> &str {
-        self.0
-            .find('/')
-            .zip(self.0.rfind('/'))
-            .and_then(|(first, last)| self.0.get(first..=last))
-            .unwrap_or("/")
+        match (self.0.find('/'), self.0.rfind('/')) {
+            (Some(first), Some(last)) => self.0.get(first..=last).unwrap_or("/"),
+            _ => "/",
+        }
     }
 
     pub fn name(&self) -> &str {
         self.0.rsplit(['/', ':']).next().unwrap_or_default()
     }
 
+    /// Whether part of it is left for a pipeline to fill in.
     pub fn has_placeholder(&self) -> bool {
         self.0.contains("${") || self.0.contains("{{")
     }
@@ -54,42 +53,42 @@ impl IamArn {
         !id.is_empty() && id.bytes().all(is_allowed)
     }
 
-    /// With the same path, which a key leaves out.
+    /// Whether both name the same principal under the same path. Their keys would ignore the path.
     pub fn is(&self, other: &Self) -> bool {
         self.0.eq_ignore_ascii_case(&other.0)
     }
 
-    /// The same kind of principal in the same account.
+    /// The ARN of another principal of the same kind in the same account.
     pub fn sibling(&self, path: &str, name: &str) -> Self {
-        Self(format!(
-            "{}{path}{name}",
-            self.0.split('/').next().unwrap_or_default()
-        ))
+        let account_and_kind = self.0.split('/').next().unwrap_or_default();
+        Self(format!("{account_and_kind}{path}{name}"))
     }
 
-    /// The role of an assumed-role session, which shows no path. Any other ARN stays as it is.
+    /// Turns an assumed-role session into its role, without the path, which a session does not
+    /// show. Any other ARN stays as it is.
     pub fn behind_session(self) -> Self {
-        let Some((head, session)) = self.0.split_once(":assumed-role/") else {
+        let Some((account, session)) = self.0.split_once(":assumed-role/") else {
             return self;
         };
-        Self(format!(
-            "{}:role/{}",
-            head.replacen(":sts:", ":iam:", 1),
-            session.split('/').next().unwrap_or_default()
-        ))
+        let account = account.replacen(":sts:", ":iam:", 1);
+        let role = session.split('/').next().unwrap_or_default();
+        Self(format!("{account}:role/{role}"))
     }
 
-    /// As aws-auth must list it: a role loses its path.
+    /// The ARN as aws-auth must list it, which for a role means without its path.
     pub fn as_mapped(&self) -> Self {
-        // A list of ARNs, or one with a remark after it, is no ARN with a path.
-        let is_one_arn = !self.0.contains(char::is_whitespace) && !self.path().contains("arn:");
-        if self.path() != "/" && self.is_role() && is_one_arn {
-            self.sibling("/", self.0.rsplit('/').next().unwrap_or_default())
-        } else {
-            self.clone()
+        let path = self.path();
+        if path == "/" || !self.is_role() {
+            return self.clone();
         }
+        // The slashes in a list of ARNs, or in a remark after one, do not make a path.
+        if self.0.contains(char::is_whitespace) || path.contains("arn:") {
+            return self.clone();
+        }
+        self.sibling("/", self.0.rsplit('/').next().unwrap_or_default())
     }
 
+    /// The key by which the authenticator looks this principal up.
     pub fn key(&self) -> PrincipalKey {
         PrincipalKey::of(self.as_mapped().as_str())
     }

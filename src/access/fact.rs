@@ -1,13 +1,13 @@
-//! One fact, and how much of it was seen.
+//! One body of facts, such as the cluster's RBAC, together with how much of it was seen.
 
 use std::sync::Arc;
 
-/// Unknown never means empty.
+/// Keeps "we did not see it" apart from "there is none". Clones share their value.
 #[derive(Default)]
 pub enum Fact<T> {
     #[default]
     Unknown,
-    /// What it holds is so, and there may be more.
+    /// Everything in the value is true, but there may be more that was not seen.
     Partial(Arc<T>),
     Whole(Arc<T>),
 }
@@ -46,17 +46,16 @@ impl<T> Fact<T> {
         }
     }
 
-    /// The very same value, and not just an equal one.
-    pub(super) fn is(&self, other: &Self) -> bool {
+    /// Whether both share one value. This is quick, and is false for values that are only equal.
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
         self.seen().map(std::ptr::from_ref) == other.seen().map(std::ptr::from_ref)
     }
 
-    /// The same, where there may be more to it.
+    /// Returns the same value, no longer claimed to be whole.
     pub fn doubted(self) -> Self {
-        if let Self::Whole(value) = self {
-            Self::Partial(value)
-        } else {
-            self
+        match self {
+            Self::Whole(value) => Self::Partial(value),
+            other => other,
         }
     }
 

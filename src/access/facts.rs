@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use serde::Serialize;
+use strum::IntoStaticStr;
 
 use super::arn::IamArn;
 use super::before_after::BeforeAfter;
@@ -15,10 +16,10 @@ use super::rbac::Rbac;
 use crate::aws_auth::node::MASTERS;
 use crate::aws_auth::{AuthMap, Document, Key, PrincipalKey, RecentReadings};
 
-/// aws-auth: its text, and what that grants.
+/// The aws-auth ConfigMap, as text and as the entries that the authenticator reads from it.
 #[derive(Default)]
 pub struct Map {
-    /// `None` if it does not exist.
+    /// This is `None` if the ConfigMap does not exist.
     pub document: Option<Document>,
     pub grants: AuthMap,
 }
@@ -32,7 +33,7 @@ impl Map {
     }
 }
 
-/// One cluster at one moment. Cheap to clone.
+/// What is known of one cluster at one moment. Clones are cheap, because they share each fact.
 #[derive(Clone, Default)]
 pub struct Facts {
     pub map: Fact<Map>,
@@ -40,34 +41,37 @@ pub struct Facts {
     pub eks: Fact<Eks>,
     pub iam: Fact<Iam>,
     pub nodes: Fact<Nodes>,
+    /// Whoever is calling the cluster, if the API server has told us.
     pub witness: Option<ProvenCaller>,
     /// Those who have lost their access under an approval with no end, and have got it back since.
     /// Only the history knows them.
     pub used_up_approvals: Arc<BTreeSet<PrincipalKey>>,
 }
 
-/// A caller whom the cluster has let in.
+/// A caller whom the cluster has let in, which proves that the principal exists.
 #[derive(Clone)]
 pub struct ProvenCaller {
     pub arn: IamArn,
     pub key: PrincipalKey,
-    /// It is in `system:masters`, and no entry in the map says so.
+    /// The caller is in `system:masters` and is not in the map. Only the cluster's creator is both.
     pub is_unexplained_master: bool,
 }
 
+/// A caller as the API server describes it in `userInfo`.
 #[derive(Clone, Debug, Default)]
 pub struct Caller {
     pub username: String,
     pub groups: Vec<String>,
-    /// `userInfo.extra.canonicalArn`
+    /// The value of `extra.canonicalArn`.
     pub arn: Option<String>,
-    /// `userInfo.extra.sessionName`
+    /// The value of `extra.sessionName`.
     pub session: Option<String>,
 }
 
-/// The names of the facts in `notChecked`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// The bodies of facts, by the names under which `notChecked` lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Topic {
     Map,
     Rbac,
@@ -86,13 +90,7 @@ impl Topic {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Map => "map",
-            Self::Rbac => "rbac",
-            Self::AccessEntries => "access_entries",
-            Self::Iam => "iam",
-            Self::Nodes => "nodes",
-        }
+        self.into()
     }
 }
 
@@ -104,12 +102,12 @@ impl Facts {
         }
     }
 
-    /// These facts before and after a write to the map.
+    /// Returns these facts as they are before and after a write to the map.
     pub fn around_write(&self, old: Option<Document>, new: Option<Document>) -> BeforeAfter {
         self.around_write_after(&RecentReadings::default(), old, new)
     }
 
-    /// The same, and sooner if `recent` has read the old map.
+    /// Does what [`Self::around_write`] does, without parsing a map that `recent` has read already.
     pub fn around_write_after(
         &self,
         recent: &RecentReadings,
@@ -117,33 +115,38 @@ impl Facts {
         new: Option<Document>,
     ) -> BeforeAfter {
         let (before, after) = recent.before_and_after(old.as_ref(), new.as_ref());
-        BeforeAfter::new((old, before), (new, after)).map(|(document, grants)| Self {
+        let with_map = |document, grants| Self {
             map: Fact::whole(Map { document, grants }),
             ..self.clone()
-        })
+        };
+        BeforeAfter::new(with_map(old, before), with_map(new, after))
     }
 
-    pub fn seen_by(self, caller: &Caller) -> Self {
-        let witness = caller.arn.as_deref().map(IamArn::new).map(|arn| {
-            let (key, is_master) = (
-                arn.key(),
-                caller.groups.iter().any(|group| group == MASTERS),
-            );
-            ProvenCaller {
-                is_unexplained_master: is_master
-                    && self.map.is_whole()
-                    && self.mapped().get(&key).is_none(),
-                arn,
-                key,
-            }
+    /// Adds what follows from this caller having been let in.
+    pub fn seen_by(mut self, caller: &Caller) -> Self {
+        let Some(arn) = caller.arn.as_deref().map(IamArn::new) else {
+            return self;
+        };
+        let key = arn.key();
+        let is_master = caller.groups.iter().any(|group| group == MASTERS);
+        let is_unmapped = self.map.is_whole() && self.mapped().get(&key).is_none();
+        self.witness = Some(ProvenCaller {
+            arn,
+            key,
+            is_unexplained_master: is_master && is_unmapped,
         });
-        Self {
-            witness: witness.or(self.witness),
-            ..self
+        self
+    }
+
+    /// The caller, if its groups show that it is the cluster's creator.
+    pub(super) fn creator_by_call(&self) -> Option<&IamArn> {
+        match &self.witness {
+            Some(caller) if caller.is_unexplained_master => Some(&caller.arn),
+            _ => None,
         }
     }
 
-    /// What a webhook can know.
+    /// Leaves only what the webhook can know.
     pub fn without_aws(&self) -> Self {
         Self {
             eks: Fact::Unknown,
@@ -152,15 +155,21 @@ impl Facts {
         }
     }
 
-    /// Whether this key's entries were all seen.
+    /// Whether all the entries under this key of the map were seen.
     pub fn knows(&self, key: Key) -> bool {
         self.map.is_whole() || self.document().is_some_and(|map| map.text(key).is_some())
     }
 
+    /// The node groups, Fargate profiles and Auto Mode pools that were seen.
     pub fn compute(&self) -> impl Iterator<Item = &Compute> {
         self.eks.seen().into_iter().flat_map(|eks| &eks.compute)
     }
 
+    pub(super) fn compute_roles(&self) -> impl Iterator<Item = &IamArn> {
+        self.compute().filter_map(|compute| compute.role.as_ref())
+    }
+
+    /// A node group, Fargate profile or Auto Mode pool that uses this role.
     pub fn compute_with<'a>(&'a self, key: &PrincipalKey) -> Option<&'a Compute> {
         self.compute().find(|compute| compute.runs_as(key))
     }
@@ -200,16 +209,25 @@ impl Facts {
         self.map.seen()?.document.as_ref()
     }
 
-    /// The entries that were seen. Whether there are no others is for `map` to say.
+    /// The entries of the map that were seen. There may be others unless `map` is whole.
     pub fn mapped(&self) -> &AuthMap {
         static NONE_SEEN: LazyLock<AuthMap> = LazyLock::new(AuthMap::default);
-        self.map
-            .seen()
-            .map_or_else(|| &*NONE_SEEN, |map| &map.grants)
+        match self.map.seen() {
+            Some(map) => &map.grants,
+            None => &NONE_SEEN,
+        }
     }
 
     pub fn has_same_rbac(&self, other: &Self) -> bool {
-        self.rbac.is(&other.rbac)
+        self.rbac.is_same_as(&other.rbac)
+    }
+
+    /// A quick test, which may also be false when the other facts are merely equal.
+    pub(super) fn differs_only_in_map(&self, other: &Self) -> bool {
+        self.has_same_rbac(other)
+            && self.eks.is_same_as(&other.eks)
+            && self.iam.is_same_as(&other.iam)
+            && self.nodes.is_same_as(&other.nodes)
     }
 
     pub fn cluster(&self) -> Option<&Cluster> {
@@ -231,55 +249,41 @@ impl Facts {
             && !self.eks.seen().is_some_and(|eks| eks.has_every_entry)
     }
 
+    /// Whether the role of every node, node group and Fargate profile is known.
+    pub fn sees_every_node(&self) -> bool {
+        self.nodes.is_whole() && !self.eks.seen().is_some_and(|eks| eks.lacks_compute)
+    }
+
     /// Everyone whom the map, an access entry, managed compute or a running node names.
     pub fn named_principals(&self) -> impl Iterator<Item = IamArn> {
         let map = self.mapped();
-        let mapped = map
-            .principals()
-            .map(|(_, entry)| entry)
+        let entries = map.principals().map(|(_, entry)| entry);
+        let mut named: Vec<IamArn> = entries
             .chain(&map.never_matching)
-            .map(|entry| IamArn::new(&entry.arn));
-        let in_eks = self.eks.seen().into_iter().flat_map(|eks| {
-            let roles = eks.compute.iter().map(|compute| &compute.role);
-            eks.entries()
-                .map(|entry| &entry.principal)
-                .chain(roles)
-                .flatten()
-                .cloned()
-        });
-        let running = self
-            .nodes
-            .seen()
-            .into_iter()
-            .flat_map(|nodes| nodes.roles())
-            .map(|role| IamArn::new(role.as_str()));
-        mapped.chain(in_eks).chain(running).chain(
-            self.witness
-                .iter()
-                .filter(|own| own.is_unexplained_master)
-                .map(|own| own.arn.clone()),
-        )
+            .map(|entry| IamArn::new(&entry.arn))
+            .collect();
+        if let Some(eks) = self.eks.seen() {
+            named.extend(eks.entries().filter_map(|entry| entry.principal.clone()));
+        }
+        named.extend(self.compute_roles().cloned());
+        if let Some(nodes) = self.nodes.seen() {
+            named.extend(nodes.roles().map(|role| IamArn::new(role.as_str())));
+        }
+        named.extend(self.creator_by_call().cloned());
+        named.into_iter()
     }
 
-    /// Every fact that is not wholly known and may bear on access.
+    /// The facts that may bear on access, and are not wholly known.
     pub fn not_checked(&self) -> BTreeSet<Topic> {
-        let topics = [
-            (Topic::Map, self.map.is_whole() || !self.map_may_count()),
-            (Topic::Rbac, self.rbac.is_whole()),
-            (
-                Topic::AccessEntries,
-                self.eks.is_whole() || self.mode() == Some(AuthMode::ConfigMap),
-            ),
-            (Topic::Iam, self.iam.is_whole()),
-            (
-                Topic::Nodes,
-                self.nodes.is_whole() && !self.eks.seen().is_some_and(|eks| eks.lacks_compute),
-            ),
-        ];
-        topics
-            .into_iter()
-            .filter(|(_, is_settled)| !is_settled)
-            .map(|(topic, _)| topic)
-            .collect()
+        let is_unchecked = |topic: &Topic| match topic {
+            Topic::Map => !self.map.is_whole() && self.map_may_count(),
+            Topic::Rbac => !self.rbac.is_whole(),
+            Topic::AccessEntries => {
+                !self.eks.is_whole() && self.mode() != Some(AuthMode::ConfigMap)
+            }
+            Topic::Iam => !self.iam.is_whole(),
+            Topic::Nodes => !self.sees_every_node(),
+        };
+        Topic::ALL.into_iter().filter(is_unchecked).collect()
     }
 }

@@ -1,13 +1,21 @@
-//! The facts that decide who gets in, the one function that works that out, and the difference of
-//! two of its results. Nothing else asks whether someone is an admin, a node or the creator.
+//! Who gets into a cluster, and as what.
+//!
+//! Sources fill in [`Facts`], and [`Access::resolve`] turns those into a [`Principal`]. Comparing
+//! two results gives a [`PrincipalDiff`] and its losses. No other module decides whether someone is
+//! an admin, a node or the cluster's creator. Start reading at `resolve.rs`.
 
+mod admin_access;
 mod arn;
 mod before_after;
 mod difference;
 mod eks;
+mod everyone;
 mod fact;
 mod facts;
 mod iam;
+mod identity;
+mod loss;
+mod node_access;
 mod node_kind;
 mod nodes;
 mod not_checked;
@@ -17,6 +25,7 @@ mod principal;
 mod proposal;
 mod questions;
 mod rbac;
+mod rbac_admins;
 mod rbac_object;
 mod refusals;
 mod resolve;
@@ -24,7 +33,7 @@ mod trust;
 
 pub use arn::IamArn;
 pub use before_after::BeforeAfter;
-pub use difference::{Loss, Lost, PrincipalDiff};
+pub use difference::PrincipalDiff;
 pub use eks::{
     ADMIN_POLICY, AUTO_NODE_POLICY, AccessEntry, Association, AuthMode, AutoMode, BOOTSTRAP_FLAG,
     Cluster, Compute, Eks, Freshness, IN_EKS, RESCUE_USERNAME_PREFIX, policy_arn,
@@ -32,6 +41,7 @@ pub use eks::{
 pub use fact::Fact;
 pub use facts::{Caller, Facts, Map, Topic};
 pub use iam::{Iam, Identity, Life, RoleTrust, RoleUse};
+pub use loss::{Loss, Lost};
 pub use node_kind::{EntryType, NodeKind};
 pub use nodes::{Node, Nodes};
 pub use not_checked::NotChecked;

@@ -3,54 +3,53 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
 
 use crate::aws_auth::Preset;
 use crate::text::shown;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The type of an access entry.
+#[derive(Clone, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 pub enum EntryType {
+    #[strum(serialize = "STANDARD")]
     Standard,
+    #[strum(serialize = "EC2_LINUX")]
     Linux,
+    #[strum(serialize = "EC2_WINDOWS")]
     Windows,
+    #[strum(serialize = "FARGATE_LINUX")]
     Fargate,
+    #[strum(serialize = "HYBRID_LINUX")]
     Hybrid,
+    #[strum(serialize = "HYPERPOD_LINUX")]
     HyperPod,
+    #[strum(serialize = "EC2")]
     Ec2,
+    /// A type that this program does not know.
+    #[strum(disabled)]
     Other(String),
 }
 
 impl EntryType {
     pub fn parse(name: &str) -> Self {
-        let known = [
-            Self::Standard,
-            Self::Linux,
-            Self::Windows,
-            Self::Fargate,
-            Self::Hybrid,
-            Self::HyperPod,
-            Self::Ec2,
-        ];
-        known
-            .into_iter()
-            .find(|known| known.name() == name)
-            .unwrap_or_else(|| Self::Other(name.to_owned()))
+        name.parse()
+            .unwrap_or_else(|_| Self::Other(name.to_owned()))
     }
 
     pub fn name(&self) -> &str {
         match self {
-            Self::Standard => "STANDARD",
-            Self::Linux => "EC2_LINUX",
-            Self::Windows => "EC2_WINDOWS",
-            Self::Fargate => "FARGATE_LINUX",
-            Self::Hybrid => "HYBRID_LINUX",
-            Self::HyperPod => "HYPERPOD_LINUX",
-            Self::Ec2 => "EC2",
             Self::Other(name) => name,
+            known => known.into(),
         }
     }
 
     pub(super) fn is_node(&self) -> bool {
         !matches!(self, Self::Standard | Self::Other(_))
+    }
+
+    /// Whether EKS gives it the username `system:node:{{EC2PrivateDNSName}}`.
+    pub(super) fn uses_private_dns_name(&self) -> bool {
+        matches!(self, Self::Linux | Self::Windows)
     }
 }
 
@@ -60,23 +59,26 @@ impl fmt::Display for EntryType {
     }
 }
 
-/// A node gets in only under its own name, so each kind needs its own entry.
+/// The kinds of node. Each is named in its own way, and so needs its own kind of entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum NodeKind {
-    /// First, since its entry serves Linux nodes too.
+    /// This sorts first, so that a role with both Windows and Linux nodes is advised the Windows
+    /// entry. In the map, that one serves both.
     Windows,
     Linux,
     Fargate,
     AutoMode,
+    /// An EC2 instance whose node is named by its instance ID.
     InstanceId,
     Hybrid,
     HyperPod,
-    /// One of those that are named by their session. Only the map speaks of it.
+    /// Some kind that is named by its IAM session. An entry of the map often does not show which.
     SessionNamed,
 }
 
 impl NodeKind {
+    /// The type of access entry that it needs.
     pub fn entry_type(self) -> EntryType {
         match self {
             Self::Windows => EntryType::Windows,
@@ -88,7 +90,8 @@ impl NodeKind {
         }
     }
 
-    /// Its entry in the map. Auto Mode needs a policy, which the map cannot give.
+    /// The entry that it needs in the map, if `add` can write one. Auto Mode needs an access policy,
+    /// which the map cannot give.
     pub fn preset(self) -> Option<Preset> {
         match self {
             Self::Windows => Some(Preset::WindowsNode),
@@ -127,14 +130,13 @@ impl NodeKind {
     }
 }
 
-/// The access entry that it needs.
+/// A kind of node is shown as the access entry that it needs.
 impl fmt::Display for NodeKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let policy = if *self == Self::AutoMode {
-            " with AmazonEKSAutoNodePolicy at cluster scope"
-        } else {
-            ""
-        };
-        write!(f, "{}{policy}", self.entry_type())
+        write!(f, "{}", self.entry_type())?;
+        if *self == Self::AutoMode {
+            f.write_str(" with AmazonEKSAutoNodePolicy at cluster scope")?;
+        }
+        Ok(())
     }
 }

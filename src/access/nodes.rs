@@ -7,25 +7,27 @@ use super::node_kind::NodeKind;
 use crate::aws_auth::PrincipalKey;
 use crate::text::shown;
 
+/// How many nodes a message names.
 const NAMED_NODES: usize = 3;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Nodes {
     by_role: BTreeMap<PrincipalKey, RoleUsers>,
-    /// Nodes, Ready or not, whose role is not known.
+    /// The number of nodes, Ready or not, whose role is not known.
     pub unknown: usize,
-    /// Those of them that are Ready.
+    /// The Ready nodes whose role is not known.
     of_unknown_role: RoleUsers,
 }
 
+/// The Ready nodes that use one role.
 #[derive(Debug, Default, PartialEq)]
 pub struct RoleUsers {
     pub ready: usize,
-    /// Those of them outside managed node groups and Fargate, which EKS knows nothing of.
+    /// How many are outside managed node groups and Fargate. EKS does not know of those.
     pub unmanaged: usize,
-    /// As far as their names and labels show.
+    /// Their kinds, as far as their names and labels show them.
     pub kinds: BTreeSet<NodeKind>,
-    /// The first few that are not managed.
+    /// The names of the first few that are not managed.
     names: Vec<String>,
 }
 
@@ -76,8 +78,10 @@ impl Fact<Nodes> {
             if node.role.is_none() {
                 nodes.unknown += 1;
             }
+            if !node.is_ready {
+                continue;
+            }
             match node.role {
-                _ if !node.is_ready => {}
                 Some(role) => nodes.by_role.entry(role.clone()).or_default().add(&node),
                 None => nodes.of_unknown_role.add(&node),
             }
@@ -86,7 +90,7 @@ impl Fact<Nodes> {
         Self::new(nodes, is_whole)
     }
 
-    /// `None` unless a Ready node outside managed node groups and Fargate is known to use the role.
+    /// The users of the role, if one of them is outside managed node groups and Fargate.
     pub fn unmanaged_users(&self, role: &PrincipalKey) -> Option<&RoleUsers> {
         self.seen()?
             .by_role
@@ -117,6 +121,7 @@ impl Nodes {
         self.by_role.keys()
     }
 
+    /// Says in words how many nodes use the role, and how many might.
     pub fn describe_use(&self, role: &PrincipalKey) -> String {
         let mut text = match self.ready(role) {
             1 => "1 Ready node uses the role".to_owned(),

@@ -1,6 +1,6 @@
 //! What a report could not see, as exactly as that can be said.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
@@ -10,24 +10,23 @@ use crate::text::listed;
 
 const MOST_NAMED: usize = 3;
 
-/// It serializes as its topics.
+/// Each topic that was not fully seen, with words for what was missed. JSON lists only the topics.
 #[derive(Clone, Default)]
 pub struct NotChecked(BTreeMap<Topic, String>);
 
 impl NotChecked {
     pub fn of<'a>(states: impl IntoIterator<Item = &'a Facts>) -> Self {
         let mut all = Self::default();
-        states.into_iter().for_each(|facts| all.add_those_of(facts));
+        for facts in states {
+            all.add_those_of(facts);
+        }
         all
     }
 
     pub fn add_those_of(&mut self, facts: &Facts) {
-        self.0.extend(
-            facts
-                .not_checked()
-                .into_iter()
-                .map(|topic| (topic, in_words(facts, topic))),
-        );
+        for topic in facts.not_checked() {
+            self.0.insert(topic, in_words(facts, topic));
+        }
     }
 
     pub fn add(&mut self, topic: Topic, what: &str) {
@@ -40,7 +39,10 @@ impl NotChecked {
 
     pub fn sentence(&self) -> Option<String> {
         let parts: Vec<&str> = self.0.values().map(String::as_str).collect();
-        (!parts.is_empty()).then(|| format!("Not checked: {}.", parts.join(", ")))
+        if parts.is_empty() {
+            return None;
+        }
+        Some(format!("Not checked: {}.", parts.join(", ")))
     }
 }
 
@@ -51,58 +53,72 @@ impl Serialize for NotChecked {
 }
 
 fn in_words(facts: &Facts, topic: Topic) -> String {
-    let eks = facts.eks.seen();
     match topic {
-        Topic::Map => match [Key::Roles, Key::Users].map(|key| facts.knows(key)) {
-            [false, false] => "aws-auth",
-            [false, true] => "mapRoles in aws-auth",
-            [true, false] => "mapUsers in aws-auth",
-            [true, true] => "the annotations on aws-auth",
-        }
-        .to_owned(),
-        Topic::Rbac if facts.rbac.seen().is_some() => {
-            "the cluster's RBAC beyond the objects given".to_owned()
-        }
-        Topic::Rbac => "the cluster's RBAC".to_owned(),
-        Topic::AccessEntries => {
-            match eks.map(|eks| (eks.has_every_entry, eks.entries().next().is_some())) {
-                Some((true, _)) => "what some access entries grant",
-                Some((false, true)) => "the access entries in EKS beyond those given",
-                _ => "the access entries in EKS",
-            }
-            .to_owned()
-        }
-        Topic::Iam => unasked_principals(facts).unwrap_or("the roles in IAM".to_owned()),
-        Topic::Nodes => match facts.nodes.seen().map(|nodes| nodes.unknown) {
-            None => "which nodes use a role".to_owned(),
-            Some(0) => "the roles of node groups and Fargate profiles".to_owned(),
-            Some(1) => "the role of 1 node".to_owned(),
-            Some(count) => format!("the roles of {count} nodes"),
-        },
+        Topic::Map => unchecked_map(facts).to_owned(),
+        Topic::Rbac => unchecked_rbac(facts).to_owned(),
+        Topic::AccessEntries => unchecked_entries(facts).to_owned(),
+        Topic::Iam => unchecked_principals(facts).unwrap_or_else(|| "the roles in IAM".to_owned()),
+        Topic::Nodes => unchecked_nodes(facts),
     }
 }
 
-/// `None` where IAM was not asked at all.
-fn unasked_principals(facts: &Facts) -> Option<String> {
-    let account = facts
-        .cluster()?
-        .account
-        .as_deref()
-        .filter(|_| facts.iam.seen().is_some_and(|iam| iam.was_asked))?;
-    let unasked = facts
-        .named_principals()
-        .filter(|arn| arn.key().flaw().is_none() && facts.iam.has(&arn.key()).is_none());
-    let unasked: BTreeMap<_, _> = unasked.map(|arn| (arn.key(), arn)).collect();
-    let accounts: BTreeSet<_> = unasked.keys().map(|key| key.account()).collect();
-    let place = if accounts.contains(&Some(account)) {
+fn unchecked_map(facts: &Facts) -> &'static str {
+    match (facts.knows(Key::Roles), facts.knows(Key::Users)) {
+        (false, false) => "aws-auth",
+        (false, true) => "mapRoles in aws-auth",
+        (true, false) => "mapUsers in aws-auth",
+        (true, true) => "the annotations on aws-auth",
+    }
+}
+
+fn unchecked_rbac(facts: &Facts) -> &'static str {
+    match facts.rbac.seen() {
+        Some(_) => "the cluster's RBAC beyond the objects given",
+        None => "the cluster's RBAC",
+    }
+}
+
+fn unchecked_entries(facts: &Facts) -> &'static str {
+    match facts.eks.seen() {
+        Some(eks) if eks.has_every_entry => "what some access entries grant",
+        Some(eks) if eks.entries().next().is_some() => {
+            "the access entries in EKS beyond those given"
+        }
+        _ => "the access entries in EKS",
+    }
+}
+
+fn unchecked_nodes(facts: &Facts) -> String {
+    match facts.nodes.seen().map(|nodes| nodes.unknown) {
+        None => "which nodes use a role".to_owned(),
+        Some(0) => "the roles of node groups and Fargate profiles".to_owned(),
+        Some(1) => "the role of 1 node".to_owned(),
+        Some(count) => format!("the roles of {count} nodes"),
+    }
+}
+
+/// Names the principals of which IAM could not say whether they exist. It gives `None` if IAM was
+/// not asked at all, since that would be everyone.
+fn unchecked_principals(facts: &Facts) -> Option<String> {
+    if !facts.iam.seen()?.was_asked {
+        return None;
+    }
+    let account = facts.cluster()?.account.as_deref()?;
+    let mut unchecked = BTreeMap::new();
+    for arn in facts.named_principals() {
+        let key = arn.key();
+        if key.flaw().is_none() && facts.iam.has(&key).is_none() {
+            unchecked.insert(key, arn);
+        }
+    }
+    if unchecked.is_empty() {
+        return None;
+    }
+    let place = if unchecked.keys().any(|key| key.account() == Some(account)) {
         "IAM"
     } else {
         "another account's IAM"
     };
-    (!unasked.is_empty()).then(|| {
-        format!(
-            "{} in {place}",
-            listed(unasked.values().map(|arn| arn.as_str()), MOST_NAMED)
-        )
-    })
+    let arns = listed(unchecked.values().map(|arn| arn.as_str()), MOST_NAMED);
+    Some(format!("{arns} in {place}"))
 }

@@ -1,35 +1,42 @@
-//! What one principal has, once everything is resolved.
+//! The result of `resolve`: what one principal gets when it logs in.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use super::admin_access::AdminGrant;
 use super::arn::IamArn;
-use super::eks::{ADMIN_POLICY, AccessEntry, Association};
+use super::eks::{AccessEntry, Association};
 use super::facts::{Facts, Topic};
 use super::node_kind::NodeKind;
-use super::rbac::Bound;
 use crate::aws_auth::node::NODE_PREFIX;
 use crate::aws_auth::{Entry, PrincipalKey};
-use crate::text::listed;
 
-/// The one thing that decides for a principal.
+const ACCOUNT_TEMPLATE: &str = "{{AccountID}}";
+
+/// The one source from which EKS takes a principal's username and groups.
 #[derive(Clone, Copy)]
 pub enum AuthSource<'a> {
+    /// An EKS access entry.
     Entry(&'a AccessEntry),
+    /// The principal's own entry in the map.
     Map(&'a Entry),
-    /// An `sso:` matcher, which EKS may have switched off.
+    /// An `sso:` matcher in the map. EKS may have that feature switched off.
     Matcher(&'a Entry),
+    /// The map's `mapAccounts` lists the principal's account.
     Account,
+    /// The principal created the cluster.
     Creator,
     Nothing,
 }
 
-/// Why a way in lets nobody in.
+/// Why a login fails although its source looks sound.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Obstacle {
+    /// The role or user does not exist, or the change deletes it.
     NotInIam,
+    /// The access entry was made for an earlier role or user of the same name.
     EntryIsOlder,
-    /// `{{EC2PrivateDNSName}}`, for what is no instance.
+    /// The source uses `{{EC2PrivateDNSName}}`, and no EC2 instance runs as the principal.
     OnlyForInstances,
     /// The role's trust policy lets nobody assume it.
     TrustsNobody,
@@ -41,9 +48,9 @@ pub enum Obstacle {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Level {
     No,
-    /// What was not seen could make it one.
+    /// Something that was not seen could make it one.
     Maybe,
-    /// Its way in says so, and that is not seen to work. The webhook protects it all the same.
+    /// Its source makes it one, but that is not seen to work. The webhook protects it all the same.
     GrantedNotWorking,
     Working,
 }
@@ -54,78 +61,79 @@ impl Level {
     }
 }
 
-/// One thing that makes an admin.
-pub enum Ground<'a> {
-    Policy,
-    Group(&'a str),
-    Binding {
-        subject: &'a str,
-        is_user: bool,
-        binding: &'a String,
-    },
-}
-
+/// One IAM principal, and what it gets in one state of a cluster.
 pub struct Principal<'a> {
     pub key: PrincipalKey,
+    /// The ARN as its source or IAM spells it.
     pub(super) spelling: Option<&'a str>,
     pub way: AuthSource<'a>,
-    /// Its entry in the map while the map counts, whether that decides or is hidden.
+    /// Its entry in the map, even if an access entry hides that. It is `None` in API mode.
     pub mapped: Option<&'a Entry>,
-    /// As written. `None` where it is not known.
+    /// The username with its templates left in, or `None` if it is not known.
     pub username: Option<Cow<'a, str>>,
+    /// The groups with their templates left in, or `None` if they are not known.
     pub groups: Option<&'a [String]>,
     pub policies: Vec<&'a Association>,
     pub obstacle: Option<Obstacle>,
-    /// `None` where that rests on something that was not seen.
+    /// Whether the login succeeds, or `None` if that rests on something that was not seen.
     pub gets_in: Option<bool>,
     pub admin: Level,
-    pub grounds: Vec<Ground<'a>>,
+    pub(super) admin_grants: Vec<AdminGrant<'a>>,
     pub node: Level,
-    /// Whether a node group, a Fargate profile, Auto Mode or a Ready node uses it.
+    /// Whether a node group, a Fargate profile, Auto Mode or a Ready node uses the role.
     pub is_used: bool,
-    /// The kinds of node that it is for, each with whether those get in.
+    /// The kinds of node that the role is for, each with the answer of [`Self::lets_in`].
     pub nodes: Vec<(NodeKind, Option<bool>)>,
-    /// What the answers above rest on, and was not seen.
+    /// The facts that could change these answers, and were not seen.
     pub unseen: BTreeSet<Topic>,
     pub(super) facts: &'a Facts,
 }
 
 impl<'a> Principal<'a> {
-    /// As its way in spells it.
+    /// The ARN as its source spells it.
     pub fn arn(&self) -> &str {
         self.spelling.unwrap_or(self.key.as_str())
     }
 
-    /// With its path, where IAM or EKS shows that.
+    /// The ARN with its path, if IAM or EKS shows that.
     pub fn iam_arn(&self) -> IamArn {
-        let known = self.facts.identity(&self.key).map(|identity| &identity.arn);
-        let known = known.or_else(|| self.facts.compute_with(&self.key)?.role.as_ref());
-        known.cloned().unwrap_or_else(|| IamArn::new(self.arn()))
+        if let Some(identity) = self.facts.identity(&self.key) {
+            return identity.arn.clone();
+        }
+        let compute = self.facts.compute_with(&self.key);
+        let role = compute.and_then(|compute| compute.role.clone());
+        role.unwrap_or_else(|| IamArn::new(self.arn()))
     }
 
+    /// Its access entry, if it has one.
     pub fn entry(&self) -> Option<&'a AccessEntry> {
-        if let AuthSource::Entry(entry) = self.way {
-            Some(entry)
-        } else {
-            None
+        match self.way {
+            AuthSource::Entry(entry) => Some(entry),
+            _ => None,
         }
     }
 
-    /// Its entry in the map, if that decides.
+    /// Its entry in the map, if that is its source.
     pub fn map_entry(&self) -> Option<&'a Entry> {
-        if let AuthSource::Map(entry) = self.way {
-            Some(entry)
-        } else {
-            None
+        match self.way {
+            AuthSource::Map(entry) => Some(entry),
+            _ => None,
         }
     }
 
-    /// Its way in belongs to no principal that exists, whatever that way says.
+    /// Whether nobody at all can log in by its source, whatever that source grants.
     pub fn is_void(&self) -> bool {
-        matches!(
-            self.obstacle,
-            Some(Obstacle::NotInIam | Obstacle::EntryIsOlder)
-        ) || self.is_barred_by_trust()
+        self.is_barred_by_iam() || self.obstacle == Some(Obstacle::EntryIsOlder)
+    }
+
+    /// Whether the sources that were seen keep it out. An unseen one may still let it in.
+    pub fn is_seen_to_fail(&self) -> bool {
+        self.gets_in == Some(false) || self.obstacle.is_some()
+    }
+
+    /// Whether it cannot get AWS credentials, so that no entry of any kind would help.
+    pub(super) fn is_barred_by_iam(&self) -> bool {
+        self.obstacle == Some(Obstacle::NotInIam) || self.is_barred_by_trust()
     }
 
     /// Whether the role's trust policy keeps out everyone who would use it.
@@ -134,6 +142,16 @@ impl<'a> Principal<'a> {
             self.obstacle,
             Some(Obstacle::TrustsNobody | Obstacle::ServiceNotTrusted)
         )
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.admin == Level::Working
+    }
+
+    /// Whether it is not seen to be an admin, and something that was not seen could make it one.
+    pub fn may_be_admin(&self) -> bool {
+        self.admin == Level::Maybe
+            || (self.admin == Level::GrantedNotWorking && self.unseen.contains(&Topic::Nodes))
     }
 
     /// Whether it is an admin by something other than an `sso:` matcher, which EKS may have
@@ -156,126 +174,46 @@ impl<'a> Principal<'a> {
             })
     }
 
-    pub fn is_admin(&self) -> bool {
-        self.admin == Level::Working
-    }
-
     pub fn is_node(&self) -> bool {
         self.node == Level::Working
     }
 
-    /// Whether anything shows that it is a role of nodes, working or not.
+    /// Whether anything shows that it is a node role, whether or not its nodes get in.
     pub fn is_for_nodes(&self) -> bool {
         self.is_used || !self.nodes.is_empty()
     }
 
-    pub fn may_be_admin(&self) -> bool {
-        self.admin == Level::Maybe
-            || (self.admin == Level::GrantedNotWorking && self.unseen.contains(&Topic::Nodes))
-    }
-
     /// The kind of node whose entry it needs.
     pub fn node_kind(&self) -> NodeKind {
-        self.nodes
-            .first()
-            .map_or(NodeKind::Linux, |(kind, _)| *kind)
+        match self.nodes.first() {
+            Some((kind, _)) => *kind,
+            None => NodeKind::Linux,
+        }
     }
 
-    /// Whether its entry has that policy at cluster scope. `None` where that is not known.
+    /// Whether its access entry has this policy at cluster scope, or `None` if that is not known.
     pub fn has_policy(&self, name: &str) -> Option<bool> {
-        // A policy whose principal is unknown may be this one's.
-        let nameless = match self.facts.eks.seen() {
-            Some(eks) if self.entry().is_some() => eks.associations_of(None),
-            _ => &[],
-        };
-        if self
-            .policies
-            .iter()
-            .any(|policy| policy.gives(name) == Some(true))
-        {
-            return Some(true);
-        }
-        self.policies
-            .iter()
-            .copied()
-            .chain(nameless)
-            .all(|policy| policy.gives(name) == Some(false))
-            .then_some(false)
-    }
-
-    /// With the one template that never varies filled in.
-    pub fn filled<'t>(&self, name: &'t str) -> Cow<'t, str> {
-        match self
-            .key
-            .account()
-            .filter(|_| name.contains("{{AccountID}}"))
-        {
-            Some(account) => name.replace("{{AccountID}}", account).into(),
-            None => name.into(),
-        }
-    }
-
-    /// One ClusterRoleBinding that makes it an admin.
-    pub fn binding(&self) -> Option<&'a String> {
-        self.grounds.iter().find_map(|ground| {
-            if let Ground::Binding { binding, .. } = ground {
-                Some(*binding)
-            } else {
-                None
+        let mut answer = Some(false);
+        for policy in &self.policies {
+            match policy.gives(name) {
+                Some(true) => return Some(true),
+                Some(false) => {}
+                None => answer = None,
             }
-        })
-    }
-
-    /// What its being an admin rests on, if that is bindings alone.
-    pub fn bound(&self) -> Option<Bound> {
-        let all = self.grounds.iter().map(|ground| match ground {
-            Ground::Binding {
-                subject,
-                is_user,
-                binding,
-            } => Some(Bound {
-                binding: (*binding).clone(),
-                name: (*subject).to_owned(),
-                is_user: *is_user,
-            }),
-            Ground::Policy | Ground::Group(_) => None,
-        });
-        all.collect::<Option<Vec<_>>>()?.into_iter().next()
-    }
-
-    /// Its username and its groups as a binding would name them, each with whether it is a user.
-    pub fn subjects(&self) -> impl Iterator<Item = (String, bool)> {
-        let groups = self
-            .groups
-            .into_iter()
-            .flatten()
-            .map(|group| (self.filled(group).into_owned(), false));
-        groups.chain(
-            self.username
-                .as_deref()
-                .map(|name| (self.filled(name).into_owned(), true)),
-        )
-    }
-
-    /// What makes it an admin, in words.
-    pub fn admin_grounds(&self) -> String {
-        let words = self.grounds.iter().map(|ground| match ground {
-            Ground::Policy => ADMIN_POLICY.to_owned(),
-            Ground::Group(group) => (*group).to_owned(),
-            Ground::Binding {
-                subject,
-                is_user,
-                binding,
-            } => {
-                format!(
-                    "{}{subject} by ClusterRoleBinding {binding}",
-                    if *is_user { "username " } else { "" }
-                )
+        }
+        // A policy whose principal is unknown until apply may turn out to be this one's.
+        if self.entry().is_some()
+            && let Some(eks) = self.facts.eks.seen()
+        {
+            let mut unassigned = eks.associations_of(None).iter();
+            if unassigned.any(|policy| policy.gives(name) != Some(false)) {
+                return None;
             }
-        });
-        listed(words, 3)
+        }
+        answer
     }
 
+    /// Its access policies in words, sorted.
     pub fn policy_names(&self) -> Vec<String> {
         let mut names: Vec<String> = self
             .policies
@@ -285,10 +223,28 @@ impl<'a> Principal<'a> {
         names.sort();
         names
     }
+
+    /// Fills in `{{AccountID}}`, which is the only template that is the same at every login.
+    pub fn filled<'t>(&self, name: &'t str) -> Cow<'t, str> {
+        if name.contains(ACCOUNT_TEMPLATE)
+            && let Some(account) = self.key.account()
+        {
+            return name.replace(ACCOUNT_TEMPLATE, account).into();
+        }
+        name.into()
+    }
+
+    /// Its groups and its username as a binding would name them, each as `(name, is_user)`.
+    pub fn subjects(&self) -> impl Iterator<Item = (String, bool)> {
+        let groups = self.groups.into_iter().flatten();
+        let groups = groups.map(|name| (self.filled(name).into_owned(), false));
+        let username = self.username.iter();
+        groups.chain(username.map(|name| (self.filled(name).into_owned(), true)))
+    }
 }
 
 impl AuthSource<'_> {
-    /// Part of the JSON output.
+    /// The name that the JSON output uses.
     pub fn name(self) -> Option<&'static str> {
         match self {
             Self::Entry(_) => Some("access_entry"),

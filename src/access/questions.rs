@@ -32,6 +32,22 @@ impl<'a> Access<'a> {
         }
     }
 
+    /// Whether someone whom no fact names may get in as an admin.
+    pub fn may_hide_an_admin(self) -> bool {
+        let facts = self.facts;
+        let mut unnamed_entries = facts.accepted_entries(None);
+        facts.may_have_unseen_entries()
+            || (facts.map_may_count() && !facts.map.is_whole())
+            || unnamed_entries.any(|entry| !entry.has_node_type())
+    }
+
+    /// Whether the cluster's creator is an admin, and we do not know who that is.
+    pub fn may_have_unnamed_creator(self) -> bool {
+        self.facts.mode() == Some(AuthMode::ConfigMap)
+            && self.creator_may_be_admin()
+            && self.creators().next().is_none()
+    }
+
     /// Those who are admins in this state, and are not seen to be admins in the later one.
     pub fn admins_lost_in(self, later: Access) -> Vec<Principal<'a>> {
         self.possible_admins()
@@ -63,7 +79,7 @@ impl<'a> Access<'a> {
         self.facts.cluster().is_some_and(|cluster| {
             let entries_come_on =
                 cluster.is_new || earlier.facts.mode() == Some(AuthMode::ConfigMap);
-            entries_come_on && cluster.creator_is_admin != Some(false)
+            entries_come_on && self.creator_may_be_admin()
         })
     }
 

@@ -1,6 +1,6 @@
-//! Admins without configuration: whoever a ClusterRoleBinding ties to an all-powerful role.
+//! The ClusterRoles and ClusterRoleBindings that bear on who is an admin.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,26 +8,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::fact::Fact;
+use super::rbac_admins::{AllPowerfulRoles, BoundAdmins, all_powerful_roles, bound_admins};
 use super::rbac_object::{RbacKind, RbacObject};
 
-type Objects = BTreeMap<(RbacKind, String), Arc<RbacObject>>;
+/// An object's kind and name.
+type ObjectId = (RbacKind, String);
 
 /// The objects that may make admins, and the admins that they make.
 #[derive(Clone, Default)]
 pub struct Rbac {
-    objects: Objects,
-    /// Each with the role that it aggregates that from, if it does.
-    all_powerful: HashMap<String, Option<String>>,
+    objects: BTreeMap<ObjectId, Arc<RbacObject>>,
+    all_powerful: AllPowerfulRoles,
     pub admins: BoundAdmins,
     /// The users that RoleBindings name, if those were read.
     namespaced_users: Option<BTreeSet<String>>,
-}
-
-/// Subjects that RBAC makes admins, each with the name of one ClusterRoleBinding that does.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct BoundAdmins {
-    pub groups: BTreeMap<String, String>,
-    pub users: BTreeMap<String, String>,
 }
 
 /// One user or group of one ClusterRoleBinding.
@@ -40,42 +34,55 @@ pub struct Bound {
 }
 
 impl Bound {
+    pub(super) fn group(name: &str, binding: &str) -> Self {
+        Self {
+            binding: binding.to_owned(),
+            name: name.to_owned(),
+            is_user: false,
+        }
+    }
+
+    pub(super) fn user(name: &str, binding: &str) -> Self {
+        Self {
+            is_user: true,
+            ..Self::group(name, binding)
+        }
+    }
+
+    /// The item that a binding lists for it under `subjects`.
     pub fn as_subject(&self) -> Value {
-        json!({"apiGroup": "rbac.authorization.k8s.io", "kind": if self.is_user { "User" } else { "Group" }, "name": self.name})
+        let kind = if self.is_user { "User" } else { "Group" };
+        json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": self.name})
     }
 }
 
 impl fmt::Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} {}",
-            if self.is_user { "user" } else { "group" },
-            self.name
-        )
+        let kind = if self.is_user { "user" } else { "group" };
+        write!(f, "{kind} {}", self.name)
     }
 }
 
 impl Fact<Rbac> {
-    /// From every ClusterRole and ClusterRoleBinding of a cluster.
+    /// Builds the fact from every ClusterRole and ClusterRoleBinding of a cluster.
     pub fn of_cluster(objects: impl IntoIterator<Item = Arc<RbacObject>>) -> Self {
         Self::whole(Rbac::default()).changed([], objects)
     }
 
-    /// With some objects deleted, and then some written. It is as whole as it was.
+    /// Deletes some objects, and then writes some. The result is as whole as before.
     pub fn changed<'a>(
         &self,
         deleted: impl IntoIterator<Item = &'a RbacObject>,
         written: impl IntoIterator<Item = Arc<RbacObject>>,
     ) -> Self {
-        let built_in = || {
-            [RbacObject::cluster_admin()]
-                .map(|role| (id(&role), Arc::new(role)))
-                .into()
+        let mut objects = match self.seen() {
+            Some(rbac) => rbac.objects.clone(),
+            None => {
+                // Every cluster has this role, even one whose RBAC we have not seen.
+                let cluster_admin = RbacObject::cluster_admin();
+                BTreeMap::from([(id(&cluster_admin), Arc::new(cluster_admin))])
+            }
         };
-        let mut objects: Objects = self
-            .seen()
-            .map_or_else(built_in, |rbac| rbac.objects.clone());
         for object in deleted {
             objects.remove(&id(object));
         }
@@ -86,84 +93,84 @@ impl Fact<Rbac> {
                 objects.remove(&id(&object));
             }
         }
-        let all_powerful = all_powerful_roles(&objects, self.is_whole());
-        let namespaced_users = self.seen().and_then(|rbac| rbac.namespaced_users.clone());
-        Self::new(
-            Rbac {
-                admins: bound_admins(&objects, &all_powerful),
-                all_powerful,
-                objects,
-                namespaced_users,
-            },
-            self.is_whole(),
-        )
+        let all_powerful = all_powerful_roles(objects.values().map(Arc::as_ref), self.is_whole());
+        let admins = bound_admins(objects.values().map(Arc::as_ref), &all_powerful);
+        let rbac = Rbac {
+            objects,
+            all_powerful,
+            admins,
+            namespaced_users: self.seen().and_then(|rbac| rbac.namespaced_users.clone()),
+        };
+        Self::new(rbac, self.is_whole())
     }
 
+    /// Adds the users that the cluster's RoleBindings name.
     pub fn with_role_bindings(&self, users: BTreeSet<String>) -> Self {
-        self.seen().map_or(Self::Unknown, |rbac| {
-            Self::new(
-                Rbac {
-                    namespaced_users: Some(users),
-                    ..rbac.clone()
-                },
-                self.is_whole(),
-            )
-        })
+        let Some(rbac) = self.seen() else {
+            return Self::Unknown;
+        };
+        let mut rbac = rbac.clone();
+        rbac.namespaced_users = Some(users);
+        Self::new(rbac, self.is_whole())
     }
 
-    /// False only if every binding was seen, and none names a user that this username can render to.
+    /// False only if every binding was seen, and none names a user that this username can become
+    /// once its templates are filled in.
     pub fn may_bind(&self, username: &str) -> bool {
-        let Some((rbac, namespaced)) = self
-            .seen()
-            .filter(|_| self.is_whole())
-            .and_then(|rbac| Some((rbac, rbac.namespaced_users.as_ref()?)))
-        else {
+        let Self::Whole(rbac) = self else {
             return true;
         };
-        let users = rbac
-            .objects
-            .values()
-            .flat_map(|object| object.people())
-            .filter(|(_, is_user)| *is_user);
-        users
+        let Some(namespaced_users) = &rbac.namespaced_users else {
+            return true;
+        };
+        let subjects = rbac.objects.values().flat_map(|object| object.people());
+        subjects
+            .filter(|(_, is_user)| *is_user)
             .map(|(name, _)| name)
-            .chain(namespaced)
+            .chain(namespaced_users)
             .any(|name| may_render_to(username, name))
     }
 }
 
-/// No template renders to a colon, so the parts between colons must pair up.
+/// No template is ever filled in with a colon, so the parts between colons must pair up.
 fn may_render_to(username: &str, name: &str) -> bool {
-    let fits = |(part, own): (&str, &str)| match part.split_once("{{").zip(part.rsplit_once("}}")) {
-        Some(((head, _), (_, tail))) => own.starts_with(head) && own.ends_with(tail),
-        None => part == own,
-    };
+    let mut pairs = username.split(':').zip(name.split(':'));
     username.split(':').count() == name.split(':').count()
-        && username.split(':').zip(name.split(':')).all(fits)
+        && pairs.all(|(template, text)| part_may_render_to(template, text))
 }
 
-fn id(object: &RbacObject) -> (RbacKind, String) {
+fn part_may_render_to(template: &str, text: &str) -> bool {
+    match (template.split_once("{{"), template.rsplit_once("}}")) {
+        (Some((start, _)), Some((_, end))) => text.starts_with(start) && text.ends_with(end),
+        _ => template == text,
+    }
+}
+
+fn id(object: &RbacObject) -> ObjectId {
     (object.kind, object.metadata.name.clone())
 }
 
 impl Rbac {
-    /// The one of the same kind and name.
+    /// The object of the same kind and name.
     pub fn get(&self, like: &RbacObject) -> Option<&Arc<RbacObject>> {
         self.objects.get(&id(like))
     }
 
-    /// Those of its objects that `other` lacks, or has otherwise.
+    /// The objects that are missing from `other`, or are different there.
     pub fn unlike<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a RbacObject> {
-        let differing = self
-            .objects
-            .iter()
-            .take_while(move |_| !std::ptr::eq(self, other));
-        differing
-            .filter(|(id, own)| other.objects.get(id) != Some(own))
-            .map(|(_, own)| own.as_ref())
+        let mut differing = Vec::new();
+        // A write to the map leaves RBAC as the very same value, which needs no comparing.
+        if !std::ptr::eq(self, other) {
+            for (id, object) in &self.objects {
+                if other.objects.get(id) != Some(object) {
+                    differing.push(object.as_ref());
+                }
+            }
+        }
+        differing.into_iter()
     }
 
-    /// False for a binding whose role makes nobody an admin.
+    /// Whether an admin's access may depend on the object. It cannot on a binding to a lesser role.
     pub fn may_rest_on(&self, object: &RbacObject) -> bool {
         object
             .role_name()
@@ -174,97 +181,50 @@ impl Rbac {
         self.all_powerful.contains_key(role)
     }
 
+    /// The bindings that make a user or a group an admin.
     pub fn admin_bindings(&self) -> impl Iterator<Item = &Arc<RbacObject>> {
-        let makes_admins = |own: &RbacObject| {
-            own.role_name()
-                .is_some_and(|role| self.is_all_powerful(role))
-        };
-        self.objects
-            .values()
-            .filter(move |own| makes_admins(own) && own.people().next().is_some())
+        self.objects.values().filter(|object| {
+            let role = object.role_name();
+            role.is_some_and(|role| self.is_all_powerful(role)) && object.people().next().is_some()
+        })
     }
 
-    /// The users and groups that it makes admins and `other` does not.
+    /// The groups and users that are admins here, and are not in `other`.
     pub fn admins_beyond(&self, other: &Self) -> Vec<Bound> {
-        let kinds = [
-            (&self.admins.groups, &other.admins.groups, false),
-            (&self.admins.users, &other.admins.users, true),
-        ];
-        let beyond = kinds.into_iter().flat_map(|(own, theirs, is_user)| {
-            let only_here = own.iter().filter(|(name, _)| !theirs.contains_key(*name));
-            only_here.map(move |(name, binding)| Bound {
-                binding: binding.clone(),
-                name: name.clone(),
-                is_user,
-            })
-        });
-        beyond.collect()
+        let mut beyond = Vec::new();
+        for (group, binding) in &self.admins.groups {
+            if !other.admins.groups.contains_key(group) {
+                beyond.push(Bound::group(group, binding));
+            }
+        }
+        for (user, binding) in &self.admins.users {
+            if !other.admins.users.contains_key(user) {
+                beyond.push(Bound::user(user, binding));
+            }
+        }
+        beyond
     }
 
-    /// A binding, its role, and the roles that make that all-powerful by aggregation.
+    /// A binding, then its role, and then the roles that make that one all-powerful by aggregation.
     pub fn chain_of(&self, binding: &str) -> Vec<&Arc<RbacObject>> {
-        let role = |name: &str| self.objects.get(&(RbacKind::ClusterRole, name.to_owned()));
-        let next = |object: &&Arc<RbacObject>| {
-            role(
-                object.role_name().or(self
-                    .all_powerful
-                    .get(&object.metadata.name)
-                    .and_then(Option::as_deref))?,
-            )
+        let mut chain = Vec::new();
+        let binding_id = (RbacKind::ClusterRoleBinding, binding.to_owned());
+        let mut next = self.objects.get(&binding_id);
+        while let Some(object) = next {
+            chain.push(object);
+            next = self.source_of_power(object);
+        }
+        chain
+    }
+
+    /// The role that a binding refers to, or the all-powerful role that a role aggregates.
+    fn source_of_power(&self, object: &RbacObject) -> Option<&Arc<RbacObject>> {
+        let name = match object.role_name() {
+            Some(role) => role,
+            None => self.all_powerful.get(&object.metadata.name)?.as_deref()?,
         };
-        std::iter::successors(
-            self.objects
-                .get(&(RbacKind::ClusterRoleBinding, binding.to_owned())),
-            next,
-        )
-        .collect()
+        self.objects.get(&(RbacKind::ClusterRole, name.to_owned()))
     }
-}
-
-fn bound_admins(objects: &Objects, roles: &HashMap<String, Option<String>>) -> BoundAdmins {
-    let mut admins = BoundAdmins::default();
-    for binding in objects.values().filter(|object| {
-        object
-            .role_name()
-            .is_some_and(|role| roles.contains_key(role))
-    }) {
-        for (name, is_user) in binding.people() {
-            let of_kind = if is_user {
-                &mut admins.users
-            } else {
-                &mut admins.groups
-            };
-            of_kind
-                .entry(name.clone())
-                .or_insert_with(|| binding.metadata.name.clone());
-        }
-    }
-    admins
-}
-
-/// A controller overwrites an aggregated role's rules with those of the roles that it selects. So
-/// its own count only where those roles may be out of sight.
-fn all_powerful_roles(objects: &Objects, is_whole: bool) -> HashMap<String, Option<String>> {
-    let roles = objects
-        .values()
-        .map(Arc::as_ref)
-        .filter(|object| object.kind == RbacKind::ClusterRole);
-    let (mut found, mut others): (Vec<&RbacObject>, Vec<_>) =
-        roles.partition(|role| role.grants_everything() && !(is_whole && role.is_aggregated()));
-    let mut names: HashMap<_, _> = found
-        .iter()
-        .map(|role| (role.metadata.name.clone(), None))
-        .collect();
-    while let Some(source) = found.pop() {
-        for role in others.extract_if(.., |role| role.aggregates(source)) {
-            names.insert(
-                role.metadata.name.clone(),
-                Some(source.metadata.name.clone()),
-            );
-            found.push(role);
-        }
-    }
-    names
 }
 
 #[cfg(test)]

@@ -1,27 +1,23 @@
-//! A ClusterRole or ClusterRoleBinding as Kubernetes spells it: what can make an admin, and enough to recreate it.
+//! One ClusterRole or ClusterRoleBinding. It keeps the fields that can make an admin, and enough of
+//! its manifest for `restore` to create it again.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+use strum::Display;
 
 use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, revision};
 
-/// Binding these makes every caller an admin, which says nothing about an entry.
+/// Every caller is in one of these groups, so a binding to them says nothing about one principal.
 const EVERYONE: [&str; 2] = ["system:authenticated", "system:unauthenticated"];
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 pub enum RbacKind {
     ClusterRole,
     ClusterRoleBinding,
-}
-
-impl fmt::Display for RbacKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -35,10 +31,10 @@ pub struct RbacObject {
     role_ref: Option<Reference>,
     #[serde(default, deserialize_with = "or_empty")]
     subjects: Vec<Reference>,
-    /// As JSON, which takes the least memory.
+    /// This is kept as JSON text, which takes the least memory.
     #[serde(skip)]
     manifest: Box<str>,
-    /// Its resourceVersion, or 0.
+    /// Its resourceVersion, or 0 if it has none.
     #[serde(skip)]
     pub revision: u64,
 }
@@ -73,6 +69,7 @@ struct Rule {
     resource_names: Option<Vec<Option<String>>>,
 }
 
+/// A binding's `roleRef`, or one of its `subjects`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 struct Reference {
     #[serde(default, deserialize_with = "or_empty")]
@@ -105,7 +102,7 @@ struct Requirement {
     values: Vec<String>,
 }
 
-/// Kubernetes takes `null` for a field that is left out.
+/// Kubernetes treats `null` as if the field were left out.
 fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
@@ -116,47 +113,37 @@ fn is_not_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Er
     Option::<serde::de::IgnoredAny>::deserialize(deserializer).map(|value| value.is_some())
 }
 
+/// Leaves out what the API server and kubectl add, since neither belongs in a new object.
+fn manifest_of(object: &Value) -> Value {
+    let mut metadata = fields_of(&object["metadata"], &["name", "labels", "annotations"]);
+    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+        annotations.remove(LAST_APPLIED);
+    }
+    let mut manifest = fields_of(
+        object,
+        &["kind", "rules", "aggregationRule", "roleRef", "subjects"],
+    );
+    manifest.insert("apiVersion".into(), json!("rbac.authorization.k8s.io/v1"));
+    manifest.insert("metadata".into(), metadata.into());
+    manifest.into()
+}
+
+/// Copies those of the named fields that are set.
+fn fields_of(object: &Value, names: &[&str]) -> Map<String, Value> {
+    let mut fields = Map::new();
+    for &name in names {
+        if !object[name].is_null() {
+            fields.insert(name.to_owned(), object[name].clone());
+        }
+    }
+    fields
+}
+
 impl RbacObject {
     pub fn read(object: &Value) -> serde_json::Result<Self> {
-        let pick = |from: Option<&Value>, names: &[&str]| -> Value {
-            names
-                .iter()
-                .filter_map(|&name| {
-                    Some((
-                        name,
-                        from?.get(name).filter(|value| !value.is_null())?.clone(),
-                    ))
-                })
-                .collect()
-        };
-        let mut metadata = pick(object.get("metadata"), &["name", "labels", "annotations"]);
-        metadata
-            .get_mut("annotations")
-            .and_then(Value::as_object_mut)
-            .map(|all| all.remove(LAST_APPLIED));
-        let mut manifest = pick(
-            Some(object),
-            &["kind", "rules", "aggregationRule", "roleRef", "subjects"],
-        );
-        let head = [
-            (
-                "apiVersion".to_owned(),
-                json!("rbac.authorization.k8s.io/v1"),
-            ),
-            ("metadata".to_owned(), metadata),
-        ];
-        manifest
-            .as_object_mut()
-            .into_iter()
-            .for_each(|fields| fields.extend(head.clone()));
-        let revision = revision(
-            object
-                .pointer("/metadata/resourceVersion")
-                .and_then(Value::as_str),
-        );
         Ok(Self {
-            manifest: manifest.to_string().into(),
-            revision,
+            manifest: manifest_of(object).to_string().into(),
+            revision: revision(object["metadata"]["resourceVersion"].as_str()),
             ..Self::deserialize(object)?
         })
     }
@@ -192,7 +179,7 @@ impl RbacObject {
         serde_json::from_str(&self.manifest).unwrap_or_default()
     }
 
-    /// For making it again: the approval that let it go must not come back with it.
+    /// The manifest for creating it again. The approval that let it go must not come back with it.
     pub fn manifest_without_overrides(&self) -> Value {
         let mut manifest = self.manifest();
         if let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations") {
@@ -205,83 +192,98 @@ impl RbacObject {
         &self.metadata.annotations
     }
 
-    /// One that is terminating has been deleted already, and only waits for its finalizers.
+    /// An object that is terminating counts as deleted, since it only waits for its finalizers.
     pub fn may_make_admins(&self) -> bool {
         !self.metadata.is_terminating
             && (self.grants_everything() || self.is_aggregated() || self.people().next().is_some())
     }
 
-    /// Or holds the approval for no longer making them.
+    /// Whether it may make admins, or holds the approval under which it stopped making them.
     pub fn is_of_interest(&self) -> bool {
         self.may_make_admins()
             || (!self.metadata.is_terminating && self.overrides().allow_removal.is_some())
     }
 
     pub(super) fn grants_everything(&self) -> bool {
-        let is_all = |list: &Option<Vec<Option<String>>>| {
-            list.iter().flatten().flatten().any(|item| item == "*")
-        };
-        self.rules.iter().any(|rule| {
-            [&rule.verbs, &rule.resources, &rule.api_groups]
-                .into_iter()
-                .all(is_all)
-                && rule.resource_names.as_ref().is_none_or(Vec::is_empty)
-        })
+        self.rules.iter().any(Rule::grants_everything)
     }
 
     pub(super) fn is_aggregated(&self) -> bool {
         self.aggregation_rule.is_some()
     }
 
+    /// Whether this role takes over the rules of the other one.
     pub(super) fn aggregates(&self, other: &Self) -> bool {
-        let label = |key: &String| {
-            other
-                .metadata
-                .labels
-                .get(key)
-                .map(|value| value.as_deref().unwrap_or_default())
-        };
-        let is_met = |requirement: &Requirement| {
-            let value = label(&requirement.key);
-            let is_listed = requirement
-                .values
-                .iter()
-                .any(|listed| Some(listed.as_str()) == value);
-            match requirement.operator.as_str() {
-                "In" => is_listed,
-                "NotIn" => !is_listed,
-                "Exists" => value.is_some(),
-                _ => value.is_none(),
-            }
-        };
         self.aggregation_rule
             .iter()
             .flat_map(|rule| &rule.cluster_role_selectors)
-            .any(|selector| {
-                selector
-                    .match_labels
-                    .iter()
-                    .all(|(key, value)| label(key) == Some(value.as_deref().unwrap_or_default()))
-                    && selector.match_expressions.iter().all(is_met)
-            })
+            .any(|selector| selector.selects(&other.metadata))
     }
 
+    /// The role that a binding refers to. It is `None` for a role.
     pub fn role_name(&self) -> Option<&str> {
         self.role_ref.as_ref().map(|role| role.name.as_str())
     }
 
-    /// Each user or group that it binds, and whether that is a user.
+    /// The users and groups that it binds, each as `(name, is_user)`.
     pub fn people(&self) -> impl Iterator<Item = (&String, bool)> {
         self.subjects.iter().filter_map(Reference::person)
     }
 
-    /// Its manifest without those, which stays small however many there are.
+    /// Its manifest without the users and groups, which stays small however many of them it binds.
     pub fn head(&self) -> Value {
-        let (mut manifest, mut subjects) = (self.manifest(), self.subjects.iter());
-        if let Some(Value::Array(all)) = manifest.get_mut("subjects") {
-            all.retain(|_| subjects.next().and_then(Reference::person).is_none());
+        let mut manifest = self.manifest();
+        if let Some(Value::Array(listed)) = manifest.get_mut("subjects") {
+            *listed = std::mem::take(listed)
+                .into_iter()
+                .zip(&self.subjects)
+                .filter(|(_, subject)| subject.person().is_none())
+                .map(|(as_listed, _)| as_listed)
+                .collect();
         }
         manifest
+    }
+}
+
+impl Metadata {
+    /// A label whose value is `null` counts as an empty one.
+    fn label(&self, key: &str) -> Option<&str> {
+        Some(self.labels.get(key)?.as_deref().unwrap_or_default())
+    }
+}
+
+impl Rule {
+    fn grants_everything(&self) -> bool {
+        let has_wildcard = |list: &Option<Vec<Option<String>>>| {
+            list.iter().flatten().flatten().any(|item| item == "*")
+        };
+        has_wildcard(&self.verbs)
+            && has_wildcard(&self.resources)
+            && has_wildcard(&self.api_groups)
+            && self.resource_names.as_ref().is_none_or(Vec::is_empty)
+    }
+}
+
+impl Selector {
+    fn selects(&self, role: &Metadata) -> bool {
+        let mut labels = self.match_labels.iter();
+        let mut requirements = self.match_expressions.iter();
+        labels.all(|(key, value)| role.label(key) == Some(value.as_deref().unwrap_or_default()))
+            && requirements.all(|requirement| requirement.is_met_by(role))
+    }
+}
+
+impl Requirement {
+    fn is_met_by(&self, role: &Metadata) -> bool {
+        let label = role.label(&self.key);
+        let is_listed = self.values.iter().any(|value| label == Some(value));
+        match self.operator.as_str() {
+            "In" => is_listed,
+            "NotIn" => !is_listed,
+            "Exists" => label.is_some(),
+            // The only other operator is DoesNotExist.
+            _ => label.is_none(),
+        }
     }
 }
 
