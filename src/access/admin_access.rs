@@ -25,10 +25,10 @@ pub(super) enum AdminGrant<'a> {
 
 impl<'a> Access<'a> {
     /// Sets `admin` and `admin_grants`.
-    pub(super) fn decide_admin(self, principal: &mut Principal<'a>, runs_instances: bool) {
+    pub(super) fn decide_admin(self, principal: &mut Principal<'a>) {
         principal.admin_grants = self.admin_grants(principal);
         if !principal.admin_grants.is_empty() {
-            principal.admin = if self.can_use_its_grants(principal, runs_instances) {
+            principal.admin = if self.can_use_its_grants(principal) {
                 Level::Working
             } else {
                 Level::GrantedNotWorking
@@ -77,8 +77,10 @@ impl<'a> Access<'a> {
         grants
     }
 
-    fn can_use_its_grants(self, principal: &Principal, runs_instances: bool) -> bool {
-        if principal.obstacle.is_some() || (principal.is_for_instances() && !runs_instances) {
+    fn can_use_its_grants(self, principal: &Principal) -> bool {
+        if principal.obstacle.is_some()
+            || (principal.is_for_instances() && !principal.runs_instances)
+        {
             return false;
         }
         // EKS probably looks for the creator only when the map has no answer. If mapAccounts lists

@@ -60,6 +60,7 @@ impl<'a> Access<'a> {
             admin_grants: Vec::new(),
             node: Level::No,
             is_used: false,
+            runs_instances: false,
             nodes: Vec::new(),
             unseen: BTreeSet::new(),
             facts: self.facts,

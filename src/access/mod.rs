@@ -29,6 +29,8 @@ mod rbac_admins;
 mod rbac_object;
 mod refusals;
 mod resolve;
+#[cfg(test)]
+mod tests;
 mod trust;
 
 pub use arn::IamArn;

@@ -15,19 +15,10 @@ use crate::aws_auth::node::{FARGATE_PROXY, INSTANCE_TEMPLATE, NODES, WINDOWS_PRO
 
 const HYPERPOD_GROUP: &str = "sagemaker:hyperpod";
 
-/// What is seen to run as a role.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum NodeUse {
-    Nothing,
-    Ec2Instances,
-    /// Only nodes that are not EC2 instances, such as Fargate pods or hybrid nodes.
-    OtherNodes,
-}
-
 impl Principal<'_> {
-    /// Sets `is_used`, and lists in `nodes` the kinds of node that the role is for. Those are the
-    /// kinds that are seen to use it, or else the kind that its entry is written for.
-    pub(super) fn find_nodes(&mut self) -> NodeUse {
+    /// Sets `is_used` and `runs_instances`, and lists in `nodes` the kinds of node that the role is
+    /// for. Those are the kinds that are seen to use it, or else the one that its entry is written for.
+    pub(super) fn find_nodes(&mut self) {
         let running = self.facts.nodes.seen().and_then(|all| all.users(&self.key));
         let mut kinds: BTreeSet<NodeKind> = self
             .facts
@@ -41,20 +32,14 @@ impl Principal<'_> {
         self.is_used = running.is_some() || !kinds.is_empty();
 
         // A running node whose kind is not known is taken for an EC2 instance.
-        let node_use = if !self.is_used {
-            NodeUse::Nothing
-        } else if kinds.is_empty() || kinds.iter().any(|kind| kind.is_instance()) {
-            NodeUse::Ec2Instances
-        } else {
-            NodeUse::OtherNodes
-        };
+        self.runs_instances =
+            self.is_used && (kinds.is_empty() || kinds.iter().any(|kind| kind.is_instance()));
 
         if !kinds.is_empty() {
             self.nodes = kinds.into_iter().map(|kind| (kind, None)).collect();
         } else if let Some(kind) = self.intended_kind() {
             self.nodes = vec![(kind, None)];
         }
-        node_use
     }
 
     /// Fills in whether each kind in `nodes` gets in, and sums that up in `node`.

@@ -82,6 +82,8 @@ pub struct Principal<'a> {
     pub node: Level,
     /// Whether a node group, a Fargate profile, Auto Mode or a Ready node uses the role.
     pub is_used: bool,
+    /// Whether any of those are EC2 instances, unlike Fargate pods and hybrid nodes.
+    pub(super) runs_instances: bool,
     /// The kinds of node that the role is for, each with the answer of [`Self::lets_in`].
     pub nodes: Vec<(NodeKind, Option<bool>)>,
     /// The facts that could change these answers, and were not seen.

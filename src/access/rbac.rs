@@ -219,9 +219,9 @@ impl Rbac {
 
     /// The role that a binding refers to, or the all-powerful role that a role aggregates.
     fn source_of_power(&self, object: &RbacObject) -> Option<&Arc<RbacObject>> {
-        let name = match object.role_name() {
-            Some(role) => role,
-            None => self.all_powerful.get(&object.metadata.name)?.as_deref()?,
+        let name = match object.kind {
+            RbacKind::ClusterRoleBinding => object.role_name()?,
+            RbacKind::ClusterRole => self.all_powerful.get(&object.metadata.name)?.as_deref()?,
         };
         self.objects.get(&(RbacKind::ClusterRole, name.to_owned()))
     }

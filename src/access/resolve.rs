@@ -17,7 +17,6 @@ use super::arn::{IamArn, may_be_role};
 use super::eks::{AccessEntry, AuthMode};
 use super::facts::{Facts, Topic};
 use super::iam::Life;
-use super::node_access::NodeUse;
 use super::permission_set::SSO_ROLE_PREFIX;
 use super::principal::{AuthSource, Obstacle, Principal};
 use crate::aws_auth::{Entry, Key, PrincipalKey};
@@ -103,9 +102,9 @@ impl<'a> Access<'a> {
         let mut principal = self.identify(key, source, map_entry);
 
         // Step 3 needs to know what runs as the principal, since some logins work only for nodes.
-        let runs_instances = principal.find_nodes() == NodeUse::Ec2Instances;
-        principal.obstacle = self.find_obstacle(&principal, runs_instances);
-        self.decide_login(&mut principal, runs_instances);
+        principal.find_nodes();
+        principal.obstacle = self.find_obstacle(&principal);
+        self.decide_login(&mut principal);
 
         // Step 4 is in `node_access.rs`. Each kind of node needs its own username and groups.
         principal.decide_node();
@@ -113,12 +112,12 @@ impl<'a> Access<'a> {
         // Step 5 is in `admin_access.rs`. An admin has AmazonEKSClusterAdminPolicy at cluster scope,
         // is in system:masters or a declared admin group, or is bound to a ClusterRole that allows
         // everything.
-        self.decide_admin(&mut principal, runs_instances);
+        self.decide_admin(&mut principal);
         principal
     }
 
     /// Step 3, first half. Finds what is known to make the login fail, however sound its source looks.
-    fn find_obstacle(self, principal: &Principal, runs_instances: bool) -> Option<Obstacle> {
+    fn find_obstacle(self, principal: &Principal) -> Option<Obstacle> {
         let key = &principal.key;
         if self.exists_in_iam(key) == Some(false) {
             return Some(Obstacle::NotInIam);
@@ -141,7 +140,7 @@ impl<'a> Access<'a> {
         }
         // EKS can fill in {{EC2PrivateDNSName}} only for an EC2 instance, and fails any other login.
         if principal.is_for_instances()
-            && !runs_instances
+            && !principal.runs_instances
             && !principal.is_idle_node_role()
             && !self.may_run_unseen_instances(key)
         {
@@ -151,7 +150,7 @@ impl<'a> Access<'a> {
     }
 
     /// Step 3, second half. Sets `gets_in`, which stays `None` if the login rests on something unseen.
-    fn decide_login(self, principal: &mut Principal, runs_instances: bool) {
+    fn decide_login(self, principal: &mut Principal) {
         if principal.obstacle.is_some() || matches!(principal.way, AuthSource::Nothing) {
             principal.gets_in = Some(false);
             return;
@@ -171,7 +170,7 @@ impl<'a> Access<'a> {
             is_certain = false;
         }
         if principal.is_for_instances()
-            && !runs_instances
+            && !principal.runs_instances
             && self.may_run_unseen_instances(&principal.key)
         {
             principal.unseen.insert(Topic::Nodes);
