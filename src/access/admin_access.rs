@@ -1,8 +1,8 @@
 //! Whether a principal is a cluster admin, and what makes it one. This is step 5 of `resolve`.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use super::admin_grant::AdminGrant;
 use super::eks::ADMIN_POLICY;
 use super::facts::Topic;
 use super::principal::{AuthSource, Level, Principal};
@@ -10,18 +10,6 @@ use super::rbac::Bound;
 use super::resolve::Access;
 use crate::aws_auth::node::MASTERS;
 use crate::text::listed;
-
-/// One thing that makes a principal an admin.
-pub(super) enum AdminGrant<'a> {
-    /// Its access entry has the admin policy at cluster scope.
-    Policy,
-    /// It is in `system:masters`, or in a group that the operator declared to be for admins.
-    Group(&'a str),
-    /// A ClusterRoleBinding gives one of its groups a role that allows everything.
-    BoundGroup { group: &'a str, binding: &'a String },
-    /// A ClusterRoleBinding gives its username such a role.
-    BoundUser { user: &'a str, binding: &'a String },
-}
 
 impl<'a> Access<'a> {
     /// Sets `admin` and `admin_grants`.
@@ -100,30 +88,6 @@ fn find_binding<'a>(
     bindings_by_subject
         .get_key_value(&*principal.filled(name))
         .filter(|(subject, _)| !subject.contains("{{"))
-}
-
-impl<'a> AdminGrant<'a> {
-    fn binding(&self) -> Option<&'a String> {
-        match self {
-            Self::BoundGroup { binding, .. } | Self::BoundUser { binding, .. } => Some(binding),
-            Self::Policy | Self::Group(_) => None,
-        }
-    }
-}
-
-impl fmt::Display for AdminGrant<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Policy => f.write_str(ADMIN_POLICY),
-            Self::Group(group) => f.write_str(group),
-            Self::BoundGroup { group, binding } => {
-                write!(f, "{group} by ClusterRoleBinding {binding}")
-            }
-            Self::BoundUser { user, binding } => {
-                write!(f, "username {user} by ClusterRoleBinding {binding}")
-            }
-        }
-    }
 }
 
 impl<'a> Principal<'a> {

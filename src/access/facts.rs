@@ -7,14 +7,13 @@ use serde::Serialize;
 use strum::IntoStaticStr;
 
 use super::arn::IamArn;
-use super::before_after::BeforeAfter;
 use super::eks::{AccessEntry, AuthMode, Cluster, Compute, Eks};
 use super::fact::Fact;
 use super::iam::{Iam, Identity, Life, RoleTrust};
 use super::nodes::Nodes;
 use super::rbac::Rbac;
 use crate::aws_auth::node::MASTERS;
-use crate::aws_auth::{AuthMap, Document, Key, PrincipalKey, RecentReadings};
+use crate::aws_auth::{AuthMap, Document, Key, PrincipalKey};
 
 /// The aws-auth ConfigMap, as text and as the entries that the authenticator reads from it.
 #[derive(Default)]
@@ -100,26 +99,6 @@ impl Facts {
             map: Fact::whole(Map::of(document)),
             ..self.clone()
         }
-    }
-
-    /// Returns these facts as they are before and after a write to the map.
-    pub fn around_write(&self, old: Option<Document>, new: Option<Document>) -> BeforeAfter {
-        self.around_write_after(&RecentReadings::default(), old, new)
-    }
-
-    /// Does what [`Self::around_write`] does, without parsing a map that `recent` has read already.
-    pub fn around_write_after(
-        &self,
-        recent: &RecentReadings,
-        old: Option<Document>,
-        new: Option<Document>,
-    ) -> BeforeAfter {
-        let (before, after) = recent.before_and_after(old.as_ref(), new.as_ref());
-        let with_map = |document, grants| Self {
-            map: Fact::whole(Map { document, grants }),
-            ..self.clone()
-        };
-        BeforeAfter::new(with_map(old, before), with_map(new, after))
     }
 
     /// Adds what follows from this caller having been let in.

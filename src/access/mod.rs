@@ -5,6 +5,7 @@
 //! an admin, a node or the cluster's creator. Start reading at `resolve.rs`.
 
 mod admin_access;
+mod admin_grant;
 mod arn;
 mod before_after;
 mod difference;

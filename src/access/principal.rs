@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::admin_access::AdminGrant;
+use super::admin_grant::AdminGrant;
 use super::arn::IamArn;
 use super::eks::{AccessEntry, Association};
 use super::facts::{Facts, Topic};
