@@ -10,6 +10,7 @@ import json
 import random
 import sys
 
+from random_plans import check_gate
 from world import (
     ADMIN,
     API,
@@ -339,6 +340,7 @@ def main(first, count=None):
         check_doctor(generate(seed)[0], say)
         check_migration(generate(seed)[0], say)
         check_plan(*generate(seed), say)
+        check_gate(*generate(seed), say)
         check_rescue(*generate(seed), say)
     for what, times in sorted(checked.items()) if count else []:
         print(f"{len(failed[what]):4} of {times:4}  {what}  {failed[what][:10] or ''}")

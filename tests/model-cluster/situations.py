@@ -17,7 +17,9 @@ from world import (
     INSTANCE,
     MAP,
     NODE,
+    OWN,
     SCRATCH,
+    URL,
     VIEW,
     Refusal,
     World,
@@ -67,7 +69,9 @@ def emitted(w, *words):
 
 
 def tf_role(arn):
-    return "aws_iam_role", {"name": arn.rsplit("/", 1)[1], "arn": arn, "path": "/"}
+    path = arn[arn.index("/") : arn.rindex("/") + 1]
+    kind = "aws_iam_role" if ":role/" in arn else "aws_iam_user"
+    return kind, {"name": arn.rsplit("/", 1)[1], "arn": arn, "path": path}
 
 
 def tf_group(name, arn):
@@ -243,26 +247,15 @@ def gate_the_last_admins_go_and_the_idle_map_still_lists_them():
     return blocks(gate(w, same(tf_cluster(API)), *both, approved=[w.caller, w.ops]), "last_admin_lost")
 
 
-def gate_one_of_two_admins_may_go():
+def gate_one_of_two_admins_may_go_once_approved():
     w = sound(API)
-    return gate(w, same(tf_cluster(API)), change(tf_policy(w.ops, ADMIN), None)).returncode == 0
+    return gate(w, same(tf_cluster(API)), change(tf_policy(w.ops, ADMIN), None), approved=[w.ops]).returncode == 0
 
 
 def gate_warn_mode_does_not_pass_a_destroyed_cluster():
     w = sound()
     w.guard_flags = ["--mode=warn"]
     return blocks(gate(w, change(tf_cluster(BOTH), None)))
-
-
-def gate_warn_mode_softens_a_map_write_and_says_so():
-    w = sound(MAP)
-    w.guard_flags, write = ["--mode=warn"], change(tf_map(w), tf_map(w, w.karpenter))
-    soft = gate(w, write)
-    return (
-        soft.returncode == 0
-        and "warn mode" in said(soft).lower()
-        and blocks(gate(w, write, flags=["--mode", "enforce"]))
-    )
 
 
 def gate_a_move_is_not_a_loss():
@@ -286,15 +279,6 @@ def gate_a_node_role_is_made_over_an_entry_that_was_left():
     return blocks(
         gate(w, same(tf_cluster(API)), change(None, tf_role(arn)), change(None, tf_group("spot", arn))), "role/spot"
     )
-
-
-def gate_a_shared_role_outlives_its_node_group_in_api_mode():
-    w = sound(API)
-    w.compute["other"] = w.karpenter, "EC2_LINUX"
-    w.running = lambda index, arn: (
-        lambda node, request: ({**node, "metadata": {**node["metadata"], "labels": {}}}, request)
-    )(*World.running(w, index, arn))
-    return gate(w, same(tf_cluster(API)), change(tf_group("other", w.karpenter), None)).returncode == 0
 
 
 def gate_a_policy_with_no_entry():
@@ -322,11 +306,98 @@ def gate_a_pinned_principal_with_a_path_loses_its_entry():
     return blocks(gate(w, same(tf_cluster(API)), change_it, flags=["--protect", arn]), "argo")
 
 
+# A loss that is seen blocks, until a person names it.
+
+
+def destroyed(w, arn):
+    """The role with its entry and policies."""
+    entry = w.entries[arn]
+    return [
+        change(one, None)
+        for one in (
+            tf_role(arn),
+            tf_entry(arn, **entry),
+            *(tf_policy(arn, *policy) for policy in entry["policies"].items()),
+        )
+    ]
+
+
+def stop_an_admin_by_entry_needs_approval():
+    w = sound(API)
+    return blocks(gate(w, same(tf_cluster(API)), change(tf_policy(w.ops, ADMIN), None)), "role/team/ops")
+
+
+def stop_destroying_a_role_that_nodes_use_approves_nothing():
+    w = sound(API)
+    changes = same(tf_cluster(API)), *destroyed(w, w.karpenter)
+    return (
+        blocks(gate(w, *changes, approved=[]), "role/karpenter")
+        and gate(w, *changes, approved=[w.karpenter]).returncode == 0
+    )
+
+
+def stop_destroying_a_pinned_role_approves_nothing():
+    w = sound(API)
+    w.entry(arn := w.principal("break-glass"), policies={ADMIN: None})
+    return blocks(
+        gate(w, same(tf_cluster(API)), *destroyed(w, arn), approved=[], flags=["--protect", arn]), "break-glass"
+    )
+
+
+def stop_but_a_role_that_no_node_uses_may_go():
+    w = sound(API)
+    w.entry(arn := w.principal("idle", runs="EC2_LINUX"), "EC2_LINUX")
+    return gate(w, same(tf_cluster(API)), *destroyed(w, arn)).returncode == 0
+
+
+def stop_the_installed_warn_mode_softens_nothing():
+    w = sound(MAP)
+    w.guard_flags, write = ["--mode=warn"], change(tf_map(w), tf_map(w, w.karpenter))
+    return blocks(gate(w, write), "role/karpenter") and gate(w, write, flags=["--mode", "warn"]).returncode == 0
+
+
+def stop_a_shared_role_loses_its_node_group_in_api_mode():
+    w = sound(API)
+    w.compute["other"] = w.karpenter, "EC2_LINUX"
+    w.running = lambda index, arn: (
+        lambda node, request: ({**node, "metadata": {**node["metadata"], "labels": {}}}, request)
+    )(*World.running(w, index, arn))
+    return blocks(gate(w, same(tf_cluster(API)), change(tf_group("other", w.karpenter), None)), "role/karpenter")
+
+
+def stop_a_linux_group_whose_role_has_a_windows_entry():
+    w = sound(API)
+    w.entry(arn := w.principal("mixed"), "EC2_WINDOWS")
+    kind, values = tf_group("linux", arn)
+    group = change(None, (kind, {**values, "ami_type": "AL2023_x86_64_STANDARD"}))
+    return blocks(gate(w, same(tf_cluster(API)), group), "role/mixed", "EC2_WINDOWS")
+
+
+def stop_a_plan_for_another_cluster():
+    w, name = sound(), f"arn:aws:eks:eu-west-1:{OWN}:cluster/prod"
+    (config := SCRATCH / "kubeconfig").write_text(
+        json.dumps(
+            {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "current-context": name,
+                "users": [{"name": name, "user": {"token": "x"}}],
+                "clusters": [{"name": name, "cluster": {"server": URL}}],
+                "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            }
+        )
+    )
+    w.map["mapRoles"] = []
+    other = [(type, {**values, "name": "payments"}) for type, values in map(tf_cluster, (BOTH, API))]
+    process = w.start("plan", w.plan_file(change(*other)), "--live", KUBECONFIG=str(config))
+    return "payments" in "".join(process.communicate()) and process.returncode == 2
+
+
 def main(functions, words):
     chosen = {
         name: one
         for name, one in functions.items()
-        if name.startswith(("resolve_", "gate_")) and (not words or any(w in name for w in words))
+        if name.startswith(("resolve_", "gate_", "stop_")) and (not words or any(w in name for w in words))
     }
     failed = []
     for name, situation in chosen.items():
