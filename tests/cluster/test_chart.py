@@ -111,14 +111,14 @@ def test_an_earlier_releases_defaults_are_refused_and_the_users_values_kept(rele
         return set(guard_arguments(json.loads(cluster.kubectl("get", "deploy", NAME, "-n", NAME, "-ojson").stdout)))
 
     chart = ROOT / f"tests/stored/chart-{earlier}.tgz"
-    release.helm("install", "--create-namespace", NAME, chart, WITH_IMAGE, "--set=rules.maxRemovals=7")
+    release.helm("install", "--create-namespace", NAME, chart, WITH_IMAGE, "--set=audit.keepVersions=7")
     with pytest.raises(RuntimeError, match="--reset-then-reuse-values"):
         release.helm("upgrade", NAME, CHART, "--reuse-values")
 
     release.helm("upgrade", NAME, CHART, "--reset-then-reuse-values")
-    assert {"--bindings-mode=enforce", "--max-removals=7"} <= arguments()
+    assert {"--bindings-mode=enforce", "--keep-versions=7"} <= arguments()
     release.helm("upgrade", NAME, CHART, "--reuse-values", "--set=rules.bindingsMode=warn")
-    assert {"--bindings-mode=warn", "--max-removals=7"} <= arguments()
+    assert {"--bindings-mode=warn", "--keep-versions=7"} <= arguments()
 
 
 def test_cert_manager_issues_what_the_pod_mounts_and_the_webhook_trusts():
