@@ -64,9 +64,9 @@ class Deployed:
         """However it was installed. Only the namespace is left, and empty."""
         self.helm("uninstall", NAME, "--ignore-not-found")
         kinds = "validatingwebhookconfigurations,clusterroles,clusterrolebindings,crds,roles,rolebindings"
-        own = f"--selector=app.kubernetes.io/name={NAME}"
-        self.cluster.kubectl("delete", kinds, "--all-namespaces", own)
+        selector = f"--selector=app.kubernetes.io/name={NAME}"
+        self.cluster.kubectl("delete", kinds, "--all-namespaces", selector)
         kinds = "deployments,services,serviceaccounts,poddisruptionbudgets,configmaps"
-        self.cluster.kubectl("delete", kinds, "-n", NAME, own)
+        self.cluster.kubectl("delete", kinds, "-n", NAME, selector)
         self.cluster.kubectl("delete", "secrets", "-n", NAME, "--all")
         wait_for("the pods to go", lambda: not self.pods(), PATIENCE_SECONDS)
