@@ -16,17 +16,27 @@ from harness.aws.endpoint import Conditions, Endpoint
 from harness.control_plane import ControlPlane
 from harness.maps import Json
 from harness.paths import DEBUG_BINARY
-from harness.processes import Argument, Completed, run
+from harness.processes import Argument, Completed, free_port, run
 
 CLUSTER = "prod"
+# The control plane's --service-account-issuer.
+ISSUER = "https://kubernetes.default.svc"
+
+
+def whereabouts(port: int, authority: Path, issuer: str) -> Json:
+    """What DescribeCluster says that tells one cluster from another."""
+    return {
+        "endpoint": f"https://127.0.0.1:{port}",
+        "certificateAuthority": {"data": base64.b64encode(authority.read_bytes()).decode()},
+        "identity": {"oidc": {"issuer": issuer}},
+    }
 
 
 class Cloud:
     def __init__(self, account: Account, endpoint: Endpoint, cluster: ControlPlane) -> None:
         self.account, self.endpoint, self.cluster, self.binary = account, endpoint, cluster, DEBUG_BINARY
         self._tokens: dict[str, str] = {}
-        authority = {"data": base64.b64encode(cluster.ca.read_bytes()).decode()}
-        endpoint.where = {"endpoint": f"https://127.0.0.1:{cluster.port}", "certificateAuthority": authority}
+        endpoint.where = whereabouts(cluster.port, cluster.ca, ISSUER)
 
     @property
     def eks(self) -> Eks:
@@ -43,6 +53,17 @@ class Cloud:
         self.account.start_afresh(region)
         self._tokens.clear()
         self.endpoint.eks, self.endpoint.conditions = Eks(self.account, CLUSTER), Conditions()
+        self.endpoint.neighbours.clear()
+
+    def add_neighbour(self, name: str) -> Eks:
+        """Another EKS cluster of the same account, in API mode. No API server runs behind it."""
+        authority = self.cluster.folder / f"{name}.crt"
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", os.devnull]
+        run("openssl", "req", "-x509", *key, "-subj", "/CN=kubernetes", "-out", authority)
+        eks = Eks(self.account, name)
+        eks.switch("API")
+        self.endpoint.neighbours[name] = eks, whereabouts(free_port(), authority, f"https://oidc.test/id/{name}")
+        return eks
 
     def env(self, identity: Identity | None) -> dict[str, str]:
         """Dummy keys, no settings of the user's, no metadata lookup and no kubeconfig."""

@@ -71,6 +71,12 @@ class Eks:
         )
         self.compute[role] = "EC2_WINDOWS" if ami.startswith("WINDOWS") else "EC2_LINUX"
 
+    def delete_node_group(self, name: str) -> None:
+        """EKS takes the role's entry away with the role's node group."""
+        role = self.account.eks.delete_nodegroup(clusterName=self.name, nodegroupName=name)["nodegroup"]["nodeRole"]
+        del self.compute[role]
+        self.entries.pop(role, None)
+
     def fargate_profile(self, name: str, role: str) -> None:
         self.account.eks.create_fargate_profile(
             clusterName=self.name, fargateProfileName=name, podExecutionRoleArn=role, selectors=[{"namespace": name}]
@@ -123,26 +129,33 @@ class Eks:
             username, groups = NODE_TYPES[type]
         else:
             check_names(groups or [], username)
-        if not username and ":role/" in principal:
-            head, name = principal.split(":role/")[0].replace(":iam:", ":sts:"), principal.rsplit("/", 1)[1]
-            username = f"{head}:assumed-role/{name}/{{{{SessionName}}}}"
         unique_id = self.account.unique_ids.get(principal)
-        self.entries[principal] = AccessEntry(principal, type, groups or [], username or principal, unique_id)
+        username = username or default_username(principal)
+        self.entries[principal] = AccessEntry(principal, type, groups or [], username, unique_id)
         return self.entries[principal]
 
     def update_entry(self, principal: str, groups: list[str] | None, username: str) -> AccessEntry:
+        """A field that the request leaves out is reset, and not kept."""
         entry = self.entry(principal)
         require(entry.type == "STANDARD", f"{entry.type} takes no groups and no username")
         check_names(groups or [], username)
-        entry.groups, entry.username = entry.groups if groups is None else groups, username or entry.username
+        entry.groups, entry.username = groups or [], username or default_username(principal)
         return entry
 
     def associate(self, principal: str, policy: str, scope: Json = CLUSTER_SCOPE) -> None:
+        """Associating a policy again replaces its scope."""
         entry = self.entry(principal)
         require(entry.type in ("STANDARD", "EC2"), f"{entry.type} takes no access policy")
         is_known = policy.startswith(self.admin_policy.rsplit("/", 1)[0])
         require(is_known, "The policyArn could not be found", 404, "ResourceNotFoundException")
         entry.policies[policy] = {"namespaces": [], **scope}
+
+
+def default_username(principal: str) -> str:
+    if ":role/" not in principal:
+        return principal
+    head, name = principal.split(":role/")[0].replace(":iam:", ":sts:"), principal.rsplit("/", 1)[1]
+    return f"{head}:assumed-role/{name}/{{{{SessionName}}}}"
 
 
 def check_names(groups: list[str], username: str) -> None:

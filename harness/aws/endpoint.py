@@ -52,6 +52,8 @@ class Endpoint(ThreadingHTTPServer):
         self.url, self.moto_port = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}", moto_port
         self.conditions, self.lock, self.at_once = Conditions(), threading.Lock(), 0
         self.where: Json = {}
+        # The account's other clusters by name, each with its endpoint, CA and issuer.
+        self.neighbours: dict[str, tuple[Eks, Json]] = {}
         self.webhooks: dict[str, Callable[[Json], Json]] = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -99,8 +101,9 @@ class Handler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_DELETE = serve
 
     def eks_call(self, body: bytes) -> Answer:
-        eks, url = self.server.eks, urlsplit(self.path)
+        url = urlsplit(self.path)
         call = routes.Call.of(self.command, url.path, dict(parse_qsl(url.query)), json.loads(body or "{}"))
+        eks, where = self.server.neighbours.get(call.cluster, (self.server.eks, self.server.where))
         try:
             self.server.admit(f"eks:{call.action}", call.resource(eks))
             is_here = call.cluster == eks.name and self.signed_for(1) == eks.account.region
@@ -109,7 +112,7 @@ class Handler(BaseHTTPRequestHandler):
                 return self.ask_moto(body)
             with self.server.lock:
                 eks.catch_up()
-                return as_json(routes.answer(eks, call, self.server.where))
+                return as_json(routes.answer(eks, call, where))
         except Refusal as refusal:
             return refusal.status, {"x-amzn-ErrorType": refusal.code}, json.dumps({"message": refusal.message}).encode()
 

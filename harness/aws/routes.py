@@ -61,7 +61,7 @@ class Call:
 
 
 def answer(eks: Eks, call: Call, where: Json) -> Json:
-    """`where` holds the cluster's endpoint and CA."""
+    """`where` holds the cluster's endpoint, CA and OIDC issuer."""
     body, principal = call.body, call.names[0] if call.names else ""
     names = body.get("kubernetesGroups"), body.get("username", "")
 

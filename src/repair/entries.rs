@@ -1,14 +1,19 @@
-//! Puts lost access entries and policies back. Each write is safe to plan again from wherever a run was cut off.
+//! Works out the writes that put a lost access entry and its policies back.
+//!
+//! A repair starts from what EKS holds now, so it is safe to plan again after a run was cut off. It
+//! keeps the groups and the policies that the entry has gained since.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::access::{
-    ADMIN_POLICY, AUTO_NODE_POLICY, AccessEntry, EntryType, Facts, Freshness, IamArn,
+    ADMIN_POLICY, AUTO_NODE_POLICY, AccessEntry, EntryType, Facts, Freshness, Refusal,
 };
-use crate::history::EarlierGrant;
-use crate::history::SavedEntry;
+use crate::history::{EarlierGrant, SavedEntry};
 use crate::rules::Protection;
 use crate::text::shown;
+
+/// Each policy's ARN with its namespaces, of which there are none at cluster scope.
+type Policies = BTreeMap<String, BTreeSet<String>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum EntryWrite {
@@ -27,102 +32,155 @@ pub struct EntryRepair {
     pub writes: Vec<EntryWrite>,
 }
 
+/// How the user asked for a principal.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Chosen {
+    ByName,
+    AmongOthers,
+}
+
+/// Why an entry is not put back.
+pub enum NotRepaired {
+    NotInIam,
+    /// IAM has a newer principal of that name, and the user has not asked for it by name.
+    Recreated,
+    /// The principal got in by the map.
+    HadNoEntry,
+    /// The repair would fail or do harm, as these words say.
+    Unsafe(String),
+}
+
 impl SavedEntry {
-    pub fn is_standard(&self) -> bool {
+    fn is_standard(&self) -> bool {
         self.entry_type == EntryType::Standard.name()
     }
 
-    /// The groups and the username to ask for. EKS chooses a node's, and a username that is an ARN.
-    pub fn names(&self) -> (Vec<String>, Option<&str>) {
-        let username = Some(self.username.as_str())
-            .filter(|name| self.is_standard() && !name.is_empty() && !name.starts_with("arn:"));
-        (
-            self.groups
-                .iter()
-                .filter(|_| self.is_standard())
-                .cloned()
-                .collect(),
-            username,
-        )
+    /// EKS chooses a node's groups, and refuses a request that names any.
+    pub fn groups_to_request(&self) -> Vec<String> {
+        if self.is_standard() {
+            self.groups.iter().cloned().collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// A username that is an ARN is asked for like any other. It need not be the one that EKS
+    /// would choose, and bindings may name it.
+    pub fn username_to_request(&self) -> Option<&str> {
+        (self.is_standard() && !self.username.is_empty()).then_some(&self.username)
     }
 }
 
+impl EntryRepair {
+    /// Makes an entry where there is none.
+    fn creating(wanted: SavedEntry) -> Self {
+        let mut writes = vec![EntryWrite::Create];
+        writes.extend(associations(&wanted.policies, &Policies::new()));
+        Self { wanted, writes }
+    }
+
+    /// Adds to a live entry what it has lost.
+    fn amending(mut wanted: SavedEntry, live: &SavedEntry) -> Self {
+        wanted.groups.extend(live.groups.iter().cloned());
+        if wanted.username_to_request().is_none() {
+            wanted.username = live.username.clone();
+        }
+        // Associating a policy again replaces its scope, so the new scope must cover the live one.
+        for (policy, live_scope) in &live.policies {
+            let lost_scope = wanted.policies.get(policy).unwrap_or(live_scope);
+            let scope = if live_scope.is_empty() || lost_scope.is_empty() {
+                BTreeSet::new()
+            } else {
+                live_scope | lost_scope
+            };
+            wanted.policies.insert(policy.clone(), scope);
+        }
+
+        let mut writes = Vec::new();
+        if wanted.groups_to_request() != live.groups_to_request()
+            || wanted.username_to_request() != live.username_to_request()
+        {
+            writes.push(EntryWrite::Update);
+        }
+        writes.extend(associations(&wanted.policies, &live.policies));
+        Self { wanted, writes }
+    }
+}
+
+/// The policy that closes the loss comes last, so that a run that is cut off leaves the loss open.
+fn associations(wanted: &Policies, live: &Policies) -> Vec<EntryWrite> {
+    let mut missing = Vec::from_iter(wanted);
+    missing.retain(|(policy, scope)| live.get(*policy) != Some(scope));
+    missing.sort_by_key(|(policy, _)| {
+        policy.ends_with(ADMIN_POLICY) || policy.ends_with(AUTO_NODE_POLICY)
+    });
+    let writes = missing
+        .into_iter()
+        .map(|(policy, scope)| EntryWrite::Associate {
+            policy: policy.clone(),
+            namespaces: scope.iter().cloned().collect(),
+        });
+    writes.collect()
+}
+
 impl Protection<'_> {
-    /// Or why it is left alone. `is_named` says that the user has asked for this very principal.
-    pub fn entry_repair(self, had: &SavedEntry, is_named: bool) -> Result<EntryRepair, String> {
-        let (key, eks) = (
-            had.arn().key(),
-            self.facts
-                .eks
-                .seen()
-                .ok_or("the access entries were not read")?,
-        );
-        let (identity, now) = (self.facts.identity(&key), self.resolve(&key));
+    #[cfg(test)]
+    pub fn entry_repair(
+        self,
+        had: &SavedEntry,
+        is_named: bool,
+    ) -> Result<EntryRepair, NotRepaired> {
+        let chosen = if is_named {
+            Chosen::ByName
+        } else {
+            Chosen::AmongOthers
+        };
+        self.repair_entry(had, chosen)
+    }
+
+    pub fn repair_entry(
+        self,
+        had: &SavedEntry,
+        chosen: Chosen,
+    ) -> Result<EntryRepair, NotRepaired> {
+        let key = had.arn().key();
+        let Some(eks) = self.facts.eks.seen() else {
+            let why = "the access entries were not read";
+            return Err(NotRepaired::Unsafe(why.to_owned()));
+        };
         if self.facts.iam.has(&key) == Some(false) {
-            return Err(
-                "IAM no longer has it. Make it again, and then name it with --arn".to_owned(),
-            );
+            return Err(NotRepaired::NotInIam);
         }
-        let is_remade = identity
-            .and_then(|own| own.created)
-            .zip(had.created)
-            .is_some_and(|(own, entry)| own.as_second() > entry.as_second());
-        if is_remade && !is_named {
-            return Err(
-                "it was made again in IAM, and the new one may be someone else's. If it is not, name it with --arn"
-                    .to_owned(),
-            );
-        }
-        let principal = identity.map_or(had.principal.clone(), |own| own.arn.as_str().to_owned());
-        let live = now.entry().and_then(|entry| SavedEntry::of(entry, eks));
-        let kept = live
-            .clone()
-            .filter(|live| !now.is_void() && live.entry_type == had.entry_type);
         let mut wanted = SavedEntry {
-            principal,
             created: None,
             ..had.clone()
         };
-        let mut writes = match (&live, &kept) {
-            (_, Some(kept)) => {
-                wanted.groups.extend(kept.groups.iter().cloned());
-                wanted.username = had.names().1.map_or(kept.username.clone(), str::to_owned);
-                Vec::from_iter((wanted.names() != kept.names()).then_some(EntryWrite::Update))
+        if let Some(identity) = self.facts.identity(&key) {
+            if let Some(principal_created) = identity.created
+                && let Some(entry_created) = had.created
+                && principal_created.as_second() > entry_created.as_second()
+                && chosen != Chosen::ByName
+            {
+                return Err(NotRepaired::Recreated);
             }
-            (Some(_), None) => vec![EntryWrite::Delete, EntryWrite::Create],
-            (None, None) => vec![EntryWrite::Create],
-        };
-        let held = kept.map(|own| own.policies).unwrap_or_default();
-        for (policy, own) in &held {
-            let lost = wanted.policies.get(policy).unwrap_or(own);
-            wanted.policies.insert(
-                policy.clone(),
-                if own.is_empty() || lost.is_empty() {
-                    BTreeSet::new()
-                } else {
-                    own | lost
-                },
-            );
+            // A role that was made again may have another path.
+            wanted.principal = identity.arn.as_str().to_owned();
         }
-        let mut missing: Vec<_> = wanted
-            .policies
-            .iter()
-            .filter(|(policy, scope)| held.get(*policy) != Some(scope))
-            .collect();
-        // The one that closes the loss comes last, so that a run that is cut off leaves it open.
-        missing.sort_by_key(|(policy, _)| {
-            policy.ends_with(ADMIN_POLICY) || policy.ends_with(AUTO_NODE_POLICY)
-        });
-        writes.extend(
-            missing
-                .into_iter()
-                .map(|(policy, scope)| EntryWrite::Associate {
-                    policy: policy.clone(),
-                    namespaces: scope.iter().cloned().collect(),
-                }),
-        );
-        let repair = EntryRepair { wanted, writes };
-        self.prove_entry(had, &repair).map(|()| repair)
+
+        let now = self.resolve(&key);
+        let repair = match now.entry().and_then(|entry| SavedEntry::of(entry, eks)) {
+            None => EntryRepair::creating(wanted),
+            // No update can change an entry's type, or tie it to a role that was made again.
+            Some(live) if now.is_void() || live.entry_type != had.entry_type => {
+                let mut repair = EntryRepair::creating(wanted);
+                repair.writes.insert(0, EntryWrite::Delete);
+                repair
+            }
+            Some(live) => EntryRepair::amending(wanted, &live),
+        };
+        self.prove_entry(had, &repair)
+            .map_err(NotRepaired::Unsafe)?;
+        Ok(repair)
     }
 
     pub fn with_entries_repaired<'r>(
@@ -137,49 +195,47 @@ impl Protection<'_> {
         })
     }
 
+    /// Shows that EKS would take the repair, that it gives the access back, and that it does no more.
     fn prove_entry(self, had: &SavedEntry, repair: &EntryRepair) -> Result<(), String> {
-        let (arn, after): (IamArn, _) = (repair.wanted.arn(), self.with_entries_repaired([repair]));
-        let (will_be, (groups, username)) = (self.policy.on(&after), repair.wanted.names());
+        if let Some(why) = self.why_eks_would_refuse(repair) {
+            return Err(format!("EKS would refuse its entry: {why}"));
+        }
+        let key = repair.wanted.arn().key();
+        let repaired_facts = self.with_entries_repaired([repair]);
+        let repaired = self.policy.on(&repaired_facts);
+        let after = repaired.resolve(&key);
+
+        let losses = self.resolve(&key).real_losses(&after);
+        if let Some(loss) = losses.iter().find(|loss| loss.is_vital()) {
+            return Err(format!("it would lose what it has now: {}", loss.words));
+        }
+        let changed = self.difference(*repaired);
+        if let Some(bystander) = changed.iter().find(|diff| diff.before.key != key) {
+            let arn = shown(bystander.before.arn());
+            return Err(format!("that would also change the access of {arn}"));
+        }
+        if !EarlierGrant::AccessEntry(had.clone()).is_held_by(&after, self.policy) {
+            return Err("its old entry would not give it that access now".to_owned());
+        }
+        Ok(())
+    }
+
+    fn why_eks_would_refuse(self, EntryRepair { wanted, writes }: &EntryRepair) -> Option<Refusal> {
+        let arn = wanted.arn();
         let request = AccessEntry {
-            groups: Some(groups),
-            username: Some(username.unwrap_or_default().to_owned()),
-            freshness: if repair.writes.contains(&EntryWrite::Create) {
+            groups: Some(wanted.groups_to_request()),
+            username: Some(wanted.username_to_request().unwrap_or_default().to_owned()),
+            freshness: if writes.contains(&EntryWrite::Create) {
                 Freshness::New
             } else {
                 Freshness::Updated
             },
-            ..AccessEntry::new(arn.clone(), EntryType::parse(&had.entry_type))
+            ..AccessEntry::new(arn.clone(), EntryType::parse(&wanted.entry_type))
         };
-        let asked = self.facts.with_eks(|eks| {
+        let requested = self.facts.with_eks(|eks| {
             eks.remove_entry(&arn);
             eks.add_entry(request);
         });
-        let refusal = asked
-            .eks
-            .seen()
-            .and_then(|eks| asked.entry_refusal(eks.entry(&arn)?));
-        let (then, now) = (self.resolve(&arn.key()), will_be.resolve(&arn.key()));
-        let cost = then
-            .real_losses(&now)
-            .into_iter()
-            .find(|loss| loss.is_vital())
-            .map(|loss| format!("it would lose what it has now: {}", loss.words));
-        let bystander = self
-            .difference(*will_be)
-            .into_iter()
-            .find(|shift| shift.before.key != arn.key());
-        let flaws = [
-            refusal.map(|why| format!("EKS would refuse its entry: {why}")),
-            cost,
-            bystander.map(|shift| {
-                format!(
-                    "that would also change the access of {}",
-                    shown(shift.before.arn())
-                )
-            }),
-            (!EarlierGrant::AccessEntry(had.clone()).is_held_by(&now, self.policy))
-                .then(|| "its old entry would not give it that access now".to_owned()),
-        ];
-        flaws.into_iter().flatten().next().map_or(Ok(()), Err)
+        requested.refusal_of_entry(requested.eks.seen()?.entry(&arn)?)
     }
 }

@@ -128,7 +128,10 @@ impl Protection<'_> {
             .eks
             .seen()
             .map_or(&[][..], |eks| eks.entries_of(Some(&key)));
-        if let Some(why) = entries.iter().find_map(|entry| after.entry_refusal(entry)) {
+        if let Some(why) = entries
+            .iter()
+            .find_map(|entry| after.refusal_of_entry(entry))
+        {
             return Err(format!(
                 "EKS would refuse an entry for {principal}: {why}. Pass a whole ARN as --principal"
             ));

@@ -94,7 +94,7 @@ def test_the_table_names_who_is_not_protected_and_audits_merge(guard, cluster, f
             ["Prod-a", "yes", "-", "no"],
             ["prod-\\u{1b}[2Jb", "NO", "warn_mode", "no"],
         ]
-        assert "Set mode=enforce" in table.stdout and "1 of 2 protected" in table.stdout
+        assert "Set mode=enforce" in table.stdout and "1 of 2 healthy" in table.stdout
         shown = fleet.run("show", "--all-contexts")
         assert shown.returncode == 2 and shown.stdout.count(maps.ROLE + "ops") == 2 and "gone: " in shown.stdout
 

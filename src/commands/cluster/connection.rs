@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::PostParams;
 use kube::{Api, Client, Config};
 
-use crate::access::{Caller, Fact, Facts, Map, Principal, unusable_username};
+use crate::access::{Caller, Fact, Facts, Map, Nodes, Principal, unusable_username};
 use crate::kube_api;
 use crate::kube_api::{causes, status_code};
 use crate::rules::{ClusterState, Policy, Settings};
@@ -26,12 +26,12 @@ const MAX_SKIPPED_BYTES: usize = 2000;
 pub struct Target {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
-    /// The guard's own.
+    /// The namespace that the guard runs in.
     pub namespace: Option<String>,
 }
 
 impl Target {
-    /// `None` where there is no kubeconfig, as in a pod.
+    /// Gives `None` where there is no kubeconfig, as in a pod.
     pub fn context_name(&self) -> Option<String> {
         self.context.clone().or_else(|| {
             kube_api::kubeconfig(self.kubeconfig.as_deref())
@@ -43,8 +43,15 @@ impl Target {
 
 pub struct Connection {
     pub client: Client,
-    /// For a person to know the cluster by.
+    /// The context and the server, so that a person can tell which cluster this is.
     pub name: String,
+    /// The URL of the API server.
+    #[cfg(feature = "aws")]
+    pub server: String,
+    /// The CAs, in DER, of which one must have signed the API server's certificate. The list is
+    /// empty if the kubeconfig names none, or turns that check off.
+    #[cfg(feature = "aws")]
+    pub trusted_authorities: Vec<Vec<u8>>,
     namespace: Option<String>,
     /// Tells the user of something that could not be read, where the command goes on without it.
     pub remark: fn(&str),
@@ -70,6 +77,13 @@ impl Connection {
             .unwrap_or_default();
         let name = shown(&name.map_or(server.clone(), |name| format!("{name} ({server})")));
         Ok(Self {
+            #[cfg(feature = "aws")]
+            server: config.cluster_url.to_string(),
+            #[cfg(feature = "aws")]
+            trusted_authorities: match &config.root_cert {
+                Some(authorities) if !config.accept_invalid_certs => authorities.clone(),
+                _ => Vec::new(),
+            },
             client: kube_api::client(config, READ_TIMEOUT)?,
             name,
             namespace,
@@ -88,14 +102,14 @@ impl Connection {
             .map_err(|why| anyhow!("cannot read the installed guard's flags: {why}"))
     }
 
-    /// The installed guard's settings, if they can be read, with `own` on top.
-    pub async fn policy(&self, own: Settings) -> Policy {
-        own.on_top_of(self.installed_settings().await.unwrap_or_default())
-            .into_policy()
+    /// Combines the command's flags with the installed guard's settings, if those can be read.
+    pub async fn policy(&self, flags: Settings) -> Policy {
+        let installed = self.installed_settings().await.unwrap_or_default();
+        flags.on_top_of(installed).into_policy()
     }
 
-    /// The same with a remark where they cannot, and RBAC.
-    pub async fn state(&self, own: Settings) -> ClusterState {
+    /// Reads the policy and RBAC, which is all that a repair needs. It remarks on what it cannot read.
+    pub async fn state(&self, flags: Settings) -> ClusterState {
         let installed = self.or_remark(
             "judging by the flags given here alone",
             self.installed_settings().await,
@@ -103,7 +117,7 @@ impl Connection {
         let rbac = rbac::read_once(&self.client).await.map_err(Into::into);
         let rbac = self.or_remark("admins by ClusterRoleBinding are left out", rbac);
         ClusterState {
-            policy: own.on_top_of(installed).into_policy().into(),
+            policy: flags.on_top_of(installed).into_policy().into(),
             facts: Facts {
                 rbac,
                 ..Facts::default()
@@ -111,59 +125,40 @@ impl Connection {
         }
     }
 
-    /// With the map as given, the nodes and the caller. A repair needs none of them, and must not wait for them.
-    pub async fn whole_state(&self, own: Settings, map: Fact<Map>) -> ClusterState {
-        let nodes = async {
-            let installed = self
-                .installation()
-                .await
-                .ok()
-                .flatten()
-                .map(|installation| installation.namespace);
-            let stored = store::nodes::collection(
-                &self.client,
-                self.namespace.as_deref().or(installed.as_deref()),
-            );
-            let shards = store::nodes::load(&stored).await.unwrap_or_default();
-            nodes::read_once(&self.client, shards.iter().flat_map(|shard| &shard.roles)).await
-        };
-        let (mut state, nodes, caller) = tokio::join!(self.state(own), nodes, self.caller());
-        state.facts = Facts {
-            map,
-            nodes: self.or_remark("nodes are left out", nodes),
-            ..state.facts
-        }
-        .seen_by(&caller.unwrap_or_default());
-        // Only a username that no access entry can keep makes these worth their list.
-        let must_change = |own: Principal| {
-            !own.node.is_granted()
-                && !own.is_admin()
-                && own
-                    .username
-                    .as_deref()
-                    .is_some_and(|name| unusable_username(&own.filled(name)).is_some())
-        };
-        if state.protection().everyone().any(must_change) {
-            let users = rbac::namespaced_users(&self.client)
-                .await
-                .map(Some)
-                .map_err(Into::into);
-            let users = self.or_remark("RoleBindings are left out", users);
-            state.facts.rbac = users.map_or(state.facts.rbac.clone(), |users| {
-                state.facts.rbac.with_role_bindings(users)
-            });
+    /// Reads the nodes and the caller too, which takes longer on a large cluster.
+    pub async fn whole_state(&self, flags: Settings, map: Fact<Map>) -> ClusterState {
+        let (mut state, nodes, caller) =
+            tokio::join!(self.state(flags), self.nodes(), self.caller());
+        state.facts.map = map;
+        state.facts.nodes = self.or_remark("nodes are left out", nodes);
+        state.facts = state.facts.seen_by(&caller.unwrap_or_default());
+
+        // A cluster may have thousands of RoleBindings, so they are listed only where they matter.
+        if state.protection().everyone().any(needs_another_username) {
+            match rbac::namespaced_users(&self.client).await {
+                Ok(users) => state.facts.rbac = state.facts.rbac.with_role_bindings(users),
+                Err(error) => self.remark_on("RoleBindings are left out", &error.into()),
+            }
         }
         state
     }
 
-    /// One that does not exist is known, and empty.
+    /// Reads the Nodes, with the roles that the guard has learnt for them.
+    async fn nodes(&self) -> Result<Fact<Nodes>> {
+        let namespace = self.guard_namespace().await;
+        let stored = store::nodes::collection(&self.client, namespace.as_deref());
+        let shards = store::nodes::load(&stored).await.unwrap_or_default();
+        nodes::read_once(&self.client, shards.iter().flat_map(|shard| &shard.roles)).await
+    }
+
+    /// Reads the live map. A map that does not exist counts as known and empty.
     pub async fn map(&self) -> Result<Fact<Map>> {
         Ok(Fact::whole(Map::of(
             live::get(&self.client).await?.as_ref().map(live::document),
         )))
     }
 
-    /// For a command that can go on without it.
+    /// Reads the live map for a command that can go on without it.
     pub async fn map_if_permitted(&self) -> Result<Fact<Map>> {
         match self.map().await {
             Err(error) if error.downcast_ref().and_then(status_code) == Some(403) => {
@@ -175,12 +170,17 @@ impl Connection {
 
     fn or_remark<T: Default>(&self, consequence: &str, read: Result<T>) -> T {
         read.unwrap_or_else(|error| {
-            (self.remark)(&format!("note: {consequence}: {}", causes(&error)));
+            self.remark_on(consequence, &error);
             T::default()
         })
     }
 
-    /// The webhook's verdict depends on the caller: it may be the creator or a node manager.
+    fn remark_on(&self, consequence: &str, error: &anyhow::Error) {
+        (self.remark)(&format!("note: {consequence}: {}", causes(error)));
+    }
+
+    /// Asks who the user is. The webhook's verdict depends on that, since the caller may be the
+    /// cluster's creator or a node manager.
     pub async fn caller(&self) -> Result<Caller> {
         let reviews = Api::<SelfSubjectReview>::all(self.client.clone());
         let review = reviews
@@ -191,7 +191,8 @@ impl Connection {
             .and_then(|status| status.user_info)
             .unwrap_or_default();
         let extra = |name: &str| user.extra.as_ref()?.get(name)?.first().cloned();
-        let (arn, session) = (extra("canonicalArn"), extra("sessionName"));
+        let arn = extra("canonicalArn");
+        let session = extra("sessionName");
         Ok(Caller {
             username: user.username.unwrap_or_default(),
             groups: user.groups.unwrap_or_default(),
@@ -204,28 +205,35 @@ impl Connection {
         installation::find(&self.client, GUARD_NAME, self.namespace.as_deref()).await
     }
 
-    /// `None` if it is not known where the guard lives.
+    /// Gives the store in the guard's namespace, if that namespace is known.
     pub async fn own_store(&self) -> Option<Store> {
-        let namespace = match &self.namespace {
-            Some(namespace) => namespace.clone(),
-            None => self.installation().await.ok()??.namespace,
-        };
+        let namespace = self.guard_namespace().await?;
         Some(Store::new(&self.client, Some(&namespace)))
     }
 
-    /// After an uninstall there is no guard to find, so it looks in every namespace.
+    pub async fn guard_namespace(&self) -> Option<String> {
+        match &self.namespace {
+            Some(namespace) => Some(namespace.clone()),
+            None => Some(self.installation().await.ok()??.namespace),
+        }
+    }
+
+    /// Gives the store for reading. After an uninstall there is no guard to find, so it then spans
+    /// every namespace.
     pub async fn store(&self) -> Store {
         self.own_store()
             .await
             .unwrap_or_else(|| Store::new(&self.client, None))
     }
 
-    /// Those that this release can read, with a remark on the others.
+    /// Lists the objects that this release can read, and remarks on the others.
     pub async fn list<T: Spec>(&self, collection: &Collection<T>) -> Result<Vec<Stored<T>>> {
-        let listing = collection.list("", Some).await.map_err(|error| match status_code(&error) {
-            Some(404) => anyhow!("this cluster has no audit: the guard's CustomResourceDefinitions are not installed"),
-            _ => anyhow::Error::new(error).context("cannot read the audit"),
-        })?;
+        let listing = match collection.list("", Some).await {
+            Err(error) if status_code(&error) == Some(404) => bail!(
+                "this cluster has no audit: the guard's CustomResourceDefinitions are not installed"
+            ),
+            listing => listing.context("cannot read the audit")?,
+        };
         for skipped in fitted(listing.skipped.iter(), MAX_SKIPPED_BYTES) {
             (self.remark)(&format!(
                 "note: skipped, since a later release may have written it: {skipped}"
@@ -233,4 +241,14 @@ impl Connection {
         }
         Ok(listing.items)
     }
+}
+
+/// Whether an access entry could not keep this principal's username, which a RoleBinding may name.
+fn needs_another_username(principal: Principal) -> bool {
+    let Some(username) = &principal.username else {
+        return false;
+    };
+    !principal.node.is_granted()
+        && !principal.is_admin()
+        && unusable_username(&principal.filled(username)).is_some()
 }

@@ -1,6 +1,9 @@
 //! How a command reaches a cluster, and what it reads there about the installed guard.
 
 mod connection;
+#[cfg(feature = "aws")]
+pub mod identity;
+pub mod open_losses;
 pub mod ownership;
 pub mod saved;
 #[cfg(feature = "aws")]

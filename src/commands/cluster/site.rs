@@ -1,135 +1,163 @@
-//! One cluster from both sides, AWS's and its own, made sure to be the same one.
+//! One cluster seen from both sides: through the EKS API, and through its own API server.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 
 use super::connection::{Connection, Target};
-use crate::kube_api;
-use crate::kube_api::causes;
+use super::identity::{self, Identity};
+use crate::kube_api::{self, causes};
 use crate::rules::{ClusterState, Settings};
-use crate::sources::aws::context::{EksContext, Relation};
-use crate::sources::aws::{Aws, AwsCaller, Choice, Voice};
+use crate::sources::aws::context::EksContext;
+use crate::sources::aws::{Aws, AwsCaller, Choice, Voice, WrongCluster};
 use crate::text::shown;
 
 pub struct Site {
     pub aws: Aws,
     target: Target,
-    /// The kubeconfig's, if there is one.
-    context: Option<(String, Relation)>,
-    is_in_pod: bool,
+    login: Login,
+}
+
+/// How the command logs in to the API server.
+enum Login {
+    Kubeconfig(EksContext),
+    ServiceAccount,
+    AwsCaller,
+}
+
+/// How to log in where there is no kubeconfig.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fallback {
+    AwsCaller,
+    /// As the pod if it runs in one, and otherwise as the AWS caller.
+    ServiceAccount,
 }
 
 pub struct Options {
     pub choice: Choice,
     pub ignores_kubeconfig: bool,
-    /// In a pod with no kubeconfig, it logs in as that pod and not as the AWS caller.
-    pub prefers_service_account: bool,
+    pub fallback: Fallback,
     /// Whether the context's profile may stand in for one that is not given.
     pub may_choose_profile: bool,
 }
 
 impl Site {
     pub async fn open(target: Target, options: Options, voice: Voice) -> Result<Self> {
-        // A kubeconfig that is missing or broken is no reason to stop: AWS has all that it takes to log in.
-        let kubeconfig = kube_api::kubeconfig(target.kubeconfig.as_deref())
-            .ok()
-            .filter(|_| !options.ignores_kubeconfig);
-        let context = kubeconfig
-            .and_then(|kubeconfig| EksContext::of(&kubeconfig, target.context.as_deref()));
-        ensure!(
-            context.is_some() || target.context.is_none(),
-            "the kubeconfig has no context {}",
-            shown(target.context.as_deref().unwrap_or_default())
-        );
-        let choice = match &context {
-            Some(context) => context.complete(options.choice, options.may_choose_profile)?,
-            None => options.choice,
-        };
+        let login = Login::choose(&target, &options)?;
+        let mut choice = options.choice;
+        if let Login::Kubeconfig(context) = &login {
+            choice = context.complete(choice, options.may_choose_profile)?;
+        }
         let aws = Aws::open(choice, voice).await?;
-        let context = context
-            .map(|context| anyhow::Ok((context.name.clone(), context.relation_to(&aws.place)?)))
-            .transpose()?;
-        let is_in_pod = options.prefers_service_account
-            && !options.ignores_kubeconfig
-            && kube::Config::incluster().is_ok();
-        Ok(Self {
-            aws,
-            target,
-            context,
-            is_in_pod,
-        })
-    }
-
-    /// Fails where the cluster's facts might be joined with another cluster's.
-    fn check_context(&self) -> Result<()> {
-        if let Some((name, Relation::Unrelated)) = &self.context {
-            let doubt = format!(
-                "nothing shows that the kubeconfig context {} is for {}",
-                shown(name),
-                shown(&self.aws.place.arn)
-            );
-            ensure!(
-                self.target.context.is_some(),
-                "{doubt}; if it is, name it with --context, or else pass --no-kubeconfig"
-            );
-            (self.aws.voice.remark)(&format!("note: {doubt}, but for your word"));
+        if let Login::Kubeconfig(context) = &login {
+            context.refuse_if_for_another(&aws.place)?;
         }
-        Ok(())
+        Ok(Self { aws, target, login })
     }
 
-    /// By the kubeconfig if there is one, and otherwise as the AWS caller.
+    /// Connects for a command that only reads AWS. It refuses a cluster that is shown to be another.
     pub async fn connect(&self) -> Result<Connection> {
-        self.check_context()?;
-        self.connect_unchecked().await
-    }
-
-    async fn connect_unchecked(&self) -> Result<Connection> {
-        if self.context.is_some() || self.is_in_pod {
-            Connection::open(self.target.clone(), self.aws.voice.remark).await
-        } else {
-            self.connect_as(&self.aws.caller().await?).await
+        let connection = self.connect_unchecked().await?;
+        let place = &self.aws.place;
+        match identity::compare(&connection, place).await? {
+            Identity::Unproved => self.require_the_users_word()?,
+            identity => identity.refuse_if_different(&connection, place)?,
         }
+        Ok(connection)
     }
 
+    /// Connects for a command that stores what AWS shows, or writes to AWS what was stored.
+    pub async fn connect_proved(&self) -> Result<Connection> {
+        let connection = self.connect_unchecked().await?;
+        identity::require_same_cluster(&connection, &self.aws.place).await?;
+        Ok(connection)
+    }
+
+    /// Connects to the endpoint that EKS gives, which needs no proof.
     pub async fn connect_as(&self, caller: &AwsCaller) -> Result<Connection> {
-        let name = Some(self.aws.place.arn.clone());
         Connection::with(
             self.aws.login(caller).await?,
-            name,
+            Some(self.aws.place.arn.clone()),
             self.target.namespace.clone(),
             self.aws.voice.remark,
         )
     }
 
-    /// All five facts, as far as they can be read. Someone who is locked out still gets AWS's.
-    pub async fn survey(&self, settings: Settings) -> Result<(ClusterState, Option<Connection>)> {
-        self.check_context()?;
-        let reached = async {
-            let connection = self.connect_unchecked().await?;
-            anyhow::Ok((connection.map_if_permitted().await?, connection))
+    async fn connect_unchecked(&self) -> Result<Connection> {
+        match self.login {
+            Login::Kubeconfig(_) | Login::ServiceAccount => {
+                Connection::open(self.target.clone(), self.aws.voice.remark).await
+            }
+            Login::AwsCaller => self.connect_as(&self.aws.caller().await?).await,
+        }
+    }
+
+    /// Without proof, the context must name the cluster, or the user must have named the context.
+    fn require_the_users_word(&self) -> Result<()> {
+        let Login::Kubeconfig(context) = &self.login else {
+            return Ok(());
         };
-        let (mut state, connection) = match reached.await {
-            Ok((map, connection)) => (
-                connection.whole_state(settings, map).await,
-                Some(connection),
-            ),
+        if context.names_a_cluster() {
+            return Ok(());
+        }
+        let doubt = format!(
+            "nothing shows that the kubeconfig context {} is for {}",
+            shown(&context.name),
+            shown(&self.aws.place.arn)
+        );
+        if self.target.context.is_none() {
+            bail!(WrongCluster(format!(
+                "{doubt}; if it is, name it with --context, or else pass --no-kubeconfig"
+            )));
+        }
+        (self.aws.voice.remark)(&format!("note: {doubt}, but for your word"));
+        Ok(())
+    }
+
+    /// Reads the map, RBAC, the nodes, EKS and IAM, as far as the caller may. Someone who is locked
+    /// out gets no connection, and still gets AWS's side.
+    pub async fn survey(&self, settings: Settings) -> Result<(ClusterState, Option<Connection>)> {
+        let (mut state, connection) = match self.survey_cluster(settings.clone()).await {
+            Ok((state, connection)) => (state, Some(connection)),
+            Err(error) if error.is::<WrongCluster>() => return Err(error),
             Err(error) => {
-                (self.aws.voice.remark)(&format!(
-                    "note: the cluster itself is not checked: {}",
-                    causes(&error)
-                ));
-                (
-                    ClusterState {
-                        policy: settings.into_policy().into(),
-                        ..ClusterState::default()
-                    },
-                    None,
-                )
+                let why = causes(&error);
+                (self.aws.voice.remark)(&format!("note: the cluster itself is not checked: {why}"));
+                let state = ClusterState {
+                    policy: settings.into_policy().into(),
+                    ..ClusterState::default()
+                };
+                (state, None)
             }
         };
-        state.facts = self
-            .aws
-            .inform(state.facts, state.policy.declared.creators.clone())
-            .await?;
+        let creators = state.policy.declared.creators.clone();
+        state.facts = self.aws.inform(state.facts, creators).await?;
         Ok((state, connection))
+    }
+
+    async fn survey_cluster(&self, settings: Settings) -> Result<(ClusterState, Connection)> {
+        let connection = self.connect().await?;
+        let map = connection.map_if_permitted().await?;
+        Ok((connection.whole_state(settings, map).await, connection))
+    }
+}
+
+impl Login {
+    fn choose(target: &Target, options: &Options) -> Result<Self> {
+        if options.ignores_kubeconfig {
+            return Ok(Self::AwsCaller);
+        }
+        // A kubeconfig that is missing or broken is no reason to stop, since AWS has all that it
+        // takes to log in.
+        if let Ok(kubeconfig) = kube_api::kubeconfig(target.kubeconfig.as_deref())
+            && let Some(context) = EksContext::of(&kubeconfig, target.context.as_deref())
+        {
+            return Ok(Self::Kubeconfig(context));
+        }
+        if let Some(name) = &target.context {
+            bail!("the kubeconfig has no context {}", shown(name));
+        }
+        if options.fallback == Fallback::ServiceAccount && kube::Config::incluster().is_ok() {
+            return Ok(Self::ServiceAccount);
+        }
+        Ok(Self::AwsCaller)
     }
 }

@@ -1,17 +1,22 @@
+//! `doctor` joins the map, RBAC, the nodes, EKS and IAM, and says who can really get in.
+
 pub mod report;
 
 use anyhow::Result;
 
-use self::report::{Report, doctor};
+use self::report::Report;
 use crate::commands::Exit;
+use crate::commands::cluster::Connection;
+use crate::commands::cluster::open_losses::OpenLosses;
 use crate::commands::flags::aws::AwsFlags;
 use crate::commands::flags::cluster::ClusterFlags;
 use crate::commands::flags::rules::RuleFlags;
-use crate::commands::fleet::{FleetFlags, Summary};
-use crate::render::access_sheet;
-use crate::render::findings::{findings_text, table_of_ways};
-use crate::render::output::{ListOutputFlag, section};
-use crate::rules::Severity;
+use crate::commands::fleet::FleetFlags;
+use crate::commands::status::probe::{self, StatusCause};
+use crate::kube_api::causes;
+use crate::render::output::{ListOutputFlag, remark};
+use crate::rules::{Finding, Rule, Severity};
+use crate::typed_text::{Text, Tone, text};
 
 #[derive(clap::Args)]
 #[command(mut_group("fleet", crate::commands::flags::aws::without_one_cluster))]
@@ -34,86 +39,60 @@ pub struct Doctor {
 impl Doctor {
     pub async fn run(self) -> Result<Exit> {
         if let Some(fleet) = self.fleet.read(&self.cluster).await? {
-            let columns = ["PASSED", "MODE", "ERRORS", "WARNINGS"];
-            return fleet.report_list(&self.output, fleet.overview(&columns, "passed"));
+            let overview = fleet.overview(&report::FLEET_COLUMNS, "passed");
+            return fleet.report_list(&self.output, overview);
         }
-        let report = doctor(
-            &self.aws.open(&self.cluster).await?,
-            self.rules.settings(),
-            self.strict,
-        )
-        .await?;
-
-        summary(&report)?.deliver_list(&report, &self.output, &report.cluster)
-    }
-}
-
-pub fn summary(report: &Report) -> Result<Summary> {
-    let of = |severity| {
+        let report = self.examine().await?;
+        // A spreadsheet has no place for the open losses, and they decide the exit status.
+        if !self.output.is_text()
+            && let Some(advice) = report.open_losses.advice()
+        {
+            remark(&text![Text::label(Tone::Bad, "Failed"), ": ", advice]);
+        }
         report
-            .findings
-            .iter()
-            .filter(move |finding| finding.severity == severity)
-    };
-    let cells = vec![
-        if report.passed {
-            "yes"
-        } else if report.inconclusive {
-            "NOT KNOWN"
-        } else {
-            "NO"
-        }
-        .to_owned(),
-        report.mode.unwrap_or("unknown").to_owned(),
-        of(Severity::Error).count().to_string(),
-        of(Severity::Warning).count().to_string(),
-    ];
-    let advice = of(Severity::Error)
-        .chain(of(Severity::Warning))
-        .map(|finding| finding.in_words().replace('\n', " "));
-    let advice = advice.chain(report.not_checked.sentence()).collect();
-    Ok(Summary {
-        text: text(report),
-        cells,
-        advice,
-        rows: access_sheet::rows(&report.principals, &report.findings, &report.not_checked),
-        is_inconclusive: report.inconclusive,
-        ..Summary::of(report, report.passed)?
-    })
-}
-
-fn text(report: &Report) -> String {
-    let overview = format!(
-        "{}, authentication mode {}\n\n{}{}",
-        report.cluster,
-        report.mode.unwrap_or("unknown"),
-        table_of_ways(&report.principals),
-        section(
-            "Accounts, whose principals get in with no groups",
-            &report.accounts
-        )
-    );
-    let closing = report
-        .not_checked
-        .sentence()
-        .into_iter()
-        .chain([verdict(report).to_owned()]);
-    format!(
-        "{overview}\n{}{}",
-        findings_text(&report.findings, "error"),
-        closing.collect::<Vec<_>>().join("\n")
-    )
-}
-
-fn verdict(report: &Report) -> &'static str {
-    match report.findings.first().map(|finding| finding.severity) {
-        _ if report.inconclusive => {
-            "Not known: the cluster did not show aws-auth, and without it an admin or a node role has no way in. If you are \
-             locked out, run aws-auth-guard rescue."
-        }
-        Some(Severity::Error) => "Failed: a node or an admin has no working way in.",
-        _ if !report.passed => "Failed: --strict allows no warnings.",
-        Some(Severity::Warning) => "Passed with warnings.",
-        _ => "Passed: no node or admin was seen to lack a way in.",
+            .summary()?
+            .deliver_list(&report, &self.output, &report.cluster)
     }
+
+    async fn examine(&self) -> Result<Report> {
+        let site = self.aws.open(&self.cluster).await?;
+        let place = &site.aws.place;
+        let (state, connection) = site.survey(self.rules.settings()).await?;
+
+        let mut findings = state.protection().diagnosis();
+        if state.facts.map_may_count() {
+            findings.extend(finding_about_the_webhook(connection.as_ref()).await);
+        }
+        let open_losses = match &connection {
+            Some(connection) => OpenLosses::read_with_aws(connection, &state, place).await,
+            None => OpenLosses::NotRead("the cluster did not let this command in".to_owned()),
+        };
+        Ok(Report::new(
+            place,
+            &state,
+            findings,
+            open_losses,
+            self.strict,
+        ))
+    }
+}
+
+async fn finding_about_the_webhook(connection: Option<&Connection>) -> Option<Finding> {
+    let Some(connection) = connection else {
+        let message = "The cluster did not let this command in, so nothing in it was checked.";
+        let finding = Finding::new(Rule::GuardNotChecked, message)
+            .remedied("If you are locked out, run aws-auth-guard rescue.")
+            .rated(Severity::Warning);
+        return Some(finding);
+    };
+    let why_not_checked = match probe::status(connection).await {
+        Ok(status) => match status.cause? {
+            StatusCause::ReadOnly => "a dry run needs the right to write aws-auth".to_owned(),
+            _ => return Some(Finding::new(Rule::GuardNotProtecting, status.message)),
+        },
+        Err(error) => causes(&error),
+    };
+    let message = format!("The guard was not checked: {why_not_checked}.");
+    let finding = Finding::new(Rule::GuardNotChecked, message);
+    Some(finding.remedied("As an admin, run aws-auth-guard status."))
 }

@@ -4,14 +4,15 @@ use anyhow::Result;
 use clap::{ArgGroup, Args};
 
 use super::cluster::{ClusterFlags, connect};
-use crate::access::{ADMIN_POLICY, AuthMode, EntryType, Facts, IamArn, NodeKind};
+use crate::access::{AuthMode, Facts, IamArn};
 use crate::aws_auth::Preset;
 use crate::commands::cluster::Connection;
-use crate::commands::cluster::site::{Options, Site};
+use crate::commands::cluster::open_losses::OpenLosses;
+use crate::commands::cluster::site::{Fallback, Options, Site};
 use crate::commands::fleet::membership::member_context;
 use crate::render::output::{progress, remark};
-use crate::sources::aws::commands::EntryFields;
-use crate::sources::aws::{Aws, Choice, Place, Voice};
+use crate::rules::Settings;
+use crate::sources::aws::{Choice, Place, Voice};
 use crate::sources::terraform::ClusterPlace;
 
 #[derive(Args, Clone)]
@@ -33,46 +34,46 @@ pub struct AwsFlags {
 
 impl AwsFlags {
     pub async fn open(&self, cluster: &ClusterFlags) -> Result<Site> {
-        self.open_as(cluster, false, remark).await
+        self.open_with(cluster, Fallback::AwsCaller, remark).await
     }
 
-    pub async fn open_as(
+    pub async fn open_with(
         &self,
         cluster: &ClusterFlags,
-        prefers_service_account: bool,
+        fallback: Fallback,
         remark: fn(&str),
     ) -> Result<Site> {
-        let Self {
-            cluster: name,
-            region,
-            profile,
-            no_kubeconfig,
-        } = self.clone();
         // The environment's credentials suit one account, and a fleet spans several.
         let is_in_fleet = member_context().is_some();
         let options = Options {
             choice: Choice {
-                cluster: name,
-                region,
-                is_profile_forced: is_in_fleet || profile.is_some(),
-                profile,
+                cluster: self.cluster.clone(),
+                region: self.region.clone(),
+                profile: self.profile.clone(),
+                is_profile_forced: is_in_fleet || self.profile.is_some(),
             },
-            ignores_kubeconfig: no_kubeconfig,
-            prefers_service_account,
+            ignores_kubeconfig: self.no_kubeconfig,
+            fallback,
             may_choose_profile: is_in_fleet || std::env::var_os("AWS_PROFILE").is_none(),
         };
         Site::open(cluster.target(), options, Voice { remark, progress }).await
     }
 }
 
+/// Makes the flags that name one cluster conflict with those that select a fleet.
 pub fn without_one_cluster(fleet: ArgGroup) -> ArgGroup {
     fleet.conflicts_with_all(["eks_cluster", "region", "no_kubeconfig"])
 }
 
-/// For the commands that can do without AWS.
+/// The flags of a command that can do without AWS.
 #[derive(Args)]
 #[command(next_help_heading = "AWS")]
-#[command(group(ArgGroup::new("in_aws").args(["eks_cluster", "region", "profile", "no_kubeconfig"]).multiple(true).requires("aws")))]
+#[command(group(
+    ArgGroup::new("in_aws")
+        .args(["eks_cluster", "region", "profile", "no_kubeconfig"])
+        .multiple(true)
+        .requires("aws")
+))]
 pub struct OptionalAws {
     /// Also read the mode, the access entries, node groups and IAM from AWS
     #[arg(long)]
@@ -89,14 +90,12 @@ pub struct Sources<'a> {
 
 impl OptionalAws {
     pub async fn open<'a>(&self, cluster: &'a ClusterFlags) -> Result<Sources<'a>> {
-        Ok(Sources {
-            cluster,
-            site: if self.aws {
-                Some(self.flags.open(cluster).await?)
-            } else {
-                None
-            },
-        })
+        let site = if self.aws {
+            Some(self.flags.open(cluster).await?)
+        } else {
+            None
+        };
+        Ok(Sources { cluster, site })
     }
 }
 
@@ -108,6 +107,7 @@ impl Sources<'_> {
         }
     }
 
+    /// With `--aws`, adds EKS and IAM to the facts.
     pub async fn inform(
         &self,
         facts: &mut Facts,
@@ -119,75 +119,46 @@ impl Sources<'_> {
         Ok(())
     }
 
+    /// With `--aws`, these include what was lost in AWS since the watcher's last pass.
+    pub async fn open_losses(&self, connection: &Connection) -> Result<OpenLosses> {
+        let Some(site) = &self.site else {
+            return Ok(OpenLosses::read_without_aws(connection).await);
+        };
+        let (state, _) = site.survey(Settings::default()).await?;
+        Ok(OpenLosses::read_with_aws(connection, &state, &site.aws.place).await)
+    }
+
     pub fn mode(&self) -> Option<AuthMode> {
         self.site.as_ref()?.aws.mode()
     }
 
-    pub fn aws(&self) -> Option<&Aws> {
-        self.site.as_ref().map(|site| &site.aws)
+    pub fn site(&self) -> Option<&Site> {
+        self.site.as_ref()
     }
 
-    /// The commands that give a principal this standing by an access entry. `cluster` is the ARN that `watch` stored.
+    /// The commands that make the access entry which does what this entry in the map would do.
+    /// Without `--aws`, the cluster is the one that the watcher stored.
     pub async fn entry_commands(
         &self,
-        cluster: &str,
+        watched_cluster_arn: &str,
         arn: &IamArn,
-        standing: Preset,
+        preset: Preset,
     ) -> Result<Vec<String>> {
-        let part = |index| {
-            cluster
-                .split([':', '/'])
-                .nth(index)
-                .unwrap_or_default()
-                .to_owned()
+        let Some(Site { aws, .. }) = &self.site else {
+            return Ok(Place::from_arn(watched_cluster_arn).create_entry_like(arn, preset));
         };
-        let (mut place, mut arn) = (
-            Place {
-                name: part(6),
-                region: part(3),
-                arn: cluster.to_owned(),
-                ..Place::default()
-            },
-            arn.clone(),
-        );
-        if let Some(aws) = self.aws() {
-            let iam = aws.iam_facts([arn.clone()]).await?;
-            (place, arn) = (
-                aws.place.clone(),
-                iam.seen()
-                    .and_then(|iam| iam.identities.get(&arn.key()))
-                    .map_or(arn, |own| own.arn.clone()),
-            );
-        }
-        let kind = [
-            NodeKind::Linux,
-            NodeKind::Windows,
-            NodeKind::Fargate,
-            NodeKind::Hybrid,
-        ]
-        .into_iter()
-        .find(|kind| kind.preset() == Some(standing));
-        let entry_type = kind.map_or(EntryType::Standard, NodeKind::entry_type);
-        let create = place.create_entry(
-            &arn,
-            &EntryFields {
-                entry_type: Some(entry_type.name()),
-                ..EntryFields::default()
-            },
-        );
-        Ok([create]
-            .into_iter()
-            .chain(
-                kind.is_none()
-                    .then(|| place.attach_policy(&arn, ADMIN_POLICY, &[])),
-            )
-            .collect())
+        // An access entry needs the role's path, which IAM knows.
+        let iam = aws.iam_facts([arn.clone()]).await?;
+        let identity = iam.seen().and_then(|iam| iam.identities.get(&arn.key()));
+        let arn = identity.map_or(arn, |identity| &identity.arn);
+        Ok(aws.place.create_entry_like(arn, preset))
     }
 
     pub fn place(&self) -> Option<ClusterPlace<'_>> {
-        self.site.as_ref().map(|Site { aws, .. }| ClusterPlace {
-            name: Some(&aws.place.name),
-            region: Some(&aws.place.region),
+        let place = &self.site.as_ref()?.aws.place;
+        Some(ClusterPlace {
+            name: Some(&place.name),
+            region: Some(&place.region),
             provider: None,
         })
     }

@@ -1,4 +1,4 @@
-//! Stands in for `aws_flags.rs` in a build without AWS, such as the image's.
+//! Stands in for `aws.rs` in a build without AWS, such as the image's.
 
 use anyhow::Result;
 
@@ -6,6 +6,7 @@ use super::cluster::{ClusterFlags, connect};
 use crate::access::{AuthMode, Facts, IamArn};
 use crate::aws_auth::Preset;
 use crate::commands::cluster::Connection;
+use crate::commands::cluster::open_losses::OpenLosses;
 
 #[derive(clap::Args)]
 pub struct OptionalAws {}
@@ -25,6 +26,10 @@ impl Sources<'_> {
 
     pub async fn inform(&self, _: &mut Facts, _: impl FnOnce() -> Vec<IamArn>) -> Result<()> {
         Ok(())
+    }
+
+    pub async fn open_losses(&self, connection: &Connection) -> Result<OpenLosses> {
+        Ok(OpenLosses::read_without_aws(connection).await)
     }
 
     pub fn mode(&self) -> Option<AuthMode> {

@@ -1,20 +1,30 @@
-pub mod procedure;
+//! `rescue` gets someone who is locked out back in with nothing but AWS credentials, and restores.
+//!
+//! `procedure` plans the steps in AWS, `grant` carries them out and proves the access, and `repair`
+//! then offers what `restore` would.
+
+mod grant;
+mod probe;
+mod procedure;
+mod repair;
+mod report;
+mod survey;
 
 use anyhow::Result;
 use jiff::SignedDuration;
 
-use self::procedure::{Ending, Repairs, Report};
+use self::procedure::Procedure;
+use self::report::Ending;
 use crate::access::IamArn;
 use crate::commands::Exit;
 use crate::commands::flags::aws::AwsFlags;
-use crate::commands::restore;
 use crate::commands::restore::RepairFlags;
-use crate::commands::restore::report::Ending as RepairEnding;
+use crate::commands::restore::planning::Request;
 use crate::duration;
-use crate::kube_api::causes;
-use crate::render::output::{confirmed, remark, section};
+use crate::render::output::{confirmed, error_text, remark};
 use crate::rules::Settings;
 use crate::text::shown;
+use crate::typed_text::{Text, Tone, text};
 
 #[derive(clap::Args)]
 pub struct Rescue {
@@ -33,172 +43,97 @@ pub struct Rescue {
     aws: AwsFlags,
 }
 
-/// What `aws sts get-caller-identity` prints will do.
+/// Also takes a session's ARN, which is what `aws sts get-caller-identity` prints.
 fn principal(text: &str) -> Result<IamArn, &'static str> {
     Settings::principal(IamArn::new(text.trim()).behind_session().as_str())
 }
 
 impl Rescue {
     pub async fn run(self) -> Result<Exit> {
-        let (flags, site) = (&self.repair, self.aws.open(&self.repair.cluster).await?);
-        let mut rescue = procedure::Rescue::plan(
-            &site,
-            self.principal.clone(),
-            flags.rules.settings(),
-            self.wait.unsigned_abs(),
-            flags.dry_run,
-        )
-        .await?;
+        let site = self.aws.open(&self.repair.cluster).await?;
+        let mut procedure = Procedure::plan(&site, &self).await?;
         remark(&format!(
             "Cluster: {}\nPrincipal: {}",
-            shown(&rescue.report.cluster),
-            shown(&rescue.report.principal)
+            shown(&procedure.report.cluster),
+            shown(&procedure.report.principal)
         ));
-        if rescue.report.result != Ending::Refused
-            && let Err(error) = self.carry_out(&mut rescue).await
+        if procedure.report.result != Ending::Refused
+            && let Err(error) = self.carry_out(&mut procedure).await
         {
             // The report still says what was done, and how to take it back.
-            rescue.end(Ending::Failed, format!("Failed: {}.", causes(&error)));
+            let failed = Text::label(Tone::Bad, "Failed");
+            let message = text![failed, ": ", error_text(&error), "."];
+            procedure.report.end(Ending::Failed, message);
         }
-        rescue.note_what_terraform_needs();
-        let report = &rescue.report;
-        flags.output.report(report, || text(report, !flags.yes))?;
-        Ok(match report.result {
-            Ending::Failed => Exit::Status(2),
-            Ending::Declined | Ending::Refused => Exit::Blocked,
-            _ => Exit::passed_if(report.repairs.iter().all(|repair| repair.passed())),
-        })
+        procedure.note_what_terraform_needs();
+        let report = &procedure.report;
+        self.repair.output.report(report, || report.text())?;
+        Ok(report.exit())
     }
 
-    async fn carry_out(&self, rescue: &mut procedure::Rescue<'_>) -> Result<()> {
-        let flags = &self.repair;
-        if rescue.is_in_already {
+    async fn carry_out(&self, procedure: &mut Procedure<'_>) -> Result<()> {
+        if procedure.is_in_already {
             remark("You have the rights that a repair needs already, so nothing changes in AWS.");
-        } else if flags.dry_run {
-            rescue.report.withdraw = rescue.withdrawal();
-            rescue.report.notes.append(&mut rescue.cautions);
-            rescue
-                .report
-                .notes
-                .push("what it would restore can be shown only once you are in".to_owned());
+        } else if self.repair.dry_run {
+            procedure.end_as_dry_run();
             return Ok(());
-        } else {
-            if !rescue.report.steps.is_empty() {
-                let steps = rescue
-                    .report
-                    .steps
-                    .iter()
-                    .enumerate()
-                    .map(|(index, step)| format!("{}. {}.", index + 1, step.description));
-                remark(
-                    &(section("In AWS, this will", steps)
-                        + &section("Notes", rescue.report.notes.drain(..))),
-                );
-                let doubt = if rescue.is_withdrawal_a_guess() {
-                    ". What the principal has now could not be read, so check that first"
-                } else {
-                    ""
-                };
-                rescue.withdrawal().inspect(|command| {
-                    remark(&format!(
-                        "To withdraw what this gives, even if it is cut off{doubt}:\n{command}"
-                    ))
-                });
-                let cautions: String = rescue
-                    .cautions
-                    .iter()
-                    .map(|caution| format!("{caution}.\n"))
-                    .collect();
-                if flags.yes {
-                    rescue
-                        .cautions
-                        .iter()
-                        .for_each(|caution| remark(&format!("note: {caution}.")));
-                } else if !confirmed(&format!(
-                    "{cautions}Do this to {}?",
-                    shown(&rescue.report.cluster)
-                ))? {
-                    rescue.end(Ending::Declined, "Nothing was changed.");
-                    return Ok(());
-                }
-            }
-            rescue.grant().await?;
-            if !rescue.is_for_caller() {
-                let (ending, lead) = match rescue.is_entry_confirmed() {
-                    true => (
-                        Ending::Granted,
-                        "That principal has its admin entry, which only it can try.",
-                    ),
-                    false => (
-                        Ending::Unconfirmed,
-                        "The policy is on that principal's entry, which could not be checked and may be an earlier role's.",
-                    ),
-                };
-                rescue.end(ending, format!("{lead} As it, run: aws-auth-guard rescue"));
+        } else if self.may_grant(procedure)? {
+            procedure.grant().await?;
+            if !procedure.is_for_caller() {
+                procedure.end_for_another_principal();
                 return Ok(());
             }
-            rescue.prove().await?;
+            procedure.wait_until_let_in().await?;
             remark("You are in: the cluster accepted a dry run that needs those rights.");
+        } else {
+            let report = &mut procedure.report;
+            report.end(Ending::Declined, "Nothing was changed.");
+            return Ok(());
         }
-        if let Some(plan) = rescue
-            .plan_entries(self.all, flags.rules.settings())
-            .await?
-        {
-            let report = flags.carry_out_in_aws(rescue.aws(), plan).await?;
-            rescue.report.repairs.push(report);
-        }
-        for repairs in [Repairs::OpenLosses { all: self.all }, Repairs::NodeRoles] {
-            let Some(plan) = rescue.plan_repair(repairs, flags.rules.settings()).await? else {
-                continue;
-            };
-            let is_preview = flags.dry_run && plan.write.is_some();
-            rescue
-                .report
-                .repairs
-                .push(flags.carry_out(&rescue.connect().await?, plan).await?);
-            // The node roles would be judged against a map that is not yet restored.
-            if is_preview {
-                break;
-            }
-        }
-        if !flags.dry_run {
-            rescue.end(
-                Ending::Rescued,
-                "You are in. To see who else is: aws-auth-guard doctor",
-            );
+
+        let request = if self.all {
+            Request::All
+        } else {
+            Request::Latest
+        };
+        procedure.repair(&self.repair, &request).await?;
+        if !self.repair.dry_run {
+            let doctor = Text::command("aws-auth-guard doctor");
+            let message = text!["You are in. To see who else is: ", doctor];
+            procedure.report.end(Ending::Rescued, message);
         }
         Ok(())
     }
-}
 
-fn text(report: &Report, has_asked: bool) -> String {
-    let commands = report
-        .steps
-        .iter()
-        .filter(|_| report.result == Ending::DryRun)
-        .map(|step| format!("# {}.\n{}\n", step.description, step.command));
-    let repairs = report.repairs.iter().map(|repair| {
-        let was_previewed = has_asked
-            && matches!(
-                repair.result,
-                RepairEnding::Restored | RepairEnding::Declined
-            );
-        restore::text(repair, was_previewed) + "\n"
-    });
-    let notes = Some(section("Notes", &report.notes)).filter(|notes| !notes.is_empty());
-    let terraform = Some(section(
-        "If Terraform manages this cluster",
-        &report.terraform,
-    ))
-    .filter(|lines| !lines.is_empty());
-    let withdrawal = report.withdraw.iter().map(|command| {
-        format!("To withdraw this access, once someone gets in another way:\n{command}")
-    });
-    let parts = commands
-        .chain(repairs)
-        .chain(notes)
-        .chain([report.message.clone()])
-        .chain(terraform)
-        .chain(withdrawal);
-    parts.collect::<Vec<_>>().join("\n")
+    /// Shows the steps, how to undo them and what they may cost others, and asks.
+    fn may_grant(&self, procedure: &mut Procedure<'_>) -> Result<bool> {
+        let report = &mut procedure.report;
+        if report.steps.is_empty() {
+            return Ok(true);
+        }
+        let numbered = (1..).zip(&report.steps);
+        let steps = numbered.map(|(number, step)| format!("{number}. {}.", step.description));
+        remark(&text![
+            Text::section("In AWS, this will", steps),
+            Text::section("Notes", report.notes.drain(..))
+        ]);
+        if let Some(command) = procedure.withdrawal() {
+            let mut lead = "To withdraw what this gives, even if it is cut off".to_owned();
+            if procedure.is_withdrawal_a_guess() {
+                lead += ". What the principal has now could not be read, so check that first";
+            }
+            remark(&text![lead, ":\n", Text::command(command)]);
+        }
+
+        if self.repair.yes {
+            for caution in &procedure.cautions {
+                remark(&format!("note: {caution}."));
+            }
+            return Ok(true);
+        }
+        let cautions = procedure.cautions.iter();
+        let cautions: String = cautions.map(|caution| format!("{caution}.\n")).collect();
+        let cluster = shown(&procedure.report.cluster);
+        confirmed(&format!("{cautions}Do this to {cluster}?"))
+    }
 }

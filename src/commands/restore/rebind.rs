@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use kube::api::{DynamicObject, PostParams};
 use kube::{Api, Client};
+use serde_json::Value;
 
 use crate::repair::{LiveRbac, RbacRepair};
 use crate::sources::kube::rbac::{manifests, resource};
@@ -14,42 +15,30 @@ pub async fn live_objects(client: &Client) -> Result<LiveRbac> {
         ..LiveRbac::default()
     };
     for kind in ["ClusterRole", "ClusterRoleBinding"] {
-        let named = |object: serde_json::Value| {
-            Some((
-                format!("{kind} {}", object.pointer("/metadata/name")?.as_str()?),
-                object,
-            ))
-        };
-        live.objects.extend(
-            manifests(client, kind)
-                .await
-                .with_context(|| format!("cannot list the {kind}s"))?
-                .into_iter()
-                .filter_map(named),
-        );
+        let objects = manifests(client, kind).await;
+        for object in objects.with_context(|| format!("cannot list the {kind}s"))? {
+            if let Some(name) = object.pointer("/metadata/name").and_then(Value::as_str) {
+                live.objects.insert(format!("{kind} {name}"), object);
+            }
+        }
     }
     Ok(live)
 }
 
-/// A replacement carries the resourceVersion that it was read at.
-pub async fn write(
-    client: &Client,
-    RbacRepair {
-        object,
-        manifest,
-        replaces,
-    }: &RbacRepair,
-) -> kube::Result<()> {
+/// A replacement carries the resourceVersion that it was read at, so it never undoes a later change.
+pub async fn write(client: &Client, repair: &RbacRepair) -> kube::Result<()> {
     let params = PostParams {
         field_manager: Some(RESTORE_FIELD_MANAGER.to_owned()),
         dry_run: false,
     };
-    let api = Api::<DynamicObject>::all_with(client.clone(), &resource(&object.kind.to_string()));
-    let body = serde_json::from_value(manifest.clone()).map_err(kube::Error::SerdeError)?;
-    if replaces.is_some() {
-        api.replace(&object.metadata.name, &params, &body).await
+    let kind = repair.object.kind.to_string();
+    let api = Api::<DynamicObject>::all_with(client.clone(), &resource(&kind));
+    let body = serde_json::from_value(repair.manifest.clone()).map_err(kube::Error::SerdeError)?;
+    if repair.replaces.is_some() {
+        let name = &repair.object.metadata.name;
+        api.replace(name, &params, &body).await?;
     } else {
-        api.create(&params, &body).await
+        api.create(&params, &body).await?;
     }
-    .map(drop)
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! What `restore` and `add` say.
+//! What `restore` and `add` say, as JSON and as text.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,8 @@ use serde::Serialize;
 use crate::aws_auth::PrincipalKey;
 use crate::history::{Ledger, Source};
 use crate::rules::{Change, Finding};
-use crate::text::shell_quoted;
+use crate::text::{shell_quoted, shown};
+use crate::typed_text::{Text, Tone, text};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -25,7 +26,7 @@ pub enum Ending {
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub result: Ending,
-    /// The last good one.
+    /// The last good version, which the entries come from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<u64>,
     pub changes: Vec<Change>,
@@ -35,21 +36,25 @@ pub struct Report {
     pub aws: Vec<String>,
     pub findings: Vec<Finding>,
     pub left_alone: Vec<OpenLoss>,
-    pub notes: Vec<String>,
-    pub message: String,
+    pub notes: Vec<Text>,
+    pub message: Text,
+    /// The user has seen the plan with the question, so the text does not repeat it.
+    #[serde(skip)]
+    pub was_previewed: bool,
 }
 
 #[derive(Serialize)]
 pub struct OpenLoss {
     pub arn: String,
-    /// The one that lost it. `None` unless that was a write to the map.
+    /// The version of the map that lost it, if a write to the map did.
     pub version: Option<u64>,
     pub source: Source,
+    /// The command that gives the access back.
     pub command: String,
 }
 
 impl Report {
-    pub fn new(result: Ending, message: impl Into<String>) -> Self {
+    pub fn new(result: Ending, message: impl Into<Text>) -> Self {
         Self {
             result,
             version: None,
@@ -60,6 +65,7 @@ impl Report {
             left_alone: Vec::new(),
             notes: Vec::new(),
             message: message.into(),
+            was_previewed: false,
         }
     }
 
@@ -70,40 +76,145 @@ impl Report {
         )
     }
 
-    pub fn ending(self, result: Ending, message: impl Into<String>) -> Self {
-        Self {
-            result,
-            message: message.into(),
-            ..self
+    pub fn end(&mut self, result: Ending, message: impl Into<Text>) {
+        self.result = result;
+        self.message = message.into();
+    }
+
+    pub fn end_as_dry_run(&mut self) {
+        self.end(Ending::DryRun, "Dry run: nothing was written.");
+    }
+
+    pub fn refuse(&mut self, why: impl Into<Text>) {
+        self.end(Ending::Refused, refusal(why));
+    }
+
+    pub fn note(&mut self, note: impl Into<Text>) {
+        self.notes.push(note.into());
+    }
+
+    /// Adds why no access entry was put back, which is then the reason for a refusal.
+    #[cfg(feature = "aws")]
+    pub fn with_reasons_from_aws(mut self, reasons: Vec<Text>) -> Self {
+        if self.result == Ending::Refused && self.findings.is_empty() && !reasons.is_empty() {
+            self.refuse("see the notes.");
         }
+        self.notes.extend(reasons);
+        self
+    }
+
+    /// Joins the report on the access entries with that on the map and the bindings.
+    #[cfg(feature = "aws")]
+    pub fn followed_by(self, later: Self) -> Self {
+        if later.changes.is_empty() && later.rbac.is_empty() {
+            return self;
+        }
+        Self {
+            aws: self.aws,
+            changes: [self.changes, later.changes].concat(),
+            notes: [self.notes, later.notes].concat(),
+            ..later
+        }
+    }
+
+    pub fn text(&self) -> Text {
+        let details = if self.was_previewed {
+            Text::section("Notes", &self.notes)
+        } else {
+            self.preview()
+        };
+        text![details, "\n", &self.message].trimmed()
+    }
+
+    /// Everything but the last line, which says how it ended.
+    pub fn preview(&self) -> Text {
+        let source = self
+            .version
+            .map(|number| format!("Restoring from version {number}.\n"));
+        text![
+            source.unwrap_or_default(),
+            Text::section("Access", self.changes.iter().map(ToString::to_string)),
+            self.rbac_as_yaml(),
+            Text::section("In AWS", self.aws.iter().map(Text::command)),
+            Text::section(
+                "It would drop protected access or break the map",
+                self.findings.iter().map(ToString::to_string)
+            ),
+            open_losses_text("Open losses that this leaves alone", &self.left_alone),
+            Text::section("Notes", &self.notes),
+        ]
+    }
+
+    fn rbac_as_yaml(&self) -> Text {
+        let documents = self.rbac.iter().map(|manifest| {
+            // JSON is YAML too, and a value that was read as JSON always converts.
+            serde_yaml::to_string(manifest).unwrap_or_else(|_| format!("{manifest}\n"))
+        });
+        let yaml = Vec::from_iter(documents).join("---\n");
+        Text::section("RBAC, as it will be", yaml.lines().map(Text::command))
     }
 }
 
-pub fn restore_command(source: Source, arn: &str) -> String {
-    format!(
-        "aws-auth-guard restore {}--arn {}",
-        if source == Source::Aws { "--aws " } else { "" },
-        shell_quoted(arn)
-    )
+pub fn refusal(why: impl Into<Text>) -> Text {
+    text![Text::label(Tone::Bad, "Refused"), ": ", why]
 }
 
-/// Each principal with an open loss, once.
-pub fn left_alone(ledger: &Ledger, except: &HashSet<PrincipalKey>) -> Vec<OpenLoss> {
-    let mut listed = except.clone();
-    let all = ledger
-        .incidents
-        .iter()
-        .flat_map(|incident| incident.open().map(move |loss| (incident, loss)));
-    let open = all
-        .filter(|(_, loss)| listed.insert(loss.key()))
-        .map(|(incident, loss)| {
-            let (arn, source) = (loss.had.name(), incident.source);
-            OpenLoss {
+impl OpenLoss {
+    pub fn needs_aws(&self) -> bool {
+        self.source == Source::Aws
+    }
+
+    fn text(&self) -> Text {
+        let place = match self.version {
+            Some(number) => format!("in version {number}"),
+            None if self.needs_aws() => "in AWS".to_owned(),
+            None => "with its binding".to_owned(),
+        };
+        let arn = shown(&self.arn);
+        text![
+            format!("{arn}, lost {place}: "),
+            Text::command(&self.command)
+        ]
+    }
+}
+
+/// Lists each loss with the command that mends it. With no losses it is empty.
+pub fn open_losses_text(title: &str, losses: &[OpenLoss]) -> Text {
+    let mut lines = Vec::from_iter(losses.iter().map(OpenLoss::text));
+    if !lines.is_empty() {
+        let needs_aws = losses.iter().any(OpenLoss::needs_aws);
+        let aws = if needs_aws { "--aws " } else { "" };
+        lines.push(text![
+            "To close one that was intended: ",
+            Text::command(format!("aws-auth-guard restore {aws}--accept ARN"))
+        ]);
+    }
+    Text::section(title, lines)
+}
+
+pub fn restore_command(source: Source, arn: &str) -> String {
+    let aws = if source == Source::Aws { "--aws " } else { "" };
+    format!("aws-auth-guard restore {aws}--arn {}", shell_quoted(arn))
+}
+
+/// Lists each principal with an open loss once, apart from those that a repair gives back.
+pub fn left_alone(ledger: &Ledger, repaired: &HashSet<PrincipalKey>) -> Vec<OpenLoss> {
+    let mut seen = repaired.clone();
+    let mut open_losses = Vec::new();
+    for incident in &ledger.incidents {
+        let source = incident.source;
+        for loss in incident.open() {
+            if !seen.insert(loss.key()) {
+                continue;
+            }
+            let arn = loss.had.name();
+            open_losses.push(OpenLoss {
                 command: restore_command(source, &arn),
                 arn,
                 version: (source == Source::Map).then_some(incident.after.version),
                 source,
-            }
-        });
-    open.collect()
+            });
+        }
+    }
+    open_losses
 }

@@ -1,14 +1,20 @@
-pub mod overview;
+//! `status` says whether the cluster needs a person right now.
+
+mod overview;
 pub mod probe;
 
 use anyhow::Result;
 
-use self::overview::overview;
+use self::overview::Overview;
 use crate::commands::Exit;
 use crate::commands::flags::aws::OptionalAws;
 use crate::commands::flags::cluster::ClusterFlags;
 use crate::commands::fleet::{FleetFlags, Summary};
-use crate::render::output::{OutputFlag, section};
+use crate::commands::restore::report::open_losses_text;
+use crate::render::output::OutputFlag;
+use crate::typed_text::{Text, text};
+
+const FLEET_COLUMNS: [&str; 3] = ["HEALTHY", "CAUSE", "WATCHED"];
 
 #[derive(clap::Args)]
 #[cfg_attr(
@@ -29,39 +35,34 @@ pub struct Status {
 impl Status {
     pub async fn run(self) -> Result<Exit> {
         if let Some(fleet) = self.fleet.read(&self.cluster).await? {
-            return fleet.report(
-                &self.output,
-                fleet.overview(&["PROTECTED", "CAUSE", "WATCHED"], "protected"),
-            );
+            return fleet.report(&self.output, fleet.overview(&FLEET_COLUMNS, "healthy"));
         }
         let sources = self.aws.open(&self.cluster).await?;
-        let report = overview(&sources.connect().await?, sources.mode()).await?;
-        let (summary, webhook, watched) = (
-            Summary::of(&report, report.passed())?,
-            &report.webhook,
-            report.watch_in_words(),
-        );
-        let cause = summary
-            .json
-            .get("cause")
-            .and_then(|cause| cause.as_str())
-            .unwrap_or_default()
-            .to_owned();
-        let trouble = Some(&webhook.message).filter(|_| !report.passed());
-        Summary {
-            text: format!(
-                "{}\nAccess entries watched: {watched}\n{}",
-                webhook.message,
-                section("Notes", &webhook.notes)
-            ),
-            cells: vec![
-                if webhook.protected { "yes" } else { "NO" }.to_owned(),
-                cause,
-                watched,
-            ],
-            advice: trouble.into_iter().chain(&webhook.notes).cloned().collect(),
-            ..summary
-        }
-        .deliver(&report, &self.output)
+        let overview = Overview::read(&sources).await?;
+        summary(&overview)?.deliver(&overview, &self.output)
     }
+}
+
+fn summary(overview: &Overview) -> Result<Summary> {
+    let text = text![
+        &overview.message,
+        format!("\nAccess entries watched: {}\n", overview.watch_in_words()),
+        open_losses_text("Open losses", overview.open_losses.known()),
+        Text::section("Notes", &overview.notes)
+    ];
+    let cells = vec![
+        if overview.healthy { "yes" } else { "NO" }.to_owned(),
+        overview.first_problem.unwrap_or_default().to_owned(),
+        overview.watch_in_words(),
+    ];
+    let mut advice = Vec::new();
+    if !overview.healthy {
+        advice.extend(overview.message.typed_lines());
+    }
+    advice.extend(overview.notes.iter().cloned());
+    let summary = Summary::of(overview, overview.healthy)?;
+    Ok(summary
+        .with_text(text)
+        .with_cells(cells)
+        .with_advice(advice))
 }

@@ -1,10 +1,15 @@
-//! Asks the API server, not the guard: only a denial proves the whole path.
+//! Finds out whether the webhook protects the map, and if not, why.
+//!
+//! It sends a harmful dry run to the API server and not to the guard, because only a denial proves
+//! the whole path: the registration, the network, the certificate and the mode.
 
 use anyhow::{Context, Result, bail};
 use axum::http::{Request, header};
-use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
+use k8s_openapi::api::admissionregistration::v1::{
+    ValidatingWebhook, ValidatingWebhookConfiguration,
+};
 use kube::api::{Patch, PatchParams, PostParams};
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde_json::json;
 
@@ -15,20 +20,20 @@ use crate::rules::{Approval, WARN_MODE_PREFIX};
 use crate::sources::kube::admission::{PROBE_FIELD_MANAGER, Rejection};
 use crate::sources::kube::installation::GUARD_NAME;
 use crate::sources::kube::live;
-use crate::sources::kube::trust;
-use crate::sources::kube::trust::{Fault, bundle, webhooks};
+use crate::sources::kube::trust::{self, Fault, bundle};
 use crate::text::{listed, shown, without_secret_paths};
+use crate::typed_text::{Text, Tone, text};
 
-#[derive(Serialize)]
-pub struct Report {
-    pub protected: bool,
+pub struct WebhookStatus {
+    /// Why the map is not shown to be protected. There is no cause if it is.
     pub cause: Option<StatusCause>,
-    pub message: String,
-    pub notes: Vec<String>,
+    pub message: Text,
+    pub notes: Vec<Text>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum StatusCause {
     NotRegistered,
     Unreachable,
@@ -43,54 +48,124 @@ pub enum StatusCause {
 }
 
 impl StatusCause {
-    pub(super) fn advice(self) -> &'static str {
+    fn advice(self) -> &'static str {
         match self {
             Self::NotRegistered => {
-                "the guard is not registered: there is no ValidatingWebhookConfiguration aws-auth-guard. Install or upgrade the chart to put it back."
+                "the guard is not registered: there is no ValidatingWebhookConfiguration \
+                 aws-auth-guard. Install or upgrade the chart to put it back."
             }
             Self::Unreachable => {
-                "the guard is unreachable from the API server. Check that its pods are ready, and that the nodes' security group admits \
-                 the control plane on the webhook's port. On an overlay network such as Calico or Cilium, set hostNetwork=true."
+                "the guard is unreachable from the API server. Check that its pods are ready, and \
+                 that the nodes' security group admits the control plane on the webhook's port. On \
+                 an overlay network such as Calico or Cilium, set hostNetwork=true."
             }
             Self::CertificateMismatch => {
-                "certificate mismatch: the webhook's caBundle does not verify the guard's certificate. With tls.source=secret, \
-                 set tls.caBundle to the CA that signed it. Otherwise the guard's log says why."
+                "certificate mismatch: the webhook's caBundle does not verify the guard's \
+                 certificate. With tls.source=secret, set tls.caBundle to the CA that signed it. \
+                 Otherwise the guard's log says why."
             }
             Self::CertificateExpired => {
-                "the guard's certificate has expired, or is not valid yet. Renew it; the runbook says how for each tls.source."
+                "the guard's certificate has expired, or is not valid yet. Renew it; the runbook \
+                 says how for each tls.source."
             }
             Self::WarnMode => {
-                "the guard is in warn mode, so it reports harmful writes and lets them through. Set mode=enforce."
+                "the guard is in warn mode, so it reports harmful writes and lets them through. \
+                 Set mode=enforce."
             }
             Self::Immutable => {
                 "the map is immutable, so no repair can be written to it. See the runbook."
             }
             Self::Terminating => {
-                "the map is terminating: it has been deleted, and goes unchallenged with its last finalizer. See the runbook."
+                "the map is terminating: it has been deleted, and goes unchallenged with its last \
+                 finalizer. See the runbook."
             }
             Self::ApiMode => {
-                "the mode is API, so aws-auth counts for nothing, and no webhook can guard access entries."
+                "the mode is API, so aws-auth counts for nothing, and no webhook can guard access \
+                 entries. To hear of a loss, set watch.enabled=true."
             }
             Self::ReadOnly => {
-                "the guard is registered and set to enforce. Only a dry run shows that the API server reaches it, and that \
-                 needs the right to write kube-system/aws-auth."
+                "the guard is registered and set to enforce. Only a dry run shows that the API \
+                 server reaches it, and that needs the right to write kube-system/aws-auth."
             }
             Self::OtherWebhook => {
-                "another webhook or admission policy stopped the dry run, which hides the guard's answer."
+                "another webhook or admission policy stopped the dry run, which hides the guard's \
+                 answer."
             }
         }
     }
 }
 
+impl WebhookStatus {
+    fn protected() -> Self {
+        Self {
+            cause: None,
+            message: Text::default(),
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn because_of(cause: StatusCause) -> Self {
+        let verdict = match cause {
+            StatusCause::OtherWebhook | StatusCause::ReadOnly => {
+                Text::label(Tone::Warning, "NOT proved")
+            }
+            StatusCause::ApiMode => Text::label(Tone::Warning, "Not guarded"),
+            _ => Text::label(Tone::Bad, "NOT protected"),
+        };
+        Self {
+            cause: Some(cause),
+            message: text![verdict, ": ", cause.advice()],
+            notes: Vec::new(),
+        }
+    }
+
+    fn stopped(cause: StatusCause, rejection: &Rejection, answer: &Answer) -> Self {
+        let mut status = Self::because_of(cause);
+        let (what_happened, consequence) = if rejection.is_unreachable {
+            (
+                "cannot be reached",
+                "Ordinary writes are refused meanwhile. ",
+            )
+        } else {
+            ("denied it", "")
+        };
+        if !rejection.is_the_guards() {
+            let name = shown(&rejection.name);
+            status.message += &format!(" \"{name}\" {what_happened}; mend that one first.");
+        }
+        let said = shown(&answer.message);
+        status
+            .notes
+            .push(format!("{consequence}The API server said: {said}").into());
+        status
+    }
+
+    /// A deletion that is under way outranks any other cause, which becomes a note.
+    fn while_terminating(self, finalizers: &[String]) -> Self {
+        let mut notes = self.notes;
+        if self.cause.is_some() {
+            notes.push(text!["Also: ", self.message]);
+        }
+        notes.push(format!("Its finalizers: {}", listed(finalizers, 10)).into());
+        Self {
+            notes,
+            ..Self::because_of(StatusCause::Terminating)
+        }
+    }
+}
+
+/// What the API server replied to the dry run.
 struct Answer {
     code: u16,
     message: String,
-    is_warned: bool,
+    has_warn_mode_warning: bool,
 }
 
+/// What became of the dry run.
 #[derive(Debug, PartialEq)]
-enum Reading {
-    Denied,
+enum Outcome {
+    DeniedByTheGuard,
+    /// Something other than the guard's verdict stopped it.
     Stopped(StatusCause, Rejection),
     Warned,
     LetThrough,
@@ -98,237 +173,193 @@ enum Reading {
     NotPermitted,
 }
 
-pub async fn status(connection: &Connection) -> Result<Report> {
-    let client = &connection.client;
-    let stored = live::get(client).await?;
+pub async fn status(connection: &Connection) -> Result<WebhookStatus> {
+    let stored = live::get(&connection.client).await?;
     let map = stored.as_ref().map(live::document);
-    let answer = probe(client, map.is_some())
+    let answer = send_harmful_dry_run(&connection.client, map.as_ref())
         .await
         .context("cannot send the dry run")?;
-    let mut notes = Vec::from_iter(map.as_ref().and_then(armed_override));
-    let mut culprit = String::new();
-    let mut cause = match read(&answer)? {
-        Reading::Denied => None,
-        Reading::Warned => Some(StatusCause::WarnMode),
-        Reading::Stopped(cause, rejection) => {
-            if !rejection.is_the_guards() {
-                let what = if rejection.is_unreachable {
-                    "cannot be reached"
-                } else {
-                    "denied it"
-                };
-                culprit = format!(
-                    " \"{}\" {what}; mend that one first.",
-                    shown(&rejection.name)
-                );
-            }
-            let consequence = if rejection.is_unreachable {
-                "Ordinary writes are refused meanwhile. "
-            } else {
-                ""
-            };
-            notes.push(format!(
-                "{consequence}The API server said: {}",
-                shown(&answer.message)
-            ));
-            Some(cause)
+    let is_immutable = map.as_ref().is_some_and(|map| map.immutable);
+
+    let mut status = match answer.outcome()? {
+        Outcome::DeniedByTheGuard => WebhookStatus::protected(),
+        Outcome::Warned => WebhookStatus::because_of(StatusCause::WarnMode),
+        Outcome::Stopped(cause, rejection) => WebhookStatus::stopped(cause, &rejection, &answer),
+        Outcome::LetThrough | Outcome::NotPermitted if is_immutable => {
+            WebhookStatus::because_of(StatusCause::Immutable)
         }
-        Reading::LetThrough | Reading::NotPermitted
-            if map.as_ref().is_some_and(|map| map.immutable) =>
-        {
-            Some(StatusCause::Immutable)
+        Outcome::LetThrough => why_let_through(connection).await?,
+        Outcome::NotPermitted => {
+            let cause = cause_by_reading(connection).await.with_context(|| {
+                format!(
+                    "the dry run needs the right to write {NAMESPACE}/{NAME}, and got: {}",
+                    answer.message
+                )
+            })?;
+            WebhookStatus::because_of(cause)
         }
-        Reading::NotPermitted => Some(as_declared(connection).await.with_context(|| {
-            format!(
-                "the dry run needs the right to write {NAMESPACE}/{NAME}, and got: {}",
-                answer.message
-            )
-        })?),
-        Reading::LetThrough => Some(why_let_through(connection, &mut notes).await?),
     };
-    if let Some(metadata) = stored
-        .map(|map| map.metadata)
-        .filter(|metadata| metadata.deletion_timestamp.is_some())
+    status.notes.extend(map.as_ref().and_then(armed_override));
+    if let Some(stored) = &stored
+        && stored.metadata.deletion_timestamp.is_some()
     {
-        notes.extend(
-            cause
-                .replace(StatusCause::Terminating)
-                .map(|also| format!("Also, {}{}", also.advice(), std::mem::take(&mut culprit))),
-        );
-        notes.push(format!(
-            "Its finalizers: {}",
-            listed(metadata.finalizers.unwrap_or_default(), 10)
-        ));
+        status = status.while_terminating(stored.finalizers());
     }
-    let message = match cause {
-        None => "Protected: the guard denied a harmful dry run.".to_owned(),
-        Some(cause @ (StatusCause::OtherWebhook | StatusCause::ReadOnly)) => {
-            format!("NOT proved: {}{culprit}", cause.advice())
-        }
-        Some(cause) => format!("NOT protected: {}", cause.advice()),
-    };
-    Ok(Report {
-        protected: cause.is_none(),
-        cause,
-        message,
-        notes,
-    })
+    Ok(status)
 }
 
-fn read(
-    Answer {
-        code,
-        message,
-        is_warned,
-    }: &Answer,
-) -> Result<Reading> {
-    let Some(rejection) = Rejection::in_message(message) else {
-        return match code {
-            200..300 => Ok(if *is_warned {
-                Reading::Warned
-            } else {
-                Reading::LetThrough
-            }),
-            403 => Ok(Reading::NotPermitted),
-            _ => bail!("the dry run failed: {message}"),
+impl Answer {
+    fn outcome(&self) -> Result<Outcome> {
+        let message = &self.message;
+        let Some(rejection) = Rejection::in_message(message) else {
+            return match self.code {
+                200..300 if self.has_warn_mode_warning => Ok(Outcome::Warned),
+                200..300 => Ok(Outcome::LetThrough),
+                403 => Ok(Outcome::NotPermitted),
+                _ => bail!("the dry run failed: {message}"),
+            };
         };
-    };
-    let cause = match (rejection.is_the_guards(), rejection.is_unreachable) {
-        (false, _) => StatusCause::OtherWebhook,
-        (true, false) if *code == 403 => return Ok(Reading::Denied),
-        (true, false) => bail!("the guard could not judge the dry run: {message}"),
-        (true, true) if message.contains("certificate has expired") => {
+        if !rejection.is_the_guards() {
+            return Ok(Outcome::Stopped(StatusCause::OtherWebhook, rejection));
+        }
+        if !rejection.is_unreachable {
+            if self.code != 403 {
+                bail!("the guard could not judge the dry run: {message}");
+            }
+            return Ok(Outcome::DeniedByTheGuard);
+        }
+        let cause = if message.contains("certificate has expired") {
             StatusCause::CertificateExpired
-        }
-        (true, true) if message.contains("x509") || message.contains("certificate") => {
+        } else if message.contains("x509") || message.contains("certificate") {
             StatusCause::CertificateMismatch
-        }
-        (true, true) => StatusCause::Unreachable,
-    };
-    Ok(Reading::Stopped(cause, rejection))
+        } else {
+            StatusCause::Unreachable
+        };
+        Ok(Outcome::Stopped(cause, rejection))
+    }
 }
 
-/// Setting `immutable` is denied whatever the map holds, and no `allow-removal` lifts it.
-async fn probe(client: &Client, map_exists: bool) -> Result<Answer> {
+/// The dry run sets `immutable`, which the guard denies whatever the map holds or approves.
+async fn send_harmful_dry_run(client: &Client, map: Option<&Document>) -> Result<Answer> {
     let requests = kube::core::Request::new(live::api(client).resource_url());
     let field_manager = Some(PROBE_FIELD_MANAGER.to_owned());
-    let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "immutable": true});
-    let request: Request<Vec<u8>> = if map_exists {
-        requests.patch(
-            NAME,
-            &PatchParams {
-                dry_run: true,
-                field_manager,
-                ..PatchParams::default()
-            },
-            &Patch::Merge(body),
-        )?
+    let body = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": NAME},
+        "immutable": true,
+    });
+    let request: Request<Vec<u8>> = if map.is_some() {
+        let params = PatchParams {
+            dry_run: true,
+            field_manager,
+            ..PatchParams::default()
+        };
+        requests.patch(NAME, &params, &Patch::Merge(body))?
     } else {
-        requests.create(
-            &PostParams {
-                dry_run: true,
-                field_manager,
-            },
-            serde_json::to_vec(&body)?,
-        )?
+        let params = PostParams {
+            dry_run: true,
+            field_manager,
+        };
+        requests.create(&params, serde_json::to_vec(&body)?)?
     };
-    // Sent by hand, since kube's typed calls drop the warnings.
+
+    // The request is sent by hand, since kube's typed calls drop the warnings.
     let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
-    let mut warnings = head
+    let warn_mode = format!("{GUARD_NAME}: {WARN_MODE_PREFIX}");
+    let has_warn_mode_warning = head
         .headers
         .get_all(header::WARNING)
         .iter()
-        .map(|warning| String::from_utf8_lossy(warning.as_bytes()));
-    let is_warned =
-        warnings.any(|warning| warning.contains(&format!("{GUARD_NAME}: {WARN_MODE_PREFIX}")));
+        .any(|warning| String::from_utf8_lossy(warning.as_bytes()).contains(&warn_mode));
     let status: kube::core::Status =
         serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
     Ok(Answer {
         code: head.status.as_u16(),
         message: without_secret_paths(&status.message),
-        is_warned,
+        has_warn_mode_warning,
     })
 }
 
-/// What can be read shows some faults, and never that the guard works.
-async fn as_declared(connection: &Connection) -> Result<StatusCause> {
-    let configuration = Api::<ValidatingWebhookConfiguration>::all(connection.client.clone())
-        .get_opt(GUARD_NAME)
-        .await?;
-    let (webhooks, guard) = (
-        configuration.as_ref().map(webhooks).unwrap_or_default(),
-        connection.installation().await?,
-    );
-    Ok(match guard {
-        _ if webhooks.is_empty() => StatusCause::NotRegistered,
-        Some(guard) if guard.ready_replicas == Some(0) => StatusCause::Unreachable,
-        None => StatusCause::Unreachable,
-        _ if webhooks.iter().any(|webhook| bundle(webhook).is_empty()) => {
-            StatusCause::CertificateMismatch
-        }
-        Some(guard) if guard.value_of("--mode") == Some("warn") => StatusCause::WarnMode,
-        Some(_) => StatusCause::ReadOnly,
+async fn registered_webhooks(connection: &Connection) -> kube::Result<Vec<ValidatingWebhook>> {
+    let configurations = Api::<ValidatingWebhookConfiguration>::all(connection.client.clone());
+    let configuration = configurations.get_opt(GUARD_NAME).await?;
+    Ok(configuration
+        .and_then(|configuration| configuration.webhooks)
+        .unwrap_or_default())
+}
+
+fn lacks_a_ca_bundle(webhooks: &[ValidatingWebhook]) -> bool {
+    webhooks.iter().any(|webhook| bundle(webhook).is_empty())
+}
+
+/// Reading the guard's objects shows some faults, and never shows that the guard works.
+async fn cause_by_reading(connection: &Connection) -> Result<StatusCause> {
+    let webhooks = registered_webhooks(connection).await?;
+    if webhooks.is_empty() {
+        return Ok(StatusCause::NotRegistered);
+    }
+    let Some(guard) = connection.installation().await? else {
+        return Ok(StatusCause::Unreachable);
+    };
+    Ok(if guard.ready_replicas == Some(0) {
+        StatusCause::Unreachable
+    } else if lacks_a_ca_bundle(&webhooks) {
+        StatusCause::CertificateMismatch
+    } else if guard.value_of("--mode") == Some("warn") {
+        StatusCause::WarnMode
+    } else {
+        StatusCause::ReadOnly
     })
 }
 
-async fn why_let_through(connection: &Connection, notes: &mut Vec<String>) -> Result<StatusCause> {
-    let client = &connection.client;
-    let configuration = Api::<ValidatingWebhookConfiguration>::all(client.clone())
-        .get_opt(GUARD_NAME)
-        .await;
-    let configuration = configuration.context(
+/// A webhook that fails open hides the API server's error, so the cause has to be worked out.
+async fn why_let_through(connection: &Connection) -> Result<WebhookStatus> {
+    let webhooks = registered_webhooks(connection).await.context(
         "NOT protected: a harmful dry run passed, and the webhook configuration cannot be read",
     )?;
-    Ok(
-        match configuration.as_ref().map(webhooks).unwrap_or_default() {
-            [] => StatusCause::NotRegistered,
-            webhooks if webhooks.iter().any(|webhook| bundle(webhook).is_empty()) => {
-                StatusCause::CertificateMismatch
-            }
-            // Failing open hides the API server's error.
-            webhooks => {
-                let fault = async {
-                    trust::fault(
-                        client,
-                        &connection
-                            .installation()
-                            .await?
-                            .context("no guard is installed")?,
-                        webhooks,
-                    )
-                    .await
-                };
-                match fault.await {
-                    Ok(Some(Fault::Mismatch)) => StatusCause::CertificateMismatch,
-                    Ok(Some(Fault::Expired)) => StatusCause::CertificateExpired,
-                    Ok(None) => StatusCause::Unreachable,
-                    Err(error) => {
-                        let why = shown(&causes(&error));
-                        notes.push(format!("A bad certificate would look the same, and it could not be checked: {why}"));
-                        StatusCause::Unreachable
-                    }
-                }
-            }
+    if webhooks.is_empty() {
+        return Ok(WebhookStatus::because_of(StatusCause::NotRegistered));
+    }
+    if lacks_a_ca_bundle(&webhooks) {
+        return Ok(WebhookStatus::because_of(StatusCause::CertificateMismatch));
+    }
+    Ok(match certificate_fault(connection, &webhooks).await {
+        Ok(Some(Fault::Mismatch)) => WebhookStatus::because_of(StatusCause::CertificateMismatch),
+        Ok(Some(Fault::Expired)) => WebhookStatus::because_of(StatusCause::CertificateExpired),
+        Ok(None) => WebhookStatus::because_of(StatusCause::Unreachable),
+        Err(error) => WebhookStatus {
+            notes: vec![
+                format!(
+                    "A bad certificate would look the same, and it could not be checked: {}",
+                    shown(&causes(&error))
+                )
+                .into(),
+            ],
+            ..WebhookStatus::because_of(StatusCause::Unreachable)
         },
-    )
+    })
 }
 
-fn armed_override(map: &Document) -> Option<String> {
-    let is_armed = Approval::on_map(
-        &map.annotations,
-        &AuthMap::of(Some(map)),
-        jiff::Timestamp::now(),
-    )
-    .is_armed();
-    let arns = shown(
-        map.annotations
-            .allow_removal
-            .as_deref()
-            .filter(|_| is_armed)?,
-    );
-    Some(format!(
-        "An override is armed for {arns}. To withdraw it: aws-auth-guard allow --clear"
-    ))
+async fn certificate_fault(
+    connection: &Connection,
+    webhooks: &[ValidatingWebhook],
+) -> Result<Option<Fault>> {
+    let guard = connection.installation().await?;
+    let guard = guard.context("no guard is installed")?;
+    trust::fault(&connection.client, &guard, webhooks).await
+}
+
+fn armed_override(map: &Document) -> Option<Text> {
+    let now = jiff::Timestamp::now();
+    if !Approval::on_map(&map.annotations, &AuthMap::of(Some(map)), now).is_armed() {
+        return None;
+    }
+    let arns = shown(map.annotations.allow_removal.as_deref()?);
+    Some(text![
+        format!("An override is armed for {arns}. To withdraw it: "),
+        Text::command("aws-auth-guard allow --clear")
+    ])
 }
 
 #[cfg(test)]
@@ -337,27 +368,26 @@ mod tests {
 
     #[test]
     fn an_answer_is_the_guards_by_its_webhooks_name_and_not_by_its_words() {
-        let cause = |code, message: &str| match read(&Answer {
-            code,
-            message: message.to_owned(),
-            is_warned: false,
-        })
-        .unwrap()
-        {
-            Reading::Stopped(cause, rejection) => Some((cause, rejection.name)),
-            reading => {
-                assert_eq!(reading, Reading::Denied);
-                None
+        let cause = |code, message: &str| {
+            let answer = Answer {
+                code,
+                message: message.to_owned(),
+                has_warn_mode_warning: false,
+            };
+            match answer.outcome().unwrap() {
+                Outcome::Stopped(cause, rejection) => Some((cause, rejection.name)),
+                outcome => {
+                    assert_eq!(outcome, Outcome::DeniedByTheGuard);
+                    None
+                }
             }
         };
-        let (own, failed) = (
-            "repairs.aws-auth-guard.io",
-            "Internal error occurred: failed calling webhook",
-        );
+        let guard = "repairs.aws-auth-guard.io";
+        let failed = "Internal error occurred: failed calling webhook";
         assert_eq!(
             cause(
                 403,
-                &format!("admission webhook \"{own}\" denied the request: reworded")
+                &format!("admission webhook \"{guard}\" denied the request: reworded")
             ),
             None
         );
@@ -365,7 +395,7 @@ mod tests {
             (
                 403,
                 format!(
-                    "admission webhook \"eks\" denied the request: would harm; {failed} \"{own}\""
+                    "admission webhook \"eks\" denied the request: would harm; {failed} \"{guard}\""
                 ),
                 StatusCause::OtherWebhook,
                 "eks",
@@ -384,21 +414,21 @@ mod tests {
             ),
             (
                 500,
-                format!("{failed} \"{own}\": x509: certificate has expired or is not yet valid"),
+                format!("{failed} \"{guard}\": x509: certificate has expired or is not yet valid"),
                 StatusCause::CertificateExpired,
-                own,
+                guard,
             ),
             (
                 500,
-                format!("{failed} \"{own}\": x509: certificate signed by unknown authority"),
+                format!("{failed} \"{guard}\": x509: certificate signed by unknown authority"),
                 StatusCause::CertificateMismatch,
-                own,
+                guard,
             ),
             (
                 500,
-                format!("{failed} \"{own}\": connection refused"),
+                format!("{failed} \"{guard}\": connection refused"),
                 StatusCause::Unreachable,
-                own,
+                guard,
             ),
         ] {
             assert_eq!(cause(code, &message), Some((expected, name.to_owned())));

@@ -1,9 +1,10 @@
-//! The same writes as commands for the AWS CLI, to be pasted into a POSIX shell.
+//! Spells each write to EKS as a command for the AWS CLI, to be pasted into a POSIX shell.
 
 use serde_json::json;
 
 use super::Place;
-use crate::access::{ADMIN_POLICY, AuthMode, IamArn, policy_arn};
+use crate::access::{ADMIN_POLICY, AuthMode, EntryType, IamArn, NodeKind, policy_arn};
+use crate::aws_auth::Preset;
 use crate::text::{inert_json, shell_quoted, shown};
 
 /// An access entry's fields. Those that are empty are left to EKS.
@@ -27,7 +28,7 @@ impl Place {
         )
     }
 
-    fn about(&self, verb: &str, principal: &IamArn, rest: &str) -> String {
+    fn entry_command(&self, verb: &str, principal: &IamArn, rest: &str) -> String {
         let rest = format!(
             "--principal-arn {} {rest}",
             shell_quoted(principal.as_str())
@@ -57,26 +58,47 @@ impl Place {
     }
 
     pub fn create_entry(&self, principal: &IamArn, fields: &EntryFields) -> String {
-        self.about("create-access-entry", principal, &fields.flags())
+        self.entry_command("create-access-entry", principal, &fields.flags())
+    }
+
+    /// Gives the commands for the access entry that does what this preset does in the map.
+    pub fn create_entry_like(&self, principal: &IamArn, preset: Preset) -> Vec<String> {
+        let entry_type = match preset {
+            Preset::Node => NodeKind::Linux.entry_type(),
+            Preset::WindowsNode => NodeKind::Windows.entry_type(),
+            Preset::Fargate => NodeKind::Fargate.entry_type(),
+            Preset::SessionNode => NodeKind::Hybrid.entry_type(),
+            Preset::Admin => EntryType::Standard,
+        };
+        let mut commands = vec![self.create_entry_of_type(principal, &entry_type)];
+        if preset == Preset::Admin {
+            commands.push(self.attach_policy(principal, ADMIN_POLICY, &[]));
+        }
+        commands
+    }
+
+    pub fn create_entry_of_type(&self, principal: &IamArn, entry_type: &EntryType) -> String {
+        let fields = EntryFields {
+            entry_type: Some(entry_type.name()),
+            ..EntryFields::default()
+        };
+        self.create_entry(principal, &fields)
     }
 
     pub fn update_entry(&self, principal: &IamArn, fields: &EntryFields) -> String {
-        self.about(
-            "update-access-entry",
-            principal,
-            &EntryFields {
-                entry_type: None,
-                ..*fields
-            }
-            .flags(),
-        )
+        // An entry's type cannot be changed, so the CLI has no flag for it here.
+        let fields = EntryFields {
+            entry_type: None,
+            ..*fields
+        };
+        self.entry_command("update-access-entry", principal, &fields.flags())
     }
 
     pub fn delete_entry(&self, principal: &IamArn) -> String {
-        self.about("delete-access-entry", principal, "")
+        self.entry_command("delete-access-entry", principal, "")
     }
 
-    /// With no namespaces, at cluster scope.
+    /// With no namespaces, the policy applies to the whole cluster.
     pub fn attach_policy(&self, principal: &IamArn, name: &str, namespaces: &[String]) -> String {
         let scope = match namespaces {
             [] => "type=cluster".to_owned(),
@@ -85,7 +107,7 @@ impl Place {
             )),
         };
         let policy = shell_quoted(&policy_arn(self.partition(), name));
-        self.about(
+        self.entry_command(
             "associate-access-policy",
             principal,
             &format!("--policy-arn {policy} --access-scope {scope}"),
@@ -94,7 +116,7 @@ impl Place {
 
     pub fn detach_admin_policy(&self, principal: &IamArn) -> String {
         let policy = shell_quoted(&policy_arn(self.partition(), ADMIN_POLICY));
-        self.about(
+        self.entry_command(
             "disassociate-access-policy",
             principal,
             &format!("--policy-arn {policy}"),
@@ -104,43 +126,35 @@ impl Place {
 
 impl EntryFields<'_> {
     fn flags(&self) -> String {
-        let mut flags = Vec::from_iter(
-            self.entry_type
-                .map(|name| format!("--type {}", shell_quoted(name))),
-        );
-        // The CLI would take such a word for a flag, a file to read or JSON.
-        let is_plain = |word: &str| {
-            !word.starts_with(['-', '[', '{']) && !word.contains("://") && shown(word) == word
-        };
-        if self
-            .groups
-            .iter()
-            .map(String::as_str)
-            .chain(self.username)
-            .all(is_plain)
-        {
-            let groups: Vec<String> = self
-                .groups
-                .iter()
-                .map(|group| shell_quoted(group))
-                .collect();
-            flags.extend(
-                (!groups.is_empty()).then(|| format!("--kubernetes-groups {}", groups.join(" "))),
-            );
-            flags.extend(
-                self.username
-                    .map(|name| format!("--username {}", shell_quoted(name))),
-            );
-        } else {
-            let fields = [("kubernetesGroups", json!(self.groups))]
-                .into_iter()
-                .chain(self.username.map(|name| ("username", json!(name))));
-            let input = serde_json::Value::from_iter(fields).to_string();
-            flags.push(format!(
-                "--cli-input-json {}",
-                shell_quoted(&inert_json(&input))
-            ));
+        let mut flags = Vec::new();
+        if let Some(entry_type) = self.entry_type {
+            flags.push(format!("--type {}", shell_quoted(entry_type)));
+        }
+        let mut names = self.groups.iter().map(String::as_str).chain(self.username);
+        if !names.all(is_plain_argument) {
+            flags.push(format!("--cli-input-json {}", self.names_as_json()));
+            return flags.join(" ");
+        }
+        if !self.groups.is_empty() {
+            flags.push("--kubernetes-groups".to_owned());
+            flags.extend(self.groups.iter().map(|group| shell_quoted(group)));
+        }
+        if let Some(username) = self.username {
+            flags.push(format!("--username {}", shell_quoted(username)));
         }
         flags.join(" ")
     }
+
+    fn names_as_json(&self) -> String {
+        let input = match self.username {
+            Some(username) => json!({"kubernetesGroups": self.groups, "username": username}),
+            None => json!({"kubernetesGroups": self.groups}),
+        };
+        shell_quoted(&inert_json(&input.to_string()))
+    }
+}
+
+/// The CLI would take any other word for a flag, for a file to read or for JSON.
+fn is_plain_argument(word: &str) -> bool {
+    !word.starts_with(['-', '[', '{']) && !word.contains("://") && shown(word) == word
 }

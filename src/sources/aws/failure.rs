@@ -18,15 +18,16 @@ pub enum Cause {
     /// AWS understood the request and will not do it.
     Invalid,
     Throttled,
-    /// No answer, or one that says nothing about the request.
+    /// AWS gave no answer, or one that says nothing about the request.
     Unavailable,
 }
 
 #[derive(Debug)]
 pub struct Failure {
-    /// As an IAM policy names it.
+    /// The action, as an IAM policy names it.
     action: &'static str,
     pub cause: Cause,
+    /// The message that AWS gave.
     pub said: String,
 }
 
@@ -47,6 +48,15 @@ impl Failure {
                 said: shown(&said),
             }
         }
+    }
+
+    /// EKS says this of a principal that does not exist, and for a while of one that is new.
+    pub fn is_invalid_principal(&self) -> bool {
+        self.cause == Cause::Invalid && self.said.to_lowercase().contains("invalid principal")
+    }
+
+    pub fn is_another_update_under_way(&self) -> bool {
+        self.cause == Cause::Conflict || self.said.contains("in progress")
     }
 
     pub(super) fn incomplete(action: &'static str) -> Self {
@@ -77,20 +87,21 @@ fn cause(code: &str, status: Option<u16>, said: &str) -> Cause {
         "InvalidSignature",
         "SignatureDoesNotMatch",
     ];
+    if bad_credentials.iter().any(|known| code.starts_with(known))
+        || said.contains("security token included")
+    {
+        return Cause::Credentials;
+    }
+    if code.contains("Throttl") || code.starts_with("TooManyRequests") || status == Some(429) {
+        return Cause::Throttled;
+    }
+    if code.starts_with("AccessDenied") {
+        return Cause::NotPermitted;
+    }
+    if code == "ResourceNotFoundException" || code == "NoSuchEntity" {
+        return Cause::NotFound;
+    }
     match status {
-        _ if bad_credentials.iter().any(|known| code.starts_with(known))
-            || said.contains("security token included") =>
-        {
-            Cause::Credentials
-        }
-        _ if code.contains("Throttl")
-            || code.starts_with("TooManyRequests")
-            || status == Some(429) =>
-        {
-            Cause::Throttled
-        }
-        _ if code.starts_with("AccessDenied") => Cause::NotPermitted,
-        _ if code == "ResourceNotFoundException" || code == "NoSuchEntity" => Cause::NotFound,
         Some(401 | 403) => Cause::NotPermitted,
         Some(409) => Cause::Conflict,
         Some(400) => Cause::Invalid,
@@ -122,7 +133,7 @@ impl fmt::Display for Failure {
 
 impl Error for Failure {}
 
-/// `None` for what does not exist, or was deleted a moment ago.
+/// Gives `None` for what does not exist, or was deleted a moment ago.
 pub(super) fn if_found<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
     match result {
         Err(failure) if failure.cause == Cause::NotFound => Ok(None),
@@ -130,12 +141,19 @@ pub(super) fn if_found<T>(result: Result<T, Failure>) -> Result<Option<T>, Failu
     }
 }
 
-/// The inner failure is a missing right, which a read can go on without.
-pub(super) fn unless_forbidden<T>(
-    result: Result<T, Failure>,
-) -> Result<Result<T, Failure>, Failure> {
-    match result {
-        Err(failure) if failure.cause != Cause::NotPermitted => Err(failure),
-        result => Ok(result),
+/// Keeps the first missing right, since a read can go on without it and say so at the end.
+#[derive(Default)]
+pub(super) struct MissingRight(pub Option<Failure>);
+
+impl MissingRight {
+    /// Gives `None` where a right is missing. Any other failure stays an error.
+    pub fn tolerate<T>(&mut self, result: Result<T, Failure>) -> Result<Option<T>, Failure> {
+        match result {
+            Err(failure) if failure.cause == Cause::NotPermitted => {
+                self.0.get_or_insert(failure);
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use aws_sdk_iam::primitives::DateTime;
 
-use super::failure::{Failure, if_found, unless_forbidden};
+use super::failure::{Cause, Failure, MissingRight, if_found};
 use super::{Aws, timestamp};
 use crate::access::{Fact, Facts, Iam, IamArn, Identity, Life};
 use crate::aws_auth::PrincipalKey;
@@ -12,88 +12,93 @@ use crate::aws_auth::arn::SSO_PREFIX;
 
 const PAGE: i32 = 1000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 enum IdentityKind {
     Role,
     User,
 }
 
 impl Aws {
-    /// Whole if it can say of each of these whether it exists.
+    /// Looks these principals up. The fact is whole if it says of each whether it exists.
     pub async fn iam_facts(
         &self,
         named: impl IntoIterator<Item = IamArn>,
     ) -> Result<Fact<Iam>, Failure> {
-        let named = named.into_iter().map(|arn| (arn.key(), arn));
         let named: BTreeMap<PrincipalKey, IamArn> = named
+            .into_iter()
+            .map(|arn| (arn.key(), arn))
             .filter(|(key, _)| key.flaw().is_none() || key.as_str().starts_with(SSO_PREFIX))
             .collect();
         let mut iam = Iam {
             was_asked: true,
             ..Iam::default()
         };
-        for (kind, word) in [(IdentityKind::Role, "role"), (IdentityKind::User, "user")] {
-            let prefix = format!(
-                "arn:{}:iam::{}:{word}/",
-                self.place.partition(),
-                self.place.account()
-            );
-            let own = named.iter().filter(|(key, _)| {
-                key.as_str()
-                    .trim_start_matches(SSO_PREFIX)
-                    .starts_with(&prefix)
-            });
-            let own: Vec<&IamArn> = own.map(|(_, arn)| arn).collect();
-            // A list takes few calls and shows near misses, but a policy may allow only single reads.
-            let read = match own.len() {
-                0 => Ok(()),
-                1 if self.add_each(&mut iam, kind, &own).await?.is_ok()
-                    && iam.absent.is_empty()
-                    && !own.iter().any(|arn| is_matcher(arn)) =>
-                {
-                    Ok(())
+        for kind in [IdentityKind::Role, IdentityKind::User] {
+            let prefix = self.arn_prefix(kind);
+            let mut of_this_kind = Vec::new();
+            for (key, arn) in &named {
+                let unprefixed = key.as_str().trim_start_matches(SSO_PREFIX);
+                if unprefixed.starts_with(&prefix) {
+                    of_this_kind.push(arn);
                 }
-                _ => {
-                    match unless_forbidden(self.patiently(async || self.list(kind).await).await)? {
-                        Ok(all) => {
-                            iam.identities.extend(
-                                all.into_iter()
-                                    .map(|identity| (identity.arn.key(), identity)),
-                            );
-                            iam.listed.push(prefix);
-                            Ok(())
-                        }
-                        Err(_) => self.add_each(&mut iam, kind, &own).await?,
-                    }
-                }
-            };
-            let _ = read.inspect_err(|failure| {
-                self.not_checked(&format!("some {word}s in IAM are"), failure)
-            });
+            }
+            if let MissingRight(Some(failure)) = self.add(&mut iam, kind, &of_this_kind).await? {
+                self.not_checked(&format!("some {kind}s in IAM are"), &failure);
+            }
         }
         let seen = Fact::partial(iam.clone());
-        Ok(Fact::new(
-            iam,
-            named.keys().all(|key| seen.has(key).is_some()),
-        ))
+        let is_whole = named.keys().all(|key| seen.has(key).is_some());
+        Ok(Fact::new(iam, is_whole))
     }
 
-    /// A list may lag behind. Without the right to ask for each, its word stands.
+    fn arn_prefix(&self, kind: IdentityKind) -> String {
+        let place = &self.place;
+        format!("arn:{}:iam::{}:{kind}/", place.partition(), place.account())
+    }
+
+    /// A list takes few calls and shows near misses, but a policy may allow only single reads.
+    async fn add(
+        &self,
+        iam: &mut Iam,
+        kind: IdentityKind,
+        arns: &[&IamArn],
+    ) -> Result<MissingRight, Failure> {
+        if arns.is_empty() {
+            return Ok(MissingRight(None));
+        }
+        // One principal that exists needs no list.
+        if let [arn] = arns
+            && !is_matcher(arn)
+            && let MissingRight(None) = self.add_each(iam, kind, arns).await?
+            && iam.absent.is_empty()
+        {
+            return Ok(MissingRight(None));
+        }
+        let listing = self.patiently(async || self.list(kind).await).await;
+        let Some(identities) = MissingRight::default().tolerate(listing)? else {
+            return self.add_each(iam, kind, arns).await;
+        };
+        for identity in identities {
+            iam.identities.insert(identity.arn.key(), identity);
+        }
+        iam.listed.push(self.arn_prefix(kind));
+        Ok(MissingRight(None))
+    }
+
+    /// Asks for each principal that the list lacked, since a list may lag behind. Without the right
+    /// to do that, the list is believed.
     pub async fn double_check_iam(&self, facts: &mut Facts) -> Result<(), Failure> {
         let Some(mut iam) = facts.iam.seen().cloned() else {
             return Ok(());
         };
         let missing: Vec<IamArn> = facts
             .named_principals()
-            .filter(|arn| facts.iam.has(&arn.key()) == Some(false))
+            .filter(|arn| arn.key().flaw().is_none() && facts.iam.has(&arn.key()) == Some(false))
             .collect();
-        for (kind, is_role) in [(IdentityKind::Role, true), (IdentityKind::User, false)] {
-            let own: Vec<&IamArn> = missing
-                .iter()
-                .filter(|arn| arn.is_role() == is_role && arn.key().flaw().is_none())
-                .collect();
-            let _ = self.add_each(&mut iam, kind, &own).await?;
-        }
+        let (roles, users): (Vec<_>, Vec<_>) = missing.iter().partition(|arn| arn.is_role());
+        self.add_each(&mut iam, IdentityKind::Role, &roles).await?;
+        self.add_each(&mut iam, IdentityKind::User, &users).await?;
         facts.iam = Fact::new(iam, facts.iam.is_whole());
         Ok(())
     }
@@ -135,40 +140,36 @@ impl Aws {
         })
     }
 
-    /// Goes on past a missing right, and gives the first as the inner failure.
+    /// Reads the principals one by one, and goes on past a missing right.
     async fn add_each(
         &self,
         iam: &mut Iam,
         kind: IdentityKind,
         arns: &[&IamArn],
-    ) -> Result<Result<(), Failure>, Failure> {
-        let arns: Vec<&IamArn> = arns
-            .iter()
-            .copied()
-            .filter(|arn| !is_matcher(arn))
-            .collect();
-        let mut outcome = Ok(());
-        for (arn, read) in arns.iter().zip(
-            self.each("IAM", &arns, async |arn| {
-                unless_forbidden(self.patiently(async || self.get(kind, arn).await).await)
-            })
-            .await?,
-        ) {
-            match read {
-                Ok(found) => {
-                    // A user of that name may have another path, which is part of its key.
-                    iam.absent.extend(
-                        Some(arn.key()).filter(|key| {
-                            found.as_ref().is_none_or(|found| found.arn.key() != *key)
-                        }),
-                    );
-                    iam.identities
-                        .extend(found.map(|identity| (identity.arn.key(), identity)));
-                }
-                Err(failure) => outcome = outcome.and(Err(failure)),
+    ) -> Result<MissingRight, Failure> {
+        let arns = Vec::from_iter(arns.iter().copied().filter(|arn| !is_matcher(arn)));
+        let answers = self.each("IAM", &arns, async |arn| {
+            // A missing right must not end the other calls, so it is passed on as an answer.
+            match self.patiently(async || self.get(kind, arn).await).await {
+                Err(failure) if failure.cause != Cause::NotPermitted => Err(failure),
+                answer => Ok(answer),
+            }
+        });
+        let mut missing_right = MissingRight::default();
+        for (arn, answer) in arns.iter().zip(answers.await?) {
+            let Some(found) = missing_right.tolerate(answer)? else {
+                continue;
+            };
+            // A user of that name may have another path, which is part of its key.
+            let key = arn.key();
+            if found.as_ref().is_none_or(|found| found.arn.key() != key) {
+                iam.absent.insert(key);
+            }
+            if let Some(identity) = found {
+                iam.identities.insert(identity.arn.key(), identity);
             }
         }
-        Ok(outcome)
+        Ok(missing_right)
     }
 
     async fn get(&self, kind: IdentityKind, arn: &IamArn) -> Result<Option<Identity>, Failure> {
@@ -204,6 +205,7 @@ impl Aws {
     }
 }
 
+/// An `sso:` matcher names a permission set and no one role, so only a list can answer for it.
 fn is_matcher(arn: &IamArn) -> bool {
     arn.as_str().starts_with(SSO_PREFIX)
 }

@@ -23,14 +23,14 @@ use crate::access::IamArn;
 use crate::text::{shell_quoted, shown};
 
 pub struct AwsCaller {
-    /// A role's has no path, since STS leaves that out.
+    /// A role's ARN has no path here, since STS leaves that out.
     pub arn: IamArn,
-    /// As the SDK resolved it, so that a token follows the same settings as every other call.
+    /// The SDK resolved this, so that a token follows the same settings as every other call.
     sts_endpoint: String,
 }
 
 pub(super) async fn credentials(config: &SdkConfig, profile: Option<&str>) -> Result<Credentials> {
-    let none = || match profile {
+    let not_found = || match profile {
         Some(profile) => {
             anyhow!(
                 "no AWS credentials were found for the profile {}; check its name, and log in",
@@ -45,7 +45,7 @@ pub(super) async fn credentials(config: &SdkConfig, profile: Option<&str>) -> Re
     };
     let provided = config
         .credentials_provider()
-        .ok_or_else(none)?
+        .ok_or_else(not_found)?
         .provide_credentials()
         .await;
     ensure!(
@@ -57,7 +57,7 @@ pub(super) async fn credentials(config: &SdkConfig, profile: Option<&str>) -> Re
             .unwrap_or_default()
     );
     provided.map_err(|error| match error {
-        CredentialsError::CredentialsNotLoaded(_) => none(),
+        CredentialsError::CredentialsNotLoaded(_) => not_found(),
         _ => anyhow!(
             "cannot get AWS credentials; check the profile, and log in again if they have expired ({})",
             shown(&innermost(&error))
@@ -87,7 +87,7 @@ impl Aws {
         })
     }
 
-    /// It works for 15 minutes.
+    /// Gives settings with a token for the cluster, which works for 15 minutes.
     pub async fn login(&self, caller: &AwsCaller) -> Result<kube::Config> {
         let no_endpoint = "EKS gives no endpoint for the cluster; it may still be being created";
         let (endpoint, authority) = self
@@ -96,13 +96,13 @@ impl Aws {
             .as_ref()
             .zip(self.place.certificate_authority.as_ref())
             .context(no_endpoint)?;
-        // As a kubeconfig, so that kube takes the proxy's settings from the environment as it does for one.
+        // Going through a kubeconfig makes kube take the proxy's settings from the environment.
         let cluster = json!({"server": endpoint, "certificate-authority-data": authority});
         let kubeconfig = json!({
-        "current-context": "eks",
-        "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
-        "clusters": [{"name": "eks", "cluster": cluster}],
-        "users": [{"name": "eks", "user": {"token": self.token(caller).await?}}],
+            "current-context": "eks",
+            "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
+            "clusters": [{"name": "eks", "cluster": cluster}],
+            "users": [{"name": "eks", "user": {"token": self.token(caller).await?}}],
         });
         let config = kube::Config::from_custom_kubeconfig(
             serde_json::from_value(kubeconfig)?,
@@ -112,7 +112,7 @@ impl Aws {
         config.context("cannot use the endpoint and the CA that EKS gives")
     }
 
-    /// What `aws eks get-token` makes: a presigned call to STS, tied to the cluster's name.
+    /// Makes what `aws eks get-token` does: a presigned call to STS, tied to the cluster's name.
     async fn token(&self, caller: &AwsCaller) -> Result<String> {
         let url = format!(
             "{}/?Action=GetCallerIdentity&Version=2011-06-15",
@@ -122,10 +122,8 @@ impl Aws {
             .await?
             .into();
         let mut settings = SigningSettings::default();
-        (settings.signature_location, settings.expires_in) = (
-            SignatureLocation::QueryParams,
-            Some(Duration::from_secs(60)),
-        );
+        settings.signature_location = SignatureLocation::QueryParams;
+        settings.expires_in = Some(Duration::from_secs(60));
         let params = SigningParams::builder()
             .identity(&identity)
             .region(&self.place.region)
@@ -142,10 +140,8 @@ impl Aws {
         let signable =
             SignableRequest::new("GET", &url, headers.into_iter(), SignableBody::empty())?;
         let mut request = axum::http::Request::get(&url).body(())?;
-        sign(signable, &params)?
-            .into_parts()
-            .0
-            .apply_to_request_http1x(&mut request);
+        let (signature, _) = sign(signable, &params)?.into_parts();
+        signature.apply_to_request_http1x(&mut request);
         Ok(format!(
             "k8s-aws-v1.{}",
             URL_SAFE_NO_PAD.encode(request.uri().to_string())

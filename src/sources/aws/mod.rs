@@ -1,4 +1,6 @@
-//! Facts from the EKS and IAM APIs, and the few writes that `rescue` and `restore` make. The webhook has none of this.
+//! Reads facts from the EKS and IAM APIs, and makes the few writes that `rescue` and `restore` need.
+//!
+//! The webhook's image is built without this module.
 
 pub mod commands;
 pub mod context;
@@ -7,51 +9,54 @@ mod failure;
 mod iam;
 mod identity;
 mod settings;
+mod waiting;
 mod writes;
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use aws_config::SdkConfig;
 use aws_sdk_eks::config::retry::{RetryPartition, TokenBucket};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+pub use context::WrongCluster;
 pub use failure::{Cause, Failure};
 pub use identity::AwsCaller;
 pub use settings::Choice;
+pub use waiting::Waiting;
 pub use writes::UpdateState;
 
 use crate::access::{AuthMode, Eks, Facts, IamArn};
 use crate::text::shown;
-use failure::unless_forbidden;
 use settings::sdk_config;
 
-/// Enough to read 1,000 entries in seconds, and few enough to be throttled only briefly.
+/// This is enough to read 1,000 entries in seconds, and few enough to be throttled only briefly.
 const CALLS_AT_ONCE: usize = 16;
-/// With no call getting through.
+/// A read gives up once no call has got through for this long.
 const LONGEST_THROTTLING: Duration = Duration::from_secs(60);
 
 /// How a long read speaks to the user.
 #[derive(Clone, Copy)]
 pub struct Voice {
     pub remark: fn(&str),
-    /// Replaces its last line, and with no text clears it.
+    /// This replaces the last progress line. Empty text clears it.
     pub progress: fn(&str),
 }
 
-/// One EKS cluster.
+/// The clients for one EKS cluster and its account.
 pub struct Aws {
     pub place: Place,
     pub voice: Voice,
     eks: aws_sdk_eks::Client,
     iam: aws_sdk_iam::Client,
     config: SdkConfig,
-    /// As it was when this was opened.
+    /// The cluster as it was described at the start, without its entries.
     described: Eks,
     last_answer: Cell<Instant>,
 }
 
+/// Where an EKS cluster is, and what tells it from any other.
 #[derive(Clone, Default)]
 pub struct Place {
     pub name: String,
@@ -61,11 +66,31 @@ pub struct Place {
     pub endpoint: Option<String>,
     /// A token for a local cluster on Outposts names this in place of the name.
     pub local_id: Option<String>,
-    /// PEM, in base64.
+    /// The cluster's CA, as PEM in base64.
     pub certificate_authority: Option<String>,
+    /// The URL that the cluster names as the issuer of its service accounts' tokens.
+    pub oidc_issuer: Option<String>,
 }
 
 impl Place {
+    /// Takes the name and the region from `arn:PARTITION:eks:REGION:ACCOUNT:cluster/NAME`.
+    pub fn from_arn(arn: &str) -> Self {
+        let (_, name) = arn.split_once(":cluster/").unwrap_or_default();
+        Self {
+            name: name.to_owned(),
+            region: arn.split(':').nth(3).unwrap_or_default().to_owned(),
+            arn: arn.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    pub fn has_endpoint(&self, server: &str) -> bool {
+        let Some(endpoint) = &self.endpoint else {
+            return false;
+        };
+        without_default_port(endpoint).eq_ignore_ascii_case(without_default_port(server))
+    }
+
     pub fn partition(&self) -> &str {
         self.arn.split(':').nth(1).unwrap_or("aws")
     }
@@ -87,7 +112,7 @@ impl Aws {
             .context("no AWS region is set; pass --region, or set AWS_REGION")?
             .to_string();
         identity::credentials(&config, choice.profile.as_deref()).await?;
-        // The SDK's own quota of retries runs out under steady throttling, and later calls then fail at once.
+        // The SDK's default quota of retries runs out under steady throttling, and later calls then fail at once.
         let retries = || {
             RetryPartition::custom("unlimited")
                 .token_bucket(TokenBucket::unlimited())
@@ -103,15 +128,15 @@ impl Aws {
                 .retry_partition(retries())
                 .build(),
         );
-        let described = eks::describe(&eks, &name).await.map_err(|failure| match failure.cause {
-            Cause::NotFound => anyhow!(
-                "there is no EKS cluster {} in {} for these credentials; check --cluster, --region and --profile",
+        let (described, place) = match eks::describe(&eks, &name).await {
+            Err(failure) if failure.cause == Cause::NotFound => bail!(WrongCluster(format!(
+                "there is no EKS cluster {} in {} for these credentials; check --cluster, --region \
+                 and --profile",
                 shown(&name),
                 shown(&region)
-            ),
-            _ => failure.into(),
-        });
-        let (described, place) = described?;
+            ))),
+            described => described?,
+        };
         let place = Place {
             name,
             region,
@@ -129,7 +154,7 @@ impl Aws {
         })
     }
 
-    /// As it was when this was opened.
+    /// Gives the authentication mode as it was at the start.
     pub fn mode(&self) -> Option<AuthMode> {
         self.described.mode()
     }
@@ -165,7 +190,8 @@ impl Aws {
         }
     }
 
-    /// In order, a bounded number at a time. The first failure ends them all.
+    /// Makes one call for each item, a few at a time, and gives the results in the order of the
+    /// items. The first failure ends them all.
     async fn each<'a, T, R, Call: Future<Output = Result<R, Failure>>>(
         &self,
         what: &str,
@@ -190,16 +216,24 @@ impl Aws {
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
-    /// `None`, with a remark, where the right is missing. Any other failure says nothing of what is there.
+    /// Gives `None`, with a remark, where a right is missing. Any other failure stays an error.
     fn if_permitted<T>(&self, what: &str, read: Result<T, Failure>) -> Result<Option<T>, Failure> {
-        Ok(unless_forbidden(read)?
-            .inspect_err(|failure| self.not_checked(what, failure))
-            .ok())
+        match read {
+            Err(failure) if failure.cause == Cause::NotPermitted => {
+                self.not_checked(what, &failure);
+                Ok(None)
+            }
+            read => read.map(Some),
+        }
     }
 
     fn not_checked(&self, what: &str, failure: &Failure) {
         (self.voice.remark)(&format!("note: {what} not checked: {failure}"));
     }
+}
+
+fn without_default_port(url: &str) -> &str {
+    url.trim_end_matches('/').trim_end_matches(":443")
 }
 
 fn timestamp(time: &aws_sdk_eks::primitives::DateTime) -> Option<jiff::Timestamp> {

@@ -1,4 +1,5 @@
-//! The SDK's settings, and the two that it does not read.
+//! Configures the AWS SDK, and handles the two settings that it ignores: `AWS_CA_BUNDLE` and
+//! `mfa_serial`.
 
 use std::path::Path;
 use std::time::Duration;
@@ -75,7 +76,8 @@ pub(super) async fn sdk_config(choice: &Choice) -> Result<SdkConfig> {
 }
 
 fn client_trusting(bundle: &Path) -> Result<SharedHttpClient> {
-    let (pem, mut roots) = (std::fs::read(bundle)?, RootCertStore::empty());
+    let pem = std::fs::read(bundle)?;
+    let mut roots = RootCertStore::empty();
     // The SDK panics on a certificate that it cannot read.
     for certificate in CertificateDer::pem_slice_iter(&pem) {
         roots.add(certificate?)?;
@@ -91,7 +93,7 @@ fn client_trusting(bundle: &Path) -> Result<SharedHttpClient> {
                 .tls_context(tls.clone());
             connector
                 .set_connector_settings(settings.cloned())
-                .set_sleep_impl(components.and_then(|own| own.sleep_impl()));
+                .set_sleep_impl(components.and_then(|components| components.sleep_impl()));
             connector.proxy_config(ProxyConfig::from_env()).build()
         }),
     )

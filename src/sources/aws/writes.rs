@@ -17,7 +17,7 @@ pub enum UpdateState {
 }
 
 impl Aws {
-    /// Gives the update's ID.
+    /// Starts the switch to `API_AND_CONFIG_MAP`, and gives the ID of that update.
     pub async fn turn_on_entries(&self) -> Result<String, Failure> {
         const ACTION: &str = "eks:UpdateClusterConfig";
         let both = UpdateAccessConfigRequest::builder()
@@ -37,7 +37,7 @@ impl Aws {
             .ok_or_else(|| Failure::incomplete(ACTION))
     }
 
-    /// The cluster's own status lags behind this.
+    /// Asks about the update itself, since the cluster's status lags behind it.
     pub async fn update_state(&self, id: &str) -> Result<UpdateState, Failure> {
         const ACTION: &str = "eks:DescribeUpdate";
         let answer = self
@@ -86,6 +86,7 @@ impl Aws {
             .map_err(Failure::of("eks:CreateAccessEntry"))
     }
 
+    /// EKS resets the groups or the username if the request leaves them out.
     pub async fn update_entry(
         &self,
         principal: &IamArn,
@@ -115,7 +116,7 @@ impl Aws {
         .await
     }
 
-    /// With no namespaces, at cluster scope.
+    /// With no namespaces, the policy applies to the whole cluster. This replaces any earlier scope.
     pub async fn attach_policy(
         &self,
         principal: &IamArn,

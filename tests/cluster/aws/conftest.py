@@ -8,6 +8,8 @@ from harness.aws.cloud import running_cloud
 from harness.install import AWS_PROVIDER, from_conda_forge
 from harness.paths import TOOLS
 
+from .watching import Watched
+
 
 @pytest.fixture(scope="package")
 def running(built, tmp_path_factory):
@@ -31,6 +33,14 @@ def cloud(running, cluster):
         "replace", "-f-", stdin=json.dumps({**maps.config_map(roles), "data": {"mapRoles": roles, **more}})
     )
     return running
+
+
+@pytest.fixture
+def watched(cloud, release):
+    """The watcher has made one pass, and found no loss."""
+    watched = Watched(cloud, release)
+    assert watched.once(0) == []
+    return watched
 
 
 @pytest.fixture(scope="package")

@@ -1,68 +1,17 @@
 """The watcher, with the chart's own RBAC and doctor's IAM policy, and what the other commands make of its history."""
 
-import copy
 import itertools
 import json
 import re
 import time
 
-import pytest
-
 from harness import maps
 from harness.aws.eks import require
 from harness.paths import CHART, ROOT
 from harness.processes import run, wait_for
-from harness.release import NAME
+from harness.release import NAME, WITH_IMAGE
 
-from .test_doctor import least_policy
-
-STATES = f"/apis/aws-auth-guard.io/v1/namespaces/{NAME}/awsauthstates"
-WATCH = {"enabled": True, "cluster": "prod", "region": "eu-west-1", "interval": "1s"}
-
-
-class Watched:
-    """A cluster in API mode with no map and no webhook. ops and sre are admins."""
-
-    def __init__(self, cloud, release):
-        self.cloud, self.release, self.eks = cloud, release, cloud.eks
-        self.sre = cloud.account.role("sre", "/team/")
-        cloud.eks.switch("API")
-        for arn in cloud.ops.iam_arn, self.sre:
-            cloud.eks.associate(cloud.eks.create_entry(arn).principal, cloud.eks.admin_policy)
-        cloud.cluster.kubectl("delete", "configmap", "aws-auth", "-n", "kube-system")
-        release.apply_chart(webhook={"enabled": False}, watch=WATCH)
-        self.aws = cloud.env(cloud.account.assume(cloud.account.role("watcher")))
-        self.command, self.env = release.watcher(self.aws)
-
-    def once(self, status):
-        self.cloud.conditions.policy = least_policy("doctor")
-        result = run(*self.command, "--once", "--output=json", env=self.env, check=False)
-        self.cloud.conditions.policy = None
-        assert result.returncode == status, result
-        losses = result.stdout and json.loads(result.stdout)["openLosses"]
-        return losses and sorted(loss["arn"] for loss in losses)
-
-    def restore(self, *flags, status=0):
-        self.cloud.conditions.policy = least_policy("doctor") + least_policy("restore --aws")
-        report = self.cloud.report(self.cloud.ops, "restore", "--aws", *flags, status=status)
-        self.cloud.conditions.policy = None
-        return report
-
-    def ledger(self):
-        return self.cloud.cluster.request("GET", f"{STATES}/access").json["spec"]
-
-    def entries(self):
-        return {
-            arn: (own.type, own.groups, own.username, own.policies)
-            for arn, own in copy.deepcopy(self.eks.entries).items()
-        }
-
-
-@pytest.fixture
-def watched(cloud, release):
-    watched = Watched(cloud, release)
-    assert watched.once(0) == []
-    return watched
+from .watching import WATCH
 
 
 def test_a_lost_entry_and_policy_are_alerted_listed_and_given_back(watched, cloud, release):
@@ -130,7 +79,7 @@ def test_a_read_that_fails_or_lags_stores_nothing_and_is_no_loss(watched, cloud,
     conditions.expired = False
     for action in ("eks:ListAccessEntries", "eks:ListAssociatedAccessPolicies", "eks:ListNodegroups", "iam:ListRoles"):
         conditions.denied = {action}
-        assert watched.once(0) is None
+        assert watched.once(2) is None
     conditions.denied, conditions.throttle_every = set(), 20
     assert watched.once(0) == []
 
@@ -196,7 +145,8 @@ def test_beside_the_webhook_it_shares_one_history(cloud, release):
 
 def test_an_upgrade_with_reused_values_adds_no_watcher(release, cluster):
     release.helm("install", "--create-namespace", NAME, ROOT / "tests/stored/chart-cfe7b64.tgz")
-    release.helm("upgrade", NAME, CHART, "--reuse-values")
+    release.helm("upgrade", NAME, CHART, "--reset-then-reuse-values", WITH_IMAGE)
     assert "watch" not in cluster.kubectl("get", "deployments,serviceaccounts", "-n", NAME).stdout
     release.helm("upgrade", NAME, CHART, "--reuse-values", "--set", "watch.enabled=true,watch.cluster=prod")
-    assert ":0.1.0-aws" in cluster.kubectl("get", "deployment", f"{NAME}-watch", "-n", NAME, "-owide").stdout
+    version = release.command("--version").stdout.split()[-1]
+    assert f":{version}-aws" in cluster.kubectl("get", "deployment", f"{NAME}-watch", "-n", NAME, "-owide").stdout

@@ -1,10 +1,10 @@
-//! Waiting for AWS, with a sign of life.
+//! Paces the retries while AWS catches up, and tells the user what is being waited for.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::sources::aws::Voice;
+use super::Voice;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -16,7 +16,7 @@ pub struct Waiting {
     patience: Duration,
     started: Instant,
     next_remark: Duration,
-    pause: Duration,
+    next_pause: Duration,
 }
 
 impl Waiting {
@@ -27,16 +27,17 @@ impl Waiting {
             patience,
             started: Instant::now(),
             next_remark: Duration::ZERO,
-            pause: FIRST_PAUSE,
+            next_pause: FIRST_PAUSE,
         }
     }
 
-    /// False once the time is up.
-    pub async fn paused(&mut self) -> bool {
+    pub fn is_over(&self) -> bool {
+        self.started.elapsed() >= self.patience
+    }
+
+    /// Sleeps until the next attempt is due, a little longer each time.
+    pub async fn pause(&mut self) {
         let waited = self.started.elapsed();
-        if waited >= self.patience {
-            return false;
-        }
         if waited >= self.next_remark {
             (self.voice.remark)(&format!(
                 "  waiting for {} ({} s)",
@@ -45,8 +46,7 @@ impl Waiting {
             ));
             self.next_remark = waited + REMARK_EVERY;
         }
-        sleep(self.pause).await;
-        self.pause = self.pause.mul_f32(1.5).min(LONGEST_PAUSE);
-        true
+        sleep(self.next_pause).await;
+        self.next_pause = self.next_pause.mul_f32(1.5).min(LONGEST_PAUSE);
     }
 }
