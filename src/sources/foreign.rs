@@ -1,44 +1,64 @@
-//! Formats that hold access entries too, and that nothing here reads. None may pass for a harmless file.
+//! Recognizes other tools' formats that can hold access entries, so that none passes for a harmless
+//! file.
 
-const SIGNS: [(&str, &[&str]); 4] = [
-    (
-        "Pulumi output",
-        &[
+const NOT_READ: &str =
+    "which is not read, so nothing was checked. After you deploy it, run aws-auth-guard doctor";
+const COMPARE_TEMPLATES: &str =
+    "which is not read in this place. Compare two templates with aws-auth-guard check OLD NEW";
+
+struct Format {
+    name: &'static str,
+    /// Any one of these in the text gives the format away.
+    signs: &'static [&'static str],
+    advice: &'static str,
+}
+
+const FORMATS: [Format; 4] = [
+    Format {
+        name: "Pulumi output",
+        signs: &[
             "urn:pulumi:",
             "pulumi:pulumi:",
             "\"changeSummary\"",
             "type: aws:",
             "type: eks:",
         ],
-    ),
-    (
-        "CDK output (CloudFormation)",
-        &[
+        advice: NOT_READ,
+    },
+    Format {
+        name: "CDK output (CloudFormation)",
+        signs: &[
             "aws:cdk:",
             "AWS::CDK::",
             "Custom::AWSCDK",
             "aws:cloudformation:stack",
         ],
-    ),
-    (
-        "a CloudFormation template or change set",
-        &["AWSTemplateFormatVersion", "AWS::"],
-    ),
-    (
-        "Crossplane's objects",
-        &[".upbound.io/v", ".crossplane.io/v"],
-    ),
+        advice: COMPARE_TEMPLATES,
+    },
+    Format {
+        name: "a CloudFormation template or change set",
+        signs: &["AWSTemplateFormatVersion", "AWS::"],
+        advice: COMPARE_TEMPLATES,
+    },
+    Format {
+        name: "Crossplane's objects",
+        signs: &[".upbound.io/v", ".crossplane.io/v"],
+        advice: NOT_READ,
+    },
 ];
 
-/// For text that has turned out to be nothing that is read.
+/// Fails if the text is in one of these formats. Call it only for text that holds nothing that is
+/// read, since a sign can also turn up in a comment.
 pub fn refuse(text: &str) -> anyhow::Result<()> {
-    match SIGNS
-        .iter()
-        .find(|(_, signs)| signs.iter().any(|sign| text.contains(sign)))
+    for Format {
+        name,
+        signs,
+        advice,
+    } in FORMATS
     {
-        Some((what, _)) => anyhow::bail!(
-            "it looks like {what}, which is not read, so nothing was checked. After you deploy it, run aws-auth-guard doctor"
-        ),
-        None => Ok(()),
+        if signs.iter().any(|sign| text.contains(sign)) {
+            anyhow::bail!("it looks like {name}, {advice}");
+        }
     }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! aws-auth as an object, whole or as a merge patch.
+//! Reads the aws-auth ConfigMap, whole or as a merge patch.
 
 use std::collections::BTreeMap;
 
@@ -6,54 +6,58 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::forms;
 use super::objects::{kind, metadata, repeated_key};
-use crate::aws_auth::{Annotations, Document, Key, NAME};
+use crate::access::Facts;
+use crate::aws_auth::{Annotations, Document, Key, NAME, Unreadable};
 use crate::text::shown;
 
-/// A ConfigMap named aws-auth, in any namespace.
+/// Whether this is a ConfigMap named aws-auth, in any namespace.
 pub fn is_namesake(object: &Value) -> bool {
     kind(object) == Some("ConfigMap") && metadata(object, "name") == Some(NAME)
 }
 
+/// Whether a document with no kind has any field that a ConfigMap has.
+pub fn may_be_a_patch(object: &Value) -> bool {
+    ["data", "binaryData", "metadata", "immutable"]
+        .iter()
+        .any(|field| object.get(field).is_some())
+}
+
 pub fn document(object: &Value) -> Result<Document> {
-    let Fields {
-        data,
-        annotations,
-        immutable,
-    } = Fields::of(object)?;
-    let whole = |pairs: Pairs| {
-        pairs
-            .into_iter()
-            .map(|(key, text)| (key, text.unwrap_or_default()))
-            .collect()
-    };
+    let fields = Fields::of(object)?;
+    let annotations = without_nulls(fields.annotations);
     let managers = object
         .pointer("/metadata/managedFields")
         .and_then(|all| Vec::deserialize(all).ok());
     let document = Document {
-        data: whole(data),
-        immutable: immutable.unwrap_or_default(),
-        annotations: Annotations::pick(&whole(annotations)),
+        data: without_nulls(fields.data),
+        immutable: fields.immutable.unwrap_or_default(),
+        annotations: Annotations::pick(&annotations),
         resource_version: metadata(object, "resourceVersion").map(str::to_owned),
         ..Document::default()
     };
-    Ok(document.managed_by(managers.unwrap_or_default()))
+    Ok(document
+        .managed_by(managers.unwrap_or_default())
+        .with_helm_release(&annotations))
 }
 
-/// Keys that it leaves out stay, and `null` removes one.
+/// Applies a merge patch. Keys that it leaves out stay, and `null` removes one.
 pub fn patched(old: &Document, patch: &Value) -> Result<Document> {
+    let sections = [Some(patch), patch.get("data")];
+    let mut keys = sections.into_iter().flatten().flat_map(keys_of);
+    if let Some(directive) = keys.find(|key| key.starts_with('$')) {
+        bail!(
+            "{} is no part of a merge patch; render the result and pass that, without --patch",
+            shown(directive)
+        );
+    }
+    let fields = Fields::of(patch)?;
     ensure!(
-        patch
-            .get("$patch")
-            .or(patch.pointer("/data/$patch"))
-            .is_none(),
-        "$patch is no part of a merge patch; render the result and pass that, without --patch"
+        may_be_a_patch(patch),
+        "it has no data and no metadata, so it is no patch to a ConfigMap. If it holds a chart's \
+         values, render the chart with helm template"
     );
-    let Fields {
-        data,
-        annotations,
-        immutable,
-    } = Fields::of(patch)?;
     let merged = |mut pairs: BTreeMap<String, String>, changes: Pairs, pointer: &str| {
         if patch.pointer(pointer).is_some_and(Value::is_null) {
             pairs.clear();
@@ -67,19 +71,47 @@ pub fn patched(old: &Document, patch: &Value) -> Result<Document> {
         pairs
     };
     let old_annotations = serde_json::from_value(serde_json::to_value(&old.annotations)?)?;
+    let annotations = merged(old_annotations, fields.annotations, "/metadata/annotations");
     Ok(Document {
-        data: merged(old.data.clone(), data, "/data"),
-        annotations: Annotations::pick(&merged(
-            old_annotations,
-            annotations,
-            "/metadata/annotations",
-        )),
-        immutable: immutable.unwrap_or(old.immutable),
+        data: merged(old.data.clone(), fields.data, "/data"),
+        annotations: Annotations::pick(&annotations),
+        immutable: fields.immutable.unwrap_or(old.immutable),
         ..old.clone()
     })
 }
 
+/// Fails if a key is unreadable because it is yet to be rendered. Text that the old map had too is
+/// no reason to refuse a repair.
+pub fn refuse_templates(facts: &Facts, old: Option<&Document>) -> Result<()> {
+    for key in Key::ALL {
+        if let Some(why) = facts.mapped().unreadable(key)
+            && let Some(text) = facts.document().and_then(|map| map.text(key))
+            && old.and_then(|old| old.text(key)) != Some(text)
+        {
+            let failed_line = match why {
+                Unreadable::Syntax(position, _) => Some(position.line as usize),
+                _ => None,
+            };
+            forms::refuse_template(text, failed_line, &format!(" of {key}"))?;
+        }
+    }
+    Ok(())
+}
+
+/// A mapping of strings, in which `None` is a YAML null.
 type Pairs = BTreeMap<String, Option<String>>;
+
+/// The API server stores a null as an empty string.
+fn without_nulls(pairs: Pairs) -> BTreeMap<String, String> {
+    pairs
+        .into_iter()
+        .map(|(key, text)| (key, text.unwrap_or_default()))
+        .collect()
+}
+
+fn keys_of(mapping: &Value) -> impl Iterator<Item = &String> {
+    mapping.as_object().into_iter().flat_map(|it| it.keys())
+}
 
 struct Fields {
     data: Pairs,
@@ -89,53 +121,51 @@ struct Fields {
 
 impl Fields {
     fn of(object: &Value) -> Result<Self> {
-        for key in object
-            .as_object()
-            .into_iter()
-            .flat_map(|object| object.keys())
-        {
-            ensure!(
-                Key::resembling(key).is_none(),
-                "{} must be indented under data:",
-                shown(key)
-            );
+        ensure!(
+            object.get("sops").is_none(),
+            "it is encrypted with SOPS. Decrypt it first: sops --decrypt FILE"
+        );
+        if let Some(key) = keys_of(object).find(|key| Key::resembling(key).is_some()) {
+            bail!("{} must be indented under data:", shown(key));
         }
-        let sections = ["", "/data", "/metadata", "/metadata/annotations"]
-            .map(|pointer| object.pointer(pointer));
-        if let Some(key) = sections.into_iter().flatten().find_map(repeated_key) {
-            bail!("{NAME} has a duplicate key {}; merge the two", shown(key));
+        for pointer in ["", "/data", "/metadata", "/metadata/annotations"] {
+            if let Some(key) = object.pointer(pointer).and_then(repeated_key) {
+                bail!("{NAME} has a duplicate key {}; merge the two", shown(key));
+            }
         }
-        let immutable = object.get("immutable").filter(|value| !value.is_null());
+        let immutable = match object.get("immutable") {
+            None | Some(Value::Null) => None,
+            Some(value) => Some(value.as_bool().context("immutable must be true or false")?),
+        };
         Ok(Self {
-            data: strings(object.get("data"), "data")?,
-            annotations: strings(object.pointer("/metadata/annotations"), "annotations")?,
-            immutable: immutable
-                .map(|value| value.as_bool().context("immutable must be true or false"))
-                .transpose()?,
+            data: pairs(object.get("data"), "data")?,
+            annotations: pairs(object.pointer("/metadata/annotations"), "annotations")?,
+            immutable,
         })
     }
 }
 
-fn strings(section: Option<&Value>, name: &str) -> Result<Pairs> {
-    let Some(section) = section.filter(|section| !section.is_null()) else {
-        return Ok(Pairs::new());
+fn pairs(section: Option<&Value>, name: &str) -> Result<Pairs> {
+    let fields = match section {
+        None | Some(Value::Null) => return Ok(Pairs::new()),
+        Some(Value::Object(fields)) => fields,
+        Some(_) => bail!("{name} must be a mapping of strings"),
     };
-    let pairs = section
-        .as_object()
-        .with_context(|| format!("{name} must be a mapping of strings"))?;
-    let pair = |(key, value): (&String, &Value)| match value {
-        Value::String(text) => Ok((key.clone(), Some(text.clone()))),
-        Value::Null => Ok((key.clone(), None)),
-        Value::Array(_) | Value::Object(_) => {
-            bail!(
+    let mut pairs = Pairs::new();
+    for (key, value) in fields {
+        let text = match value {
+            Value::String(text) => Some(text.clone()),
+            Value::Null => None,
+            Value::Array(_) | Value::Object(_) => bail!(
                 "{0} must be a string, not nested YAML: the | is missing after \"{0}:\"",
                 shown(key)
-            )
-        }
-        _ => bail!(
-            "{} under {name} must be a string; quote its value",
-            shown(key)
-        ),
-    };
-    pairs.iter().map(pair).collect()
+            ),
+            _ => bail!(
+                "{} under {name} must be a string; quote its value",
+                shown(key)
+            ),
+        };
+        pairs.insert(key.clone(), text);
+    }
+    Ok(pairs)
 }

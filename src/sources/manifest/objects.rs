@@ -1,4 +1,4 @@
-//! From YAML or JSON to Kubernetes objects: alone, in a List or among other documents.
+//! Parses YAML or JSON into Kubernetes objects, whether alone, in a List or among other documents.
 
 use std::fmt;
 
@@ -7,48 +7,45 @@ use serde::de::{EnumAccess, Error, IgnoredAny, MapAccess, SeqAccess, VariantAcce
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::template;
+use super::forms;
 use crate::aws_auth::nests_deeper_than;
 
 const MAX_DEPTH: usize = 128;
-/// Under this key, which no manifest has, a mapping names a key that it repeats.
+/// A mapping that repeats a key records its name under this key, which no manifest has.
 const REPEATED: &str = "\0repeated";
 
-/// Every object in every document and List.
+/// Gives every object in every document and List.
 pub fn objects(text: &str) -> Result<Vec<Value>> {
-    let json: Result<Vec<Tolerant>, _> = serde_json::Deserializer::from_str(text)
+    let mut objects = Vec::new();
+    for Tolerant(document) in documents(text)? {
+        collect(document, &mut objects);
+    }
+    Ok(objects)
+}
+
+fn documents(text: &str) -> Result<Vec<Tolerant>> {
+    let as_json = serde_json::Deserializer::from_str(text)
         .into_iter()
         .collect();
-    let may_be_deep = || {
-        text.bytes()
-            .filter(|byte| matches!(byte, b'[' | b'{'))
-            .nth(MAX_DEPTH)
-            .is_some()
-    };
-    let documents = match json {
-        Ok(documents) => documents,
-        Err(_) if may_be_deep() && nests_deeper_than(text, MAX_DEPTH) => {
-            bail!("it is past the limit of {MAX_DEPTH} levels of nesting")
-        }
-        Err(_) => match serde_yaml::Deserializer::from_str(text)
-            .map(Tolerant::deserialize)
-            .collect()
-        {
-            Ok(documents) => documents,
-            Err(error) => {
-                template::refuse(text, error.location().map(|at| at.line()), "")?;
-                bail!(
-                    "it is not valid YAML or JSON: {error}{}",
-                    missing_bar_hint(text)
-                )
-            }
-        },
-    };
-    let mut objects = Vec::new();
-    documents
-        .into_iter()
-        .for_each(|document| collect(document.0, &mut objects));
-    Ok(objects)
+    if let Ok(documents) = as_json {
+        return Ok(documents);
+    }
+    // The YAML parser takes quadratic time on deep nesting, so that is refused first.
+    let mut openers = text.bytes().filter(|byte| matches!(byte, b'[' | b'{'));
+    if openers.nth(MAX_DEPTH).is_some() && nests_deeper_than(text, MAX_DEPTH) {
+        bail!("it is past the limit of {MAX_DEPTH} levels of nesting");
+    }
+    let as_yaml: Result<_, _> = serde_yaml::Deserializer::from_str(text)
+        .map(Tolerant::deserialize)
+        .collect();
+    as_yaml.or_else(|error| {
+        let failed_line = error.location().map(|location| location.line());
+        forms::refuse_template(text, failed_line, "")?;
+        bail!(
+            "it is not valid YAML or JSON: {error}{}",
+            missing_bar_hint(text)
+        )
+    })
 }
 
 fn missing_bar_hint(text: &str) -> String {
@@ -61,24 +58,31 @@ fn missing_bar_hint(text: &str) -> String {
         .unwrap_or_default()
 }
 
-fn collect(object: Value, objects: &mut Vec<Value>) {
-    let item_kind = kind(&object)
+fn collect(document: Value, objects: &mut Vec<Value>) {
+    let item_kind = kind(&document)
         .and_then(|kind| kind.strip_suffix("List"))
         .map(str::to_owned);
-    let Value::Object(mut fields) = object else {
-        return;
-    };
-    let (Some(item_kind), Some(Value::Array(items))) = (item_kind, fields.remove("items")) else {
-        return objects.push(Value::Object(fields));
-    };
-    for mut item in items {
-        // The API server's own lists leave the kind out of their items.
-        if let Some(fields) = item.as_object_mut() {
-            fields
-                .entry("kind")
-                .or_insert_with(|| item_kind.as_str().into());
+    match document {
+        Value::Array(items) => {
+            for item in items {
+                collect(item, objects);
+            }
         }
-        collect(item, objects);
+        Value::Object(mut fields) => match (item_kind, fields.get_mut("items")) {
+            (Some(item_kind), Some(Value::Array(items))) => {
+                for mut item in items.drain(..) {
+                    // The API server's own lists leave the kind out of their items.
+                    if let Some(fields) = item.as_object_mut() {
+                        fields
+                            .entry("kind")
+                            .or_insert_with(|| item_kind.as_str().into());
+                    }
+                    collect(item, objects);
+                }
+            }
+            _ => objects.push(Value::Object(fields)),
+        },
+        _ => {}
     }
 }
 
@@ -86,8 +90,11 @@ pub fn kind(object: &Value) -> Option<&str> {
     object.get("kind")?.as_str()
 }
 
-pub fn api_version(object: &Value) -> Option<&str> {
-    object.get("apiVersion")?.as_str()
+/// This is empty for the core group, and where the object does not say.
+pub fn api_group(object: &Value) -> &str {
+    let version = object.get("apiVersion").and_then(Value::as_str);
+    let group_and_version = version.and_then(|version| version.split_once('/'));
+    group_and_version.map_or("", |(group, _)| group)
 }
 
 pub fn metadata<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
@@ -102,7 +109,7 @@ pub fn repeated_key(mapping: &Value) -> Option<&str> {
     mapping.get(REPEATED)?.as_str()
 }
 
-/// Takes what kubectl takes: repeated keys, keys that are not strings, merges, tags and huge numbers.
+/// A value that is read as leniently as kubectl reads it. It may have repeated keys, keys that are not strings, merges, tags and huge numbers.
 struct Tolerant(Value);
 
 impl<'de> Deserialize<'de> for Tolerant {
@@ -147,36 +154,37 @@ impl<'de> Visitor<'de> for TolerantVisitor {
     }
 
     fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Result<Value, A::Error> {
-        tagged
-            .variant::<IgnoredAny>()?
-            .1
-            .newtype_variant::<Tolerant>()
-            .map(|value| value.0)
+        let (_tag, content) = tagged.variant::<IgnoredAny>()?;
+        let Tolerant(value) = content.newtype_variant()?;
+        Ok(value)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element::<Tolerant>().transpose())
-            .map(|item| Ok(item?.0))
-            .collect()
+        let mut values = Vec::new();
+        while let Some(Tolerant(value)) = items.next_element()? {
+            values.push(value);
+        }
+        Ok(Value::Array(values))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut pairs: A) -> Result<Value, A::Error> {
-        let (mut own, mut merged) = (Map::new(), Vec::new());
+        let mut fields = Map::new();
+        let mut merged = Vec::new();
         while let Some((key, Tolerant(value))) = pairs.next_entry::<String, Tolerant>()? {
             match value {
                 Value::Array(sources) if key == "<<" => merged.extend(sources),
                 source if key == "<<" => merged.push(source),
                 value => {
-                    if own.contains_key(&key) {
-                        own.insert(REPEATED.to_owned(), key.as_str().into());
+                    if fields.contains_key(&key) {
+                        fields.insert(REPEATED.to_owned(), key.as_str().into());
                     }
-                    own.insert(key, value);
+                    fields.insert(key, value);
                 }
             }
         }
         for (key, value) in merged.iter().filter_map(Value::as_object).flatten() {
-            own.entry(key).or_insert_with(|| value.clone());
+            fields.entry(key).or_insert_with(|| value.clone());
         }
-        Ok(Value::Object(own))
+        Ok(Value::Object(fields))
     }
 }

@@ -1,69 +1,77 @@
-//! What a write to the map does that the plan does not show.
+//! Finds what a write to aws-auth does that the plan does not show.
 
-use super::resource::{Resource, ResourceKind};
+use super::kind::ResourceKind;
+use super::resource::Resource;
 use super::writer::{DEFAULT_FIELD_MANAGER, Writer};
 use crate::access::{Circumstance, Facts};
-use crate::aws_auth::{AuthMap, Key};
+use crate::aws_auth::{AuthMap, Entry, Key};
 
-pub fn of(
-    writer: &Writer,
-    all: &[Writer],
-    drift: &[Resource],
-    before: &Facts,
-) -> impl Iterator<Item = Circumstance> + use<> {
-    let found = writer.applies().then(|| {
-        [
+pub fn find(writers: &[Writer], drift: &[Resource], before: &Facts) -> Vec<(String, Circumstance)> {
+    let mut found = Vec::new();
+    for writer in writers.iter().filter(|writer| writer.applies()) {
+        let blind_spots = [
             unknown_content(writer, drift),
             unseen_entries(writer, before),
-            unseen_owner(writer, all, before),
-        ]
-    });
-    found.into_iter().flatten().flatten()
+            unseen_owner(writer, writers, before),
+        ];
+        for circumstance in blind_spots.into_iter().flatten() {
+            found.push((writer.resource.address.clone(), circumstance));
+        }
+    }
+    found
 }
 
 fn unknown_content(writer: &Writer, drift: &[Resource]) -> Option<Circumstance> {
-    writer.unknown_keys.first()?;
+    if writer.unknown_keys.is_empty() {
+        return None;
+    }
     let drifted = drift
         .iter()
         .find(|resource| resource.address == writer.resource.address)
         .and_then(Writer::of);
-    let foreign = drifted.map(|drifted| {
-        let applied = AuthMap::of(drifted.before.as_ref());
-        let found = AuthMap::of(drifted.stored_after.as_ref().or(drifted.after.as_ref()));
-        let foreign = found.principals().filter(|(key, entry)| {
-            applied.get(key).is_none() && writer.unknown_keys.contains(entry.key.name())
-        });
-        foreign.map(|(_, entry)| entry.clone()).collect()
-    });
+    let mut foreign = drifted.as_ref().map(added_by_others).unwrap_or_default();
+    foreign.retain(|entry| writer.unknown_keys.contains(entry.key.name()));
     Some(Circumstance::UnknownContent {
         keys: writer.unknown_keys.iter().cloned().collect(),
-        foreign: foreign.unwrap_or_default(),
+        foreign,
     })
 }
 
+/// Lists the entries that the refresh found and that the last apply did not write.
+fn added_by_others(drifted: &Writer) -> Vec<Entry> {
+    let applied = AuthMap::of(drifted.before.as_ref());
+    let found = AuthMap::of(drifted.stored_after.as_ref().or(drifted.after.as_ref()));
+    found
+        .principals()
+        .filter(|(key, _)| applied.get(key).is_none())
+        .map(|(_, entry)| entry.clone())
+        .collect()
+}
+
 fn unseen_entries(writer: &Writer, before: &Facts) -> Option<Circumstance> {
-    let is_unseen = |key: &Key| writer.keys().any(|own| own == key.name()) && !before.knows(*key);
     let unseen: Vec<Key> = [Key::Roles, Key::Users]
         .into_iter()
-        .filter(is_unseen)
+        .filter(|&key| writer.declares(key) && !before.knows(key))
         .collect();
-    let is_first_write = writer.before.is_none() || writer.unknown_keys.is_empty();
-    (is_first_write && !unseen.is_empty()).then_some(Circumstance::OverwritesUnseen(unseen))
+    // For an update whose content is unknown, the keys are a guess, and that is reported already.
+    let is_guess = writer.before.is_some() && !writer.unknown_keys.is_empty();
+    (!is_guess && !unseen.is_empty()).then_some(Circumstance::OverwritesUnseen(unseen))
 }
 
 fn unseen_owner(writer: &Writer, all: &[Writer], before: &Facts) -> Option<Circumstance> {
-    let manager = writer
-        .field_manager()
-        .filter(|&manager| manager == DEFAULT_FIELD_MANAGER)?;
-    let is_metadata = matches!(
+    let writes_only_metadata = matches!(
         writer.resource.kind,
         ResourceKind::Labels | ResourceKind::Annotations
     );
-    let knows_owners = all.iter().any(|other| other.keys().next().is_some())
-        || before
-            .document()
-            .map_or(before.map.is_whole(), |map| !map.managers.is_empty());
-    (is_metadata && !knows_owners).then(|| Circumstance::UnseenOwner {
-        manager: manager.to_owned(),
+    if !writes_only_metadata || writer.field_manager() != Some(DEFAULT_FIELD_MANAGER) {
+        return None;
+    }
+    let is_data_in_plan = all.iter().any(|other| other.keys().next().is_some());
+    let were_managers_seen = match before.document() {
+        Some(map) => !map.managers.is_empty(),
+        None => before.map.is_whole(),
+    };
+    (!is_data_in_plan && !were_managers_seen).then(|| Circumstance::UnseenOwner {
+        manager: DEFAULT_FIELD_MANAGER.to_owned(),
     })
 }

@@ -1,57 +1,69 @@
-//! What a plan does to the cluster resource itself.
+//! Reads what a plan does to the cluster resource itself.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::aws::block;
-use super::resource::{Resource, text};
+use super::change::{Action, PlannedChange};
+use super::resource::{Resource, block, text};
 use crate::access::{Circumstance, Deletion};
+use crate::text::shown;
 
-pub fn deletion(cluster: &Resource) -> Option<Circumstance> {
-    let change = Some(&cluster.change).filter(|change| change.does("delete"))?;
-    let step = |step: &Value| {
-        step.as_str()
-            .map_or_else(|| format!("[{step}]"), |name| format!(".{name}"))
-    };
-    let forced_by = change.replace_paths.iter().flatten().map(|path| {
-        let name = path.last().and_then(Value::as_str).unwrap_or_default();
-        let old = block(&change.before, "access_config")
-            .and_then(|access| access.get(name))
-            .or(change.before.get(name));
-        (
-            path.iter()
-                .map(step)
-                .collect::<String>()
-                .trim_start_matches('.')
-                .to_owned(),
-            old.and_then(Value::as_bool),
-        )
-    });
-    Some(Circumstance::ClusterDeleted(Deletion {
-        name: text(&change.before, "/name").unwrap_or_default().to_owned(),
-        is_replacement: change.writes(),
-        forced_by: forced_by.collect(),
-        reason: cluster.action_reason.clone(),
-    }))
+pub fn circumstance(cluster: &Resource) -> Option<Circumstance> {
+    match cluster.action() {
+        action if action.deletes() => Some(Circumstance::ClusterDeleted(deletion(cluster))),
+        Action::Update => idle_tags(&cluster.change),
+        _ => None,
+    }
 }
 
-pub fn idle_tags(Resource { change, .. }: &Resource) -> Option<Circumstance> {
-    if !change.does("update")
-        || change.is_unknown("/tags_all")
+fn deletion(cluster: &Resource) -> Deletion {
+    let change = &cluster.change;
+    let mut forced_by = Vec::new();
+    for path in change.replace_paths.iter().flatten() {
+        let name = path.last().and_then(Value::as_str).unwrap_or_default();
+        let old_value = block(&change.before, "access_config")
+            .and_then(|access| access.get(name))
+            .or(change.before.get(name));
+        forced_by.push((attribute_path(path), old_value.and_then(Value::as_bool)));
+    }
+    let reason = cluster.action_reason.as_ref();
+    Deletion {
+        name: text(&change.before, "/name").unwrap_or_default().to_owned(),
+        is_replacement: change.action.replaces(),
+        forced_by,
+        reason: reason
+            .map(|code| format!("Terraform's reason: {}.", shown(&code.replace('_', " ")))),
+    }
+}
+
+/// Spells a path as Terraform does, such as `access_config[0].authentication_mode`.
+fn attribute_path(steps: &[Value]) -> String {
+    let mut path = String::new();
+    for step in steps {
+        match step.as_str() {
+            Some(name) if path.is_empty() => path += name,
+            Some(name) => path += &format!(".{name}"),
+            None => path += &format!("[{step}]"),
+        }
+    }
+    path
+}
+
+/// Finds the tags that change in `tags` while `tags_all`, which is what reaches AWS, stays the same.
+fn idle_tags(change: &PlannedChange) -> Option<Circumstance> {
+    if change.is_unknown("/tags_all")
         || change.before.get("tags_all") != change.after.get("tags_all")
     {
         return None;
     }
-    let [before, after] =
-        [&change.before, &change.after].map(|values| values.get("tags").and_then(Value::as_object));
-    let mut names: BTreeSet<&String> = before
+    let old = change.before.get("tags").unwrap_or(&Value::Null);
+    let new = change.after.get("tags").unwrap_or(&Value::Null);
+    let names: BTreeSet<&String> = [old, new]
         .into_iter()
-        .chain(after)
+        .filter_map(Value::as_object)
         .flat_map(|tags| tags.keys())
+        .filter(|name| old.get(name) != new.get(name))
         .collect();
-    names.retain(|&name| {
-        before.and_then(|tags| tags.get(name)) != after.and_then(|tags| tags.get(name))
-    });
     (!names.is_empty()).then(|| Circumstance::IdleTags(names.into_iter().cloned().collect()))
 }

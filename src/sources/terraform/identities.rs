@@ -1,201 +1,188 @@
-//! Fills in what a plan does to IAM roles and users.
+//! Fills in what a plan does in IAM: which roles and users come and go, and whom they trust.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
 
-use serde::Deserialize;
-use serde_json::Value;
-
-use super::resource::{Resource, ResourceKind, Side, text};
-use crate::access::{Fact, Iam, IamArn, Identity, Life, RoleUse};
+use super::change::Action;
+use super::permission_sets;
+use super::principals::{NewName, PlannedPrincipal, PrincipalKind, Principals};
+use super::resource::Resource;
+use super::role_uses;
+use crate::access::{
+    BeforeAfter, Circumstance, Fact, Facts, Iam, IamArn, Identity, Life, RoleTrust,
+};
 use crate::aws_auth::PrincipalKey;
-use crate::sources::manifest;
+use crate::text::shown;
 
-/// Only these fields are kept, since a plan may hold tens of thousands of roles.
-#[derive(Deserialize)]
-pub struct Names {
-    arn: Option<Box<str>>,
-    #[serde(alias = "role_name", alias = "user_name")]
-    name: Option<Box<str>>,
-    name_prefix: Option<Box<str>>,
-    path: Option<Box<str>>,
-}
-
-#[derive(Deserialize)]
-pub struct PlannedIdentity {
-    #[serde(skip)]
-    pub address: String,
-    #[serde(skip)]
-    pub is_role: bool,
-    actions: Vec<String>,
-    before: Option<Names>,
-    after: Option<Names>,
-}
-
-impl Names {
-    /// Of a role that stays as it is, that is all that matters: an access entry may leave it out.
-    pub fn arn_with_path(self) -> Option<IamArn> {
-        self.arn
-            .map(IamArn::new)
-            .filter(|arn| arn.is_role() && arn.path() != "/")
-    }
-}
-
-impl PlannedIdentity {
-    fn does(&self, action: &str) -> bool {
-        self.actions.iter().any(|own| own == action)
-    }
-
-    /// Or else its names, if it keeps them.
-    pub fn if_changing(self) -> Result<Self, Option<Names>> {
-        let place = |names: &Option<Names>| {
-            names
-                .as_ref()
-                .map(|names| (names.name.clone(), names.path.clone()))
-        };
-        let is_renamed = self.does("update") && place(&self.before) != place(&self.after);
-        if self.does("create") || self.does("delete") || is_renamed {
-            Ok(self)
-        } else {
-            Err(self.before)
-        }
-    }
-
-    fn old_arn(&self) -> Option<IamArn> {
-        self.before.as_ref()?.arn.as_deref().map(IamArn::new)
-    }
-}
-
-/// What becomes of each role and user that exists before the plan.
 pub struct Identities {
-    pub iam: Fact<Iam>,
+    /// What only the plan shows of IAM. Before the change, that is just the old trust policies.
+    planned: BeforeAfter<Fact<Iam>>,
     successors: HashMap<PrincipalKey, IamArn>,
+    moves: Vec<Move>,
+}
+
+/// A role or user goes to another address with no `moved` block, so it is deleted and created.
+struct Move {
+    arn: IamArn,
+    from: String,
+    to: String,
 }
 
 impl Identities {
-    pub fn new(
-        planned: &[PlannedIdentity],
-        roles_with_path: &HashSet<IamArn>,
-        resources: &[Resource],
-    ) -> Self {
-        // A role that moves to another address without a `moved` block is destroyed and created.
-        let created = planned
-            .iter()
-            .filter(|identity| identity.does("create"))
-            .filter_map(|identity| {
-                let names = identity.after.as_ref()?;
-                Some((
-                    (identity.is_role, names.name.as_ref()?.to_lowercase()),
-                    names,
-                ))
-            });
-        let created: HashMap<_, _> = created.collect();
-        let (mut identities, mut successors) = (BTreeMap::new(), HashMap::new());
-        for identity in planned {
-            let Some(old) = identity.old_arn() else {
+    pub fn new(principals: &Principals, resources: &[Resource]) -> Self {
+        let mut created = HashMap::new();
+        for principal in &principals.changing {
+            let name = principal
+                .new_name
+                .as_ref()
+                .and_then(|new| new.name.as_ref());
+            if let Some(name) = name
+                && principal.action.creates()
+            {
+                created.insert((principal.kind, name.to_lowercase()), principal);
+            }
+        }
+
+        let mut iam = BeforeAfter::<Iam>::default();
+        let mut successors = HashMap::new();
+        let mut moves = Vec::new();
+        for principal in &principals.changing {
+            let Some(old) = &principal.old_arn else {
                 continue;
             };
             let key = old.key();
-            let named = |names: &Names| {
-                Some(old.sibling(
-                    names.path.as_deref().unwrap_or(old.path()),
-                    names.name.as_ref()?,
-                ))
+            let successor = principal
+                .new_name
+                .as_ref()
+                .and_then(|new| renamed(old, new));
+            let life = life_of(principal, &key, successor.as_ref());
+            let namesake = created.get(&(principal.kind, old.name().to_lowercase()));
+            if let Some(namesake) = namesake
+                && namesake.address != principal.address
+                && principal.action.deletes()
+            {
+                moves.push(Move {
+                    arn: old.clone(),
+                    from: principal.address.clone(),
+                    to: namesake.address.clone(),
+                });
+            }
+            let arn = match &successor {
+                Some(new) if life == Life::Recreated => new.clone(),
+                _ => old.clone(),
             };
-            let namesake = created
-                .get(&(identity.is_role, key.name().to_owned()))
-                .and_then(|names| named(names));
-            let successor = identity.after.as_ref().and_then(named);
-            let (life, arn) = match (namesake.filter(|arn| arn.key() == key), &identity.after) {
-                _ if !identity.does("delete")
-                    && successor.as_ref().is_none_or(|new| new.key() == key) =>
-                {
-                    (Life::Exists, old)
-                }
-                (Some(namesake), _) => (Life::Recreated, namesake),
-                (None, None) => (Life::Destroyed, old),
-                (None, Some(names))
-                    if names.name.is_some()
-                        || names
-                            .name_prefix
-                            .as_ref()
-                            .is_some_and(|prefix| !prefix.is_empty()) =>
-                {
-                    (Life::Renamed, old)
-                }
-                (None, Some(_)) => (Life::Replaced, old),
-            };
-            let successor = successor.or_else(|| (life == Life::Recreated).then(|| arn.clone()));
-            successors.extend(
-                successor
-                    .filter(|_| life != Life::Exists)
-                    .map(|successor| (key.clone(), successor)),
-            );
-            identities.insert(
-                key,
-                Identity {
-                    origin: identity.address.clone(),
-                    arn,
-                    life,
-                    created: None,
-                },
-            );
+            if let Some(successor) = successor
+                && life != Life::Exists
+            {
+                successors.insert(key.clone(), successor);
+            }
+            let identity = identity(&principal.address, arn, life);
+            iam.after.identities.insert(key, identity);
         }
-        for arn in roles_with_path {
-            identities.entry(arn.key()).or_insert_with(|| Identity {
-                origin: String::new(),
-                arn: arn.clone(),
-                life: Life::Exists,
-                created: None,
-            });
+        for arn in &principals.roles_with_path {
+            let known = iam.after.identities.entry(arn.key());
+            known.or_insert_with(|| identity("", arn.clone(), Life::Exists));
         }
-        let role_uses = resources.iter().flat_map(role_uses).collect();
-        let coming = created.into_keys().collect();
+        iam.after.coming = created
+            .into_keys()
+            .map(|(kind, name)| (kind == PrincipalKind::Role, name))
+            .collect();
+        add_trust(principals, &mut iam);
+        iam.after.role_uses = role_uses::all(resources, &iam.after);
+        iam.after.permission_sets = permission_sets::changes(resources);
         Self {
-            iam: Fact::partial(Iam {
-                identities,
-                role_uses,
-                coming,
-                ..Iam::default()
-            }),
+            planned: iam.map(Fact::partial),
             successors,
+            moves,
         }
+    }
+
+    /// Lays the plan over what was read from IAM.
+    pub fn around(&self, live: &Fact<Iam>) -> BeforeAfter<Fact<Iam>> {
+        let old = &self.planned.before;
+        let before = if old.seen().is_some_and(|iam| !iam.trust.is_empty()) {
+            live.after(old)
+        } else {
+            live.clone()
+        };
+        BeforeAfter::new(before, live.after(&self.planned.after))
     }
 
     /// The ARN of whatever replaces this one.
     pub fn successor(&self, old: &IamArn) -> Option<IamArn> {
         self.successors.get(&old.key()).cloned()
     }
+
+    /// Lists the moves of those principals that this cluster lets in.
+    pub fn unordered_moves(&self, cluster: &Facts) -> Vec<(String, Circumstance)> {
+        if self.moves.is_empty() {
+            return Vec::new();
+        }
+        let named: Vec<PrincipalKey> = cluster.named_principals().map(|arn| arn.key()).collect();
+        let mut circumstances = Vec::new();
+        for Move { arn, from, to } in &self.moves {
+            if named.contains(&arn.key()) {
+                let unordered = Circumstance::Unordered {
+                    principal: Some(arn.clone()),
+                    rival: from.clone(),
+                    what: format!(
+                        "This creates {arn}, and {} deletes it, in no fixed order. If the create \
+                         comes first, it is gone until the next apply.",
+                        shown(from)
+                    ),
+                };
+                circumstances.push((to.clone(), unordered));
+            }
+        }
+        circumstances
+    }
 }
 
-/// Instance profiles, Auto Mode and Karpenter's node classes, once the plan is applied.
-fn role_uses(resource: &Resource) -> Vec<RoleUse> {
-    let values = resource.values(Side::After);
-    let node_class_role = |object| {
-        text(object, "/spec/role")
-            .filter(|_| matches!(manifest::kind(object), Some("EC2NodeClass" | "NodeClass")))
+fn identity(origin: &str, arn: IamArn, life: Life) -> Identity {
+    Identity {
+        origin: origin.to_owned(),
+        arn,
+        life,
+        created: None,
+    }
+}
+
+/// Gives the new ARN, if the new name is known.
+fn renamed(old: &IamArn, new: &NewName) -> Option<IamArn> {
+    let path = new.path.as_deref().unwrap_or(old.path());
+    Some(old.sibling(path, new.name.as_ref()?))
+}
+
+/// A namesake at another address changes nothing here. If its create comes first, IAM refuses it,
+/// and the delete goes on.
+fn life_of(principal: &PlannedPrincipal, key: &PrincipalKey, successor: Option<&IamArn>) -> Life {
+    let Some(new_name) = &principal.new_name else {
+        return Life::Destroyed;
     };
-    let roles: Vec<&str> = match resource.kind {
-        ResourceKind::InstanceProfile => {
-            let kept = || {
-                text(&resource.change.before, "/role")
-                    .filter(|_| resource.change.is_unknown("/role"))
-            };
-            Vec::from_iter(text(values, "/role").or_else(kept))
+    let keeps_its_arn = successor.map(|arn| arn.key() == *key);
+    match (principal.action, keeps_its_arn) {
+        (Action::Update, Some(false)) => Life::Renamed,
+        (action, _) if !action.deletes() => Life::Exists,
+        (_, Some(true)) => Life::Recreated,
+        (_, Some(false)) => Life::Renamed,
+        (_, None) if new_name.prefix.is_some() => Life::Renamed,
+        (_, None) => Life::Replaced,
+    }
+}
+
+fn add_trust(principals: &Principals, iam: &mut BeforeAfter<Iam>) {
+    for change in &principals.trust_changes {
+        let sides = [
+            (&mut iam.before, &change.policies.before),
+            (&mut iam.after, &change.policies.after),
+        ];
+        for (side, policy) in sides {
+            if let Some(policy) = policy {
+                let trust = RoleTrust {
+                    origin: change.address.clone(),
+                    policy: policy.clone(),
+                };
+                side.trust.insert(change.role.key(), trust);
+            }
         }
-        ResourceKind::Cluster => Vec::from_iter(
-            values
-                .pointer("/compute_config/0/node_role_arn")
-                .and_then(Value::as_str),
-        ),
-        _ => resource
-            .objects(Side::After)
-            .iter()
-            .filter_map(node_class_role)
-            .collect(),
-    };
-    let role_use = |role: &str| RoleUse {
-        origin: resource.address.clone(),
-        role_name: role.rsplit('/').next().unwrap_or(role).to_owned(),
-    };
-    roles.into_iter().map(role_use).collect()
+    }
 }

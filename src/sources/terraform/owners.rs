@@ -1,6 +1,6 @@
-//! Two resources that own the same key and will revert each other on every apply.
+//! Finds two resources that own the same key of aws-auth, and so revert each other on every apply.
 
-use super::resource::ResourceKind;
+use super::kind::ResourceKind;
 use super::writer::Writer;
 use crate::access::{Circumstance, SharedContent};
 use crate::aws_auth::Key;
@@ -14,68 +14,50 @@ pub fn rivalries(writers: &[Writer]) -> Vec<(String, Circumstance)> {
         .filter(|writer| writer.after.is_some())
         .take(MAX_COMPARED)
         .collect();
-    let pairs = owners.iter().enumerate().flat_map(|(index, first)| {
-        owners
-            .iter()
-            .skip(index + 1)
-            .map(move |second| (*first, *second))
-    });
-    pairs
-        .filter_map(|(first, second)| {
-            Some((
-                first.resource.address.clone(),
-                shared_keys(first, second).or_else(|| shared_field_manager(first, second))?,
-            ))
-        })
-        .collect()
+    let mut found = Vec::new();
+    for (index, first) in owners.iter().enumerate() {
+        for second in owners.iter().skip(index + 1) {
+            let rivalry =
+                shared_keys(first, second).or_else(|| shared_field_manager(first, second));
+            if let Some(rivalry) = rivalry {
+                found.push((first.resource.address.clone(), rivalry));
+            }
+        }
+    }
+    found
 }
 
-fn declared<'a>(writer: &'a Writer, key: Key) -> Option<&'a str> {
+fn declared_text<'a>(writer: &'a Writer, key: Key) -> Option<&'a str> {
     writer.after.as_ref()?.text(key)
 }
 
+/// A `kubernetes_config_map` also removes every key that it does not declare.
+fn owns(writer: &Writer, key: Key) -> bool {
+    writer.resource.kind == ResourceKind::ConfigMap || writer.declares(key)
+}
+
 fn shared_keys(first: &Writer, second: &Writer) -> Option<Circumstance> {
-    // kubernetes_config_map also removes every key that it does not declare.
-    let owns = |writer: &Writer, key: Key| {
-        writer.resource.kind == ResourceKind::ConfigMap
-            || writer.keys().any(|own| own == key.name())
-    };
-    let is_declared = |key: Key| {
-        first
-            .keys()
-            .chain(second.keys())
-            .any(|own| own == key.name())
-    };
     let keys: Vec<Key> = Key::ALL
         .into_iter()
-        .filter(|&key| owns(first, key) && owns(second, key) && is_declared(key))
+        .filter(|&key| owns(first, key) && owns(second, key))
+        .filter(|&key| first.declares(key) || second.declares(key))
         .collect();
-    let is_unknown = |key: Key| {
-        first.unknown_keys.contains(key.name()) || second.unknown_keys.contains(key.name())
-    };
-    let differ = |key: Key| declared(first, key) != declared(second, key);
+    if keys.is_empty() {
+        return None;
+    }
     let disputed: Vec<Key> = keys
         .iter()
         .copied()
-        .filter(|&key| differ(key) || is_unknown(key))
+        .filter(|&key| {
+            declared_text(first, key) != declared_text(second, key)
+                || first.unknown_keys.contains(key.name())
+                || second.unknown_keys.contains(key.name())
+        })
         .collect();
-
-    // A plan does not show ignore_changes. A kubernetes_config_map that it leaves alone may have it.
-    let changes = |writer: &Writer, key: Key| {
-        writer
-            .before
-            .as_ref()
-            .is_some_and(|before| before.text(key) != declared(writer, key))
-    };
-    let is_passive = |writer: &Writer| {
-        writer.resource.kind == ResourceKind::ConfigMap
-            && !disputed.iter().any(|&key| changes(writer, key))
-    };
     let passive = [first, second]
         .into_iter()
-        .find(|writer| is_passive(writer));
+        .find(|writer| may_ignore_changes(writer, &disputed));
     let content = match passive {
-        _ if keys.is_empty() => return None,
         Some(_) if disputed.is_empty() || is_module_pair(first, second) => return None,
         Some(writer) => SharedContent::LeftAloneBy(writer.resource.address.clone()),
         None if first.has_guessed_keys || second.has_guessed_keys => SharedContent::Unknown,
@@ -89,28 +71,34 @@ fn shared_keys(first: &Writer, second: &Writer) -> Option<Circumstance> {
     })
 }
 
-/// terraform-aws-eks creates the map with one `aws_auth` resource that ignores its data, and fills it with another.
+/// A plan does not show `ignore_changes`. A `kubernetes_config_map` that leaves these keys alone
+/// may have it.
+fn may_ignore_changes(writer: &Writer, keys: &[Key]) -> bool {
+    let leaves_alone = |key: &Key| {
+        let before = writer.before.as_ref();
+        before.is_none_or(|before| before.text(*key) == declared_text(writer, *key))
+    };
+    writer.resource.kind == ResourceKind::ConfigMap && keys.iter().all(leaves_alone)
+}
+
+/// terraform-aws-eks creates the map with one `aws_auth` resource that ignores its data, and fills
+/// it with another.
 fn is_module_pair(first: &Writer, second: &Writer) -> bool {
     let module = |writer: &Writer| {
         let address = writer.resource.configured_address();
-        Some(
-            address
-                .strip_suffix(".aws_auth")?
-                .rsplit_once('.')?
-                .0
-                .to_owned(),
-        )
+        let (module, _type) = address.strip_suffix(".aws_auth")?.rsplit_once('.')?;
+        Some(module.to_owned())
     };
     module(first).is_some() && module(first) == module(second)
 }
 
 fn shared_field_manager(first: &Writer, second: &Writer) -> Option<Circumstance> {
-    let manager = first
-        .field_manager()
-        .filter(|&manager| second.field_manager() == Some(manager))?;
-    first.keys().chain(second.keys()).next()?;
-    Some(Circumstance::SharedFieldManager {
-        rival: second.resource.address.clone(),
-        manager: manager.to_owned(),
+    let manager = first.field_manager()?;
+    let holds_data = first.keys().chain(second.keys()).next().is_some();
+    (second.field_manager() == Some(manager) && holds_data).then(|| {
+        Circumstance::SharedFieldManager {
+            rival: second.resource.address.clone(),
+            manager: manager.to_owned(),
+        }
     })
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::resource::{Resource, ResourceKind, text};
+use super::kind::ResourceKind;
+use super::resource::{Resource, text};
 
 /// What is known of which cluster something belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,72 +1,118 @@
-//! Fills in one cluster's RBAC, before and after a plan.
+//! Fills in one cluster's ClusterRoles and ClusterRoleBindings, before and after a plan.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::resource::{Resource, ResourceKind, Side};
-use crate::access::{Fact, Rbac, RbacObject};
+use super::change::Action;
+use super::kind::ResourceKind;
+use super::resource::{Resource, SIDES, Side, items};
+use crate::access::{BeforeAfter, Circumstance, Fact, Rbac, RbacObject};
 use crate::sources::manifest;
+use crate::text::shown;
+
+pub struct PlannedRbac {
+    pub states: BeforeAfter<Fact<Rbac>>,
+    pub circumstances: Vec<(String, Circumstance)>,
+}
+
+/// One object, and the resource that writes or deletes it.
+struct Call<'a> {
+    resource: &'a Resource,
+    object: Arc<RbacObject>,
+}
 
 pub fn manages_rbac(resource: &Resource) -> bool {
     !resource.is_data_source
-        && [Side::Before, Side::After]
-            .into_iter()
-            .any(|side| !objects(resource, side).is_empty())
-}
-
-/// On top of what is known of the live cluster.
-pub fn before_and_after(live: &Fact<Rbac>, resources: &[&Resource]) -> [Fact<Rbac>; 2] {
-    if resources.is_empty() {
-        return [live.clone(), live.clone()];
-    }
-    let all = |side, resources: &[&Resource]| {
-        resources
+        && SIDES
             .iter()
-            .flat_map(|resource| objects(resource, side))
-            .collect::<Vec<_>>()
-    };
-    let before = if live.is_whole() {
-        live.clone()
-    } else {
-        live.changed([], all(Side::Before, resources))
-    };
-    // What is unknown is neither a loss nor a gain, so it stands as it was.
-    let changing: Vec<&Resource> = resources
-        .iter()
-        .copied()
-        .filter(|resource| is_known_to_change(resource))
-        .collect();
-    let after = before.changed(
-        all(Side::Before, &changing).iter().map(Arc::as_ref),
-        all(Side::After, &changing),
-    );
-    [before, after]
+            .any(|&side| !objects(resource, side).is_empty())
 }
 
-fn is_known_to_change(Resource { change, .. }: &Resource) -> bool {
-    let subjects = (0..change
-        .after
-        .get("subject")
-        .and_then(Value::as_array)
-        .map_or(1, Vec::len))
-        .map(|n| format!("/subject/{n}/name"));
+/// Lays the plan over what is known of the live cluster.
+pub fn planned(live: &Fact<Rbac>, resources: &[&Resource]) -> PlannedRbac {
+    let mut planned = PlannedRbac {
+        states: BeforeAfter::new(live.clone(), live.clone()),
+        circumstances: Vec::new(),
+    };
+    if resources.is_empty() {
+        return planned;
+    }
+    if !live.is_whole() {
+        let stored = resources.iter().flat_map(|it| objects(it, Side::Before));
+        planned.states.before = live.changed([], stored);
+    }
+    // What is unknown is neither a loss nor a gain, so it stands as it was.
+    let calls = SIDES.map(|side| {
+        let mut calls = Vec::new();
+        for &resource in resources.iter().filter(|it| is_known_to_change(it)) {
+            let objects = objects(resource, side).into_iter();
+            calls.extend(objects.map(|object| Call { resource, object }));
+        }
+        calls
+    });
+
+    let mut written = Vec::new();
+    for write in &calls.after {
+        let Some(delete) = calls.before.iter().find(|old| may_undo(old, write)) else {
+            written.push(Arc::clone(&write.object));
+            continue;
+        };
+        if write.object.may_make_admins() && write.resource.address != delete.resource.address {
+            let address = write.resource.address.clone();
+            planned.circumstances.push((address, unordered(delete)));
+        }
+    }
+    let deleted = calls.before.iter().map(|call| call.object.as_ref());
+    planned.states.after = planned.states.before.changed(deleted, written);
+    planned
+}
+
+/// Whether the old object is deleted, and that may come after the write of its namesake.
+fn may_undo(old: &Call, write: &Call) -> bool {
+    let is_same_object = old.object.kind == write.object.kind
+        && old.object.metadata.name == write.object.metadata.name;
+    if !is_same_object || !old.resource.deletes_object() {
+        return false;
+    }
+    if !std::ptr::eq(old.resource, write.resource) {
+        return true;
+    }
+    // The other types refuse to create an object that exists, and then the delete never runs.
+    old.resource.action() == Action::CreateThenDelete
+        && old.resource.kind == ResourceKind::KubectlManifest
+}
+
+fn unordered(delete: &Call) -> Circumstance {
+    let rival = &delete.resource.address;
+    Circumstance::Unordered {
+        principal: None,
+        rival: rival.clone(),
+        what: format!(
+            "This writes the RBAC object {}, and {} deletes it, in no fixed order. If the write \
+             comes first, it is gone until the next apply.",
+            shown(&delete.object.metadata.name),
+            shown(rival)
+        ),
+    }
+}
+
+fn is_known_to_change(resource: &Resource) -> bool {
+    let change = &resource.change;
+    if !change.action.writes() && !resource.deletes_object() {
+        return false;
+    }
+    let subject_count = items(change.after.get("subject")).len().max(1);
+    let has_unknown_subject =
+        (0..subject_count).any(|index| change.holds_unknown(&format!("/subject/{index}/name")));
     let others = [
         "/yaml_body",
         "/manifest",
         "/rule",
         "/role_ref/0/name",
         "/metadata/0/name",
-    ]
-    .map(str::to_owned);
-    let is_kept = change.does("delete")
-        && !change.writes()
-        && change.before.get("apply_only") == Some(&Value::Bool(true));
-    (change.writes() || change.does("delete"))
-        && !is_kept
-        && !subjects
-            .chain(others)
-            .any(|pointer| change.holds_unknown(&pointer))
+    ];
+    !has_unknown_subject && !others.iter().any(|pointer| change.holds_unknown(pointer))
 }
 
 fn objects(resource: &Resource, side: Side) -> Vec<Arc<RbacObject>> {
@@ -78,15 +124,8 @@ fn objects(resource: &Resource, side: Side) -> Vec<Arc<RbacObject>> {
         .collect()
 }
 
-/// The provider's own resource types, as Kubernetes spells them.
+/// Spells one of the provider's own resource types as Kubernetes does.
 fn typed_object(kind: ResourceKind, values: &Value) -> Option<Value> {
-    let each = |list: Option<&Value>, respell: fn(&Value) -> Value| -> Value {
-        list.and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .map(respell)
-            .collect()
-    };
     let metadata = values.pointer("/metadata/0")?;
     match kind {
         ResourceKind::ClusterRoleBinding => Some(json!({
@@ -95,22 +134,33 @@ fn typed_object(kind: ResourceKind, values: &Value) -> Option<Value> {
             "roleRef": values.pointer("/role_ref/0"),
             "subjects": values.get("subject"),
         })),
-        ResourceKind::ClusterRole => {
-            let rule = |rule: &Value| {
-                let [groups, resources, verbs, names] =
-                    ["api_groups", "resources", "verbs", "resource_names"]
-                        .map(|name| rule.get(name));
-                json!({"apiGroups": groups, "resources": resources, "verbs": verbs, "resourceNames": names})
-            };
-            let selector = |selector: &Value| json!({"matchLabels": selector.get("match_labels"), "matchExpressions": selector.get("match_expressions")});
-            let aggregation = values.pointer("/aggregation_rule/0");
-            Some(json!({
-                "kind": "ClusterRole",
-                "metadata": metadata,
-                "rules": each(values.get("rule"), rule),
-                "aggregationRule": aggregation.map(|rule| json!({"clusterRoleSelectors": each(rule.get("cluster_role_selectors"), selector)})),
-            }))
-        }
+        ResourceKind::ClusterRole => Some(json!({
+            "kind": "ClusterRole",
+            "metadata": metadata,
+            "rules": items(values.get("rule")).iter().map(policy_rule).collect::<Value>(),
+            "aggregationRule": values.pointer("/aggregation_rule/0").map(aggregation_rule),
+        })),
         _ => None,
     }
+}
+
+fn policy_rule(rule: &Value) -> Value {
+    json!({
+        "apiGroups": rule.get("api_groups"),
+        "resources": rule.get("resources"),
+        "verbs": rule.get("verbs"),
+        "resourceNames": rule.get("resource_names"),
+    })
+}
+
+fn aggregation_rule(rule: &Value) -> Value {
+    let selectors = items(rule.get("cluster_role_selectors"))
+        .iter()
+        .map(|selector| {
+            json!({
+                "matchLabels": selector.get("match_labels"),
+                "matchExpressions": selector.get("match_expressions"),
+            })
+        });
+    json!({"clusterRoleSelectors": selectors.collect::<Value>()})
 }

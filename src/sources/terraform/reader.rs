@@ -1,31 +1,36 @@
-//! Reads `terraform show -json`, and says what to run where it is something else.
+//! Reads the output of `terraform show -json`. For anything else, it says what to run.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io::{BufReader, Read};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::error::Category;
 
-use super::identities::PlannedIdentity;
-use super::resource::{ConfiguredFields, Resource, ResourceKind, text};
+use super::configuration::Configuration;
+use super::helm::Release;
+use super::principals::Principals;
+use super::resource::Resource;
 use super::stream::Relevant;
-use crate::access::IamArn;
 use crate::sources::foreign;
 use crate::text::{clipped, shown};
 
 const RIGHT_COMMAND: &str =
     "Run: terraform plan -out=plan.out && terraform show -json plan.out | aws-auth-guard plan -";
+/// This much of a file is enough to tell what else it may be.
+const HEAD_BYTES: usize = 1 << 16;
 
+/// What a plan holds that bears on access.
 pub struct Plan {
-    /// Planned changes, then what only the prior state holds, as no-ops.
-    pub resources: Vec<Resource>,
-    pub identities: Vec<PlannedIdentity>,
-    pub roles_with_path: HashSet<IamArn>,
+    /// The planned changes, and then what only the prior state holds, as no-ops.
+    pub(super) resources: Vec<Resource>,
+    pub(super) principals: Principals,
+    pub(super) releases: Vec<Release>,
     /// What changed outside Terraform since the last apply.
-    pub drift: Vec<Resource>,
-    /// False after `-target` or with deferred changes.
-    pub is_complete: bool,
+    pub(super) drift: Vec<Resource>,
+    /// This is false after `-target`, or with deferred changes.
+    pub(super) is_complete: bool,
 }
 
 #[derive(Deserialize)]
@@ -38,8 +43,10 @@ struct File {
     planned_values: Option<IgnoredAny>,
     errored: Option<bool>,
     complete: Option<bool>,
+    /// Only an event of `terraform plan -json` has this.
     #[serde(rename = "@level")]
     event_level: Option<IgnoredAny>,
+    /// Only a state file has this.
     lineage: Option<IgnoredAny>,
 }
 
@@ -59,62 +66,49 @@ struct StateModule {
     child_modules: Option<Vec<StateModule>>,
 }
 
-#[derive(Deserialize)]
-struct Configuration {
-    root_module: Option<ConfiguredModule>,
-    provider_config: Option<HashMap<String, Provider>>,
+pub fn read(input: impl Read) -> Result<Plan> {
+    let file = parse(input)?;
+    file.ensure_is_a_plan()?;
+    let changes = well_formed(file.resource_changes)?;
+    let mut plan = Plan {
+        resources: changes.resources,
+        principals: changes.principals,
+        releases: changes.releases,
+        drift: well_formed(file.resource_drift)?.resources,
+        is_complete: file.complete != Some(false),
+    };
+    if let Some(root) = file.prior_state.and_then(|state| state.values?.root_module) {
+        plan.add_prior_state(root)?;
+    }
+    let configuration = file.configuration.unwrap_or_default();
+    configuration.describe(&mut plan.resources);
+    Ok(plan)
 }
 
-#[derive(Deserialize)]
-struct Provider {
-    expressions: Option<ProviderSettings>,
-}
-
-#[derive(Deserialize)]
-struct ProviderSettings {
-    region: Option<serde_json::Value>,
-}
-
-#[derive(Deserialize)]
-struct ConfiguredModule {
-    resources: Option<Vec<Configured>>,
-    module_calls: Option<HashMap<String, ModuleCall>>,
-}
-
-#[derive(Deserialize)]
-struct ModuleCall {
-    module: Option<ConfiguredModule>,
-}
-
-#[derive(Deserialize)]
-struct Configured {
-    address: String,
-    provider_config_key: Option<String>,
-    expressions: Option<ConfiguredFields>,
-}
-
-pub fn read(mut input: impl Read) -> Result<Plan> {
-    let mut start = Vec::new();
-    input.by_ref().take(1 << 16).read_to_end(&mut start)?;
+fn parse(mut input: impl Read) -> Result<File> {
+    let mut head = Vec::new();
+    input
+        .by_ref()
+        .take(HEAD_BYTES as u64)
+        .read_to_end(&mut head)?;
     ensure!(
-        !start.is_empty(),
+        !head.is_empty(),
         "it is empty; did the command before it fail? {RIGHT_COMMAND}"
     );
     ensure!(
-        !start.starts_with(b"PK"),
+        !head.starts_with(b"PK"),
         "it is a binary plan. {RIGHT_COMMAND}"
     );
-    let head = String::from_utf8_lossy(&start);
-    let mut json = serde_json::Deserializer::from_reader(BufReader::with_capacity(
-        1 << 16,
-        start.as_slice().chain(input),
-    ));
+    let whole = BufReader::with_capacity(HEAD_BYTES, head.as_slice().chain(input));
+    let mut json = serde_json::Deserializer::from_reader(whole);
     let file = File::deserialize(&mut json);
-    if !file
-        .as_ref()
-        .is_ok_and(|file| file.format_version.is_some() || file.lineage.is_some())
-        && !head.contains("\"format_version\"")
-    {
+
+    let head = String::from_utf8_lossy(&head);
+    let is_terraforms = head.contains("\"format_version\"")
+        || file
+            .as_ref()
+            .is_ok_and(|file| file.format_version.is_some() || file.lineage.is_some());
+    if !is_terraforms {
         foreign::refuse(&head)?;
     }
     let file = file.map_err(not_a_plan)?;
@@ -123,111 +117,80 @@ pub fn read(mut input: impl Read) -> Result<Plan> {
         "it is the event stream of `terraform plan -json`, which holds no values. {RIGHT_COMMAND}"
     );
     json.end().map_err(not_a_plan)?;
-    match file.format_version.as_deref() {
-        None if file.lineage.is_some() => bail!("it is a state file, not a plan. {RIGHT_COMMAND}"),
-        None => bail!("it has no format_version, so it is not a plan. {RIGHT_COMMAND}"),
-        Some(version) if !matches!(version.split('.').next(), Some("0" | "1")) => bail!(
-            "its format version {} is newer than the 1.x that this release reads; upgrade aws-auth-guard. {RIGHT_COMMAND}",
-            shown(&clipped(version, 20))
-        ),
-        Some(_) => {}
-    }
-    ensure!(
-        file.errored != Some(true),
-        "planning errored, so the plan is incomplete; fix that first. {RIGHT_COMMAND}"
-    );
-    ensure!(
-        file.planned_values.is_some() || file.resource_changes.is_some(),
-        "it shows a state, not a plan: `terraform show -json` was given no plan file. {RIGHT_COMMAND}"
-    );
-
-    let Relevant {
-        mut resources,
-        identities,
-        mut roles_with_path,
-    } = file.resource_changes.unwrap_or_default();
-    let planned: HashSet<String> = resources
-        .iter()
-        .map(|resource| resource.address.clone())
-        .collect();
-    let mut modules: Vec<StateModule> = file
-        .prior_state
-        .and_then(|state| state.values?.root_module)
-        .into_iter()
-        .collect();
-    while let Some(module) = modules.pop() {
-        let state = module.resources.unwrap_or_default();
-        resources.extend(
-            state
-                .resources
-                .into_iter()
-                .filter(|resource| !planned.contains(&resource.address)),
-        );
-        for arn in state.roles_with_path {
-            roles_with_path.insert(arn);
-        }
-        modules.extend(module.child_modules.unwrap_or_default());
-    }
-    let (root, providers) = file
-        .configuration
-        .map(|all| (all.root_module, all.provider_config.unwrap_or_default()))
-        .unwrap_or_default();
-    let region_of = |key: &String| {
-        text(
-            providers.get(key)?.expressions.as_ref()?.region.as_ref()?,
-            "/constant_value",
-        )
-        .map(str::to_owned)
-    };
-    let configured = by_address(root);
-    for resource in &mut resources {
-        if let Some(configured) = configured.get(&resource.configured_address()) {
-            resource.provider = configured.provider_config_key.clone();
-            resource.provider_region = resource.provider.as_ref().and_then(region_of);
-            resource.configured = configured.expressions.unwrap_or_default();
-        }
-    }
-    let drift = file.resource_drift.unwrap_or_default().resources;
-    Ok(Plan {
-        resources,
-        identities,
-        roles_with_path,
-        drift,
-        is_complete: file.complete != Some(false),
-    })
+    Ok(file)
 }
 
 /// serde's own text may quote a value, and plans hold secrets.
 fn not_a_plan(error: serde_json::Error) -> anyhow::Error {
     let what = match error.classify() {
-        serde_json::error::Category::Io => return error.into(),
-        serde_json::error::Category::Eof => "it is cut short",
-        serde_json::error::Category::Syntax => "it is not one JSON document in UTF-8",
-        serde_json::error::Category::Data => "it does not have the shape of a plan",
+        Category::Io => return error.into(),
+        Category::Eof => "it is cut short",
+        Category::Syntax => "it is not one JSON document in UTF-8",
+        Category::Data => "it does not have the shape of a plan",
     };
-    anyhow::anyhow!(
+    anyhow!(
         "{what} (line {}, column {}). {RIGHT_COMMAND}",
         error.line(),
         error.column()
     )
 }
 
-fn by_address(root: Option<ConfiguredModule>) -> HashMap<String, Configured> {
-    let mut all = HashMap::new();
-    let mut modules: Vec<_> = root.into_iter().map(|root| (String::new(), root)).collect();
-    while let Some((path, module)) = modules.pop() {
-        let resources = module.resources.into_iter().flatten();
-        let relevant = resources.filter(|resource| {
-            resource
-                .address
-                .split('.')
-                .any(|part| ResourceKind::of(part).is_some())
-        });
-        all.extend(relevant.map(|resource| (format!("{path}{}", resource.address), resource)));
-        let calls = module.module_calls.into_iter().flatten();
-        modules.extend(
-            calls.filter_map(|(name, call)| Some((format!("{path}module.{name}."), call.module?))),
-        );
+fn well_formed(list: Option<Relevant>) -> Result<Relevant> {
+    let list = list.unwrap_or_default();
+    match &list.fault {
+        Some(fault) => bail!("{fault}. {RIGHT_COMMAND}"),
+        None => Ok(list),
     }
-    all
+}
+
+impl File {
+    fn ensure_is_a_plan(&self) -> Result<()> {
+        let Some(version) = &self.format_version else {
+            if self.lineage.is_some() {
+                bail!("it is a state file, not a plan. {RIGHT_COMMAND}");
+            }
+            bail!("it has no format_version, so it is not a plan. {RIGHT_COMMAND}");
+        };
+        ensure!(
+            matches!(version.split('.').next(), Some("0" | "1")),
+            "its format version {} is newer than the 1.x that this release reads; upgrade \
+             aws-auth-guard. {RIGHT_COMMAND}",
+            shown(&clipped(version, 20))
+        );
+        ensure!(
+            self.errored != Some(true),
+            "planning errored, so the plan is incomplete; fix that first. {RIGHT_COMMAND}"
+        );
+        ensure!(
+            self.planned_values.is_some() || self.resource_changes.is_some(),
+            "it shows a state, not a plan: `terraform show -json` was given no plan file. {RIGHT_COMMAND}"
+        );
+        Ok(())
+    }
+}
+
+impl Plan {
+    /// Adds data sources, and the resources that `-target` left out of the changes.
+    fn add_prior_state(&mut self, root: StateModule) -> Result<()> {
+        let planned: HashSet<String> = self
+            .resources
+            .iter()
+            .filter(|resource| !resource.is_deposed)
+            .map(|resource| resource.address.clone())
+            .collect();
+        let mut modules = vec![root];
+        while let Some(module) = modules.pop() {
+            let stored = well_formed(module.resources)?;
+            for resource in stored.resources {
+                if !planned.contains(&resource.address) {
+                    self.resources.push(resource);
+                }
+            }
+            for role in stored.principals.roles_with_path {
+                self.principals.roles_with_path.insert(role);
+            }
+            modules.extend(module.child_modules.unwrap_or_default());
+        }
+        Ok(())
+    }
 }

@@ -7,11 +7,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use super::aws::block;
+use super::change::Action;
+use super::instance::authentication_mode;
 use super::places::{ClusterPlace, distinct_clusters, locate};
 use super::rbac::manages_rbac;
-use super::resource::{Resource, text};
+use super::resource::Resource;
 use super::writer::Writer;
+use crate::access::AuthMode;
 use crate::text::{listed, shown};
 
 /// One cluster's share of a plan.
@@ -37,11 +39,10 @@ impl Scope<'_> {
 /// Gives one scope for each cluster, and at least one.
 pub fn scopes<'a>(
     resources: &'a [Resource],
-    writers: Vec<Writer<'a>>,
     has_live_facts: bool,
     live_place: Option<ClusterPlace>,
 ) -> Result<Vec<Scope<'a>>> {
-    let mut scopes = writers_by_provider(writers);
+    let mut scopes = writers_by_provider(resources);
     ensure!(
         !has_live_facts || scopes.len() <= 1,
         "it writes aws-auth through {} provider configurations, and --live, --aws or --aws-auth \
@@ -65,8 +66,8 @@ pub fn scopes<'a>(
     Ok(scopes)
 }
 
-/// A provider configuration stands for a cluster, and `kubernetes.x`, `kubectl.x` and `helm.x`
-/// stand for the same one.
+/// A provider configuration stands for a cluster, and `kubernetes.x` and `kubectl.x` stand for
+/// the same one.
 fn provider(resource: &Resource) -> Option<String> {
     let provider = resource.provider.as_ref()?;
     let (module, name) = provider.rsplit_once(':').unwrap_or(("", provider));
@@ -74,9 +75,9 @@ fn provider(resource: &Resource) -> Option<String> {
     Some(format!("{module}:{alias}"))
 }
 
-fn writers_by_provider(writers: Vec<Writer<'_>>) -> Vec<Scope<'_>> {
+fn writers_by_provider(resources: &[Resource]) -> Vec<Scope<'_>> {
     let mut groups: BTreeMap<Option<String>, Vec<Writer>> = BTreeMap::new();
-    for writer in writers {
+    for writer in resources.iter().filter_map(Writer::of) {
         groups
             .entry(provider(writer.resource))
             .or_default()
@@ -208,12 +209,9 @@ fn ensure_one_is_live(clusters: &[ClusterPlace], live: &ClusterPlace) -> Result<
 }
 
 fn switches_to_api(resource: &Resource) -> bool {
-    let is_api = |values| {
-        block(values, "access_config").and_then(|access| text(access, "/authentication_mode"))
-            == Some("API")
-    };
+    let is_api = |values| authentication_mode(values) == Some(AuthMode::Api);
     resource.is_managed_cluster()
-        && resource.change.does("update")
+        && resource.action() == Action::Update
         && is_api(&resource.change.after)
         && !is_api(&resource.change.before)
 }
