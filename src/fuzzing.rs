@@ -3,11 +3,11 @@
 
 use jiff::Timestamp;
 
-use crate::access::Facts;
+use crate::access::{Caller, Facts, Proposal};
 use crate::aws_auth::{Document, assert_an_edit_reads_the_same};
 use crate::pattern::Pattern;
-use crate::rules::gate::Gate;
-use crate::rules::{Decision, Policy, Verdict, Write};
+use crate::rules::gate::{Gate, Judgement};
+use crate::rules::{Decision, Exceptions, Policy, Verdict, Write};
 use crate::server::webhook::{Response, Review};
 use crate::sources::manifest::Manifest;
 use crate::sources::terraform::{self, Live};
@@ -83,26 +83,32 @@ pub fn review(body: &[u8]) -> bool {
 
 /// The output of `terraform show -json`. Gives whether anything was found in it.
 pub fn plan(json: &[u8]) -> bool {
-    let gate = Gate {
-        policy: &policy(),
-        approvals: None,
-        allows_cluster_delete: false,
-        now: Timestamp::UNIX_EPOCH,
-    };
     let proposals = terraform::read(json).and_then(|plan| {
         plan.proposals(
             &Live {
                 facts: &Facts::default(),
                 place: None,
             },
-            gate.now,
+            Timestamp::UNIX_EPOCH,
         )
     });
-    let findings = gate.judge(&proposals.unwrap_or_default()).findings;
-    for finding in &findings {
+    let judgement = judge_and_assert_inert(&proposals.unwrap_or_default());
+    !judgement.findings.is_empty()
+}
+
+fn judge_and_assert_inert(proposals: &[Proposal]) -> Judgement {
+    let gate = Gate {
+        policy: &policy(),
+        approvals: None,
+        exceptions: &Exceptions::default(),
+        caller: &Caller::default(),
+        now: Timestamp::UNIX_EPOCH,
+    };
+    let judgement = gate.judge(proposals);
+    for finding in &judgement.findings {
         assert_eq!(shown_lines(&finding.in_words()), finding.in_words());
     }
-    !findings.is_empty()
+    judgement
 }
 
 /// A file for `check`, as both OLD and NEW. Gives whether it was judged.
@@ -110,29 +116,15 @@ pub fn manifest(text: &str) -> bool {
     let judged = || {
         let base = Manifest::read(text)?.into_base()?;
         let proposal = Manifest::read(text)?.applied_to(&base, false)?.proposal;
-        let gate = Gate {
-            policy: &policy(),
-            approvals: None,
-            allows_cluster_delete: false,
-            now: Timestamp::UNIX_EPOCH,
-        };
-        let decision = gate
-            .policy
-            .judge(&Write::between(&proposal.states, gate.now));
-        for finding in gate.judge_beside_the_map(&proposal, &decision).0 {
-            assert_eq!(shown_lines(&finding.in_words()), finding.in_words());
-        }
-        anyhow::Ok(decision)
+        let mut writes = judge_and_assert_inert(&[proposal]).writes;
+        anyhow::Ok(writes.pop())
     };
-    judged()
-        .inspect(|decision| {
-            assert_eq!(
-                decision.verdict,
-                Verdict::Allowed,
-                "a file differs from itself"
-            )
-        })
-        .is_ok()
+    let Ok(write) = judged() else {
+        return false;
+    };
+    let is_allowed = write.is_none_or(|write| write.decision.verdict == Verdict::Allowed);
+    assert!(is_allowed, "a file differs from itself");
+    true
 }
 
 #[cfg(test)]

@@ -4,7 +4,10 @@ use proptest::prelude::*;
 use serde_json::{Value, json, to_value};
 
 use crate::access::{AuthMode, BeforeAfter, Caller, Facts, Proposal};
-use crate::commands::check::report::{Baseline, Options};
+use crate::commands::check::manifests::ManifestChange;
+use crate::commands::check::report::Json;
+use crate::commands::flags::input::Input;
+use crate::commands::gate::{GateFlags, LiveCluster};
 use crate::commands::show::report::show;
 use crate::render::views::ways_in;
 use crate::repair::migration::{MigrateOptions, NextStep};
@@ -12,14 +15,15 @@ use crate::rules::gate::{Gate, Judgement};
 use crate::rules::tests::now;
 use crate::rules::world::arn;
 use crate::rules::worlds::{NAMES, cluster, seeded};
-use crate::rules::{Policy, Rule, Severity, Verdict, Write};
-use crate::sources::manifest::{Base, Manifest, Placeholders};
+use crate::rules::{ClusterState, Exceptions, Policy, Rule, Severity, Verdict, Write};
+use crate::sources::manifest::Placeholders;
 
 fn plan(states: BeforeAfter) -> Judgement {
     let gate = Gate {
         policy: &Policy::default(),
         approvals: None,
-        allows_cluster_delete: false,
+        exceptions: &Exceptions::default(),
+        caller: &Caller::default(),
         now: now(),
     };
     gate.judge(&[Proposal {
@@ -87,13 +91,15 @@ proptest! {
         let (policy, live) = (Policy::default(), live.facts());
         let new = other.facts().document().cloned().unwrap();
         let object = json!({"kind": "ConfigMap", "metadata": {"name": "aws-auth", "namespace": "kube-system"}, "data": new.data});
-        let baseline = Baseline { base: Base::live(live.clone()), policy: policy.clone(), caller: Caller::default() };
-        let options = Options { is_patch: false, is_strict: false, approvals: None };
-        let report = baseline.judge(&Manifest::read(&object.to_string()).unwrap(), &options).unwrap();
+        let file = Input { path: "new.json".into(), text: Some(object.to_string()) };
+        let change = ManifestChange::read(None, &file, false).unwrap();
+        let cluster = LiveCluster::of(ClusterState { facts: live.clone(), ..ClusterState::default() });
+        let report = GateFlags::default().judge_offline(change, &cluster, None, None).unwrap();
+        let report = to_value(Json::of(&report)).unwrap();
         let states = BeforeAfter::new(live.clone(), live.with_map(Some(new)));
         let in_cluster = states.as_ref().map(Facts::without_aws);
-        prop_assert_eq!(report.allowed, policy.judge(&Write::between(&in_cluster, now())).verdict != Verdict::Denied);
-        changes_agree_with_doctor(&to_value(report.changes).unwrap(), &states)?;
+        prop_assert_eq!(&report["allowed"], policy.judge(&Write::between(&in_cluster, now())).verdict != Verdict::Denied);
+        changes_agree_with_doctor(&report["changes"], &states)?;
     }
 
     #[test]
@@ -106,7 +112,7 @@ proptest! {
         for (name, way) in NAMES.into_iter().filter_map(|name| Some((name, row(&doctor, name).filter(|way| way["by"] == "map")?))) {
             for (kind, rule) in [("admin", Rule::AdminAccessLost), ("node", Rule::NodeAccessLost)] {
                 let is_shown = row(&shown["principals"], name).unwrap()["protectedAs"].to_string().contains(&format!("\"kind\":\"{kind}\""));
-                prop_assert_eq!(is_shown, denied.iter().any(|loss| loss.rule == rule && loss.is_about(&arn(name).key())));
+                prop_assert_eq!(is_shown, denied.iter().any(|loss| loss.rule == rule && loss.key_without_path() == Some(arn(name).key())));
                 prop_assert!(is_shown || way[kind] == false);
             }
         }
@@ -117,7 +123,7 @@ proptest! {
         let (policy, facts) = (Policy::default(), cluster.facts());
         prop_assume!(facts.mode() == Some(AuthMode::Both));
         let switched = facts.in_mode(AuthMode::Api);
-        let is_blocked = plan(BeforeAfter::new(facts.clone(), switched.clone())).findings.iter().any(|own| own.severity == Severity::Error);
+        let is_blocked = plan(BeforeAfter::new(facts.clone(), switched.clone())).findings.iter().any(|finding| finding.severity == Severity::Error);
         let is_ready = policy.on(&facts).migration(&MigrateOptions::default()).next == NextStep::Switch;
         let is_vital = |facts, name| by_doctor(facts, name).is_some_and(|way| way[1] == true || way[2] == true);
         let costs = NAMES.iter().any(|name| is_vital(&facts, name) && !is_vital(&switched, name));

@@ -1,19 +1,12 @@
+//! `explain` says what a rule means, or lists the rules.
+
 use anyhow::Result;
 use serde::Serialize;
 
 use crate::commands::Exit;
 use crate::render::output::ReviewOutputFlag;
 use crate::rules::{Family, Rule, Severity};
-
-const FAMILIES: [(Family, &str, &str); 3] = [
-    (Family::Write, "Of a write, by the webhook", "denied"),
-    (
-        Family::State,
-        "Of a cluster, by doctor, watch and show",
-        "error",
-    ),
-    (Family::Change, "Of a change, by plan and check", "blocked"),
-];
+use crate::typed_text::{Text, text};
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -28,7 +21,7 @@ pub struct Explain {
 struct Entry {
     rule: Rule,
     #[serde(skip)]
-    family: &'static str,
+    heading: &'static str,
     severity: &'static str,
     meaning: &'static str,
     detail: &'static str,
@@ -37,56 +30,49 @@ struct Entry {
 
 impl Explain {
     pub fn run(self) -> Result<Exit> {
-        let entries: Vec<Entry> = entries()
-            .filter(|entry| self.rule.is_none_or(|own| own == entry.rule))
-            .collect();
-        let text = || {
-            if self.rule.is_some() {
-                entries.iter().map(in_full).collect()
-            } else {
-                list(&entries)
-            }
+        let entries: Vec<Entry> = match self.rule {
+            Some(rule) => vec![Entry::of(rule)],
+            None => Rule::ALL.iter().copied().map(Entry::of).collect(),
+        };
+        let text = || match entries.as_slice() {
+            [only] => only.in_full(),
+            all => list(all),
         };
         self.output.report(&entries, text, || markdown(&entries))?;
         Ok(Exit::Passed)
     }
 }
 
-fn entries() -> impl Iterator<Item = Entry> {
-    FAMILIES.into_iter().flat_map(|(own, family, error)| {
-        Rule::ALL
-            .iter()
-            .filter(move |rule| rule.family() == own)
-            .map(move |&rule| {
-                let severity = match rule.severity() {
-                    Severity::Error => error,
-                    Severity::Warning => "warning",
-                    Severity::Note => "note",
-                };
-                let more = rule.explanation();
-                Entry {
-                    rule,
-                    family,
-                    severity,
-                    meaning: rule.meaning(),
-                    detail: more.detail,
-                    remedy: more.remedy,
-                }
-            })
-    })
-}
+impl Entry {
+    fn of(rule: Rule) -> Self {
+        let definition = rule.definition();
+        let (heading, word_for_error) = match definition.family {
+            Family::Write => ("Of a write, by the webhook", "denied"),
+            Family::State => ("Of a cluster, by doctor, watch and show", "error"),
+            Family::Change => ("Of a change, by plan and check", "blocked"),
+        };
+        Self {
+            rule,
+            heading,
+            severity: match definition.severity {
+                Severity::Error => word_for_error,
+                Severity::Warning => "warning",
+                Severity::Note => "note",
+            },
+            meaning: definition.meaning,
+            detail: definition.detail,
+            remedy: definition.remedy,
+        }
+    }
 
-fn in_full(
-    Entry {
-        rule,
-        family,
-        severity,
-        meaning,
-        detail,
-        remedy,
-    }: &Entry,
-) -> String {
-    format!("{rule}\n{family}. Severity: {severity}.\n\n{meaning} {detail}\n\nFix: {remedy}")
+    fn in_full(&self) -> Text {
+        text![
+            format!("{}\n{}. ", self.rule, self.heading),
+            format!("Severity: {}.\n\n", self.severity),
+            format!("{} {}\n\n", self.meaning, self.detail),
+            format!("Fix: {}", self.remedy),
+        ]
+    }
 }
 
 fn by_family(
@@ -94,33 +80,45 @@ fn by_family(
     heading: impl Fn(&str) -> String,
     line: impl Fn(&Entry) -> String,
 ) -> String {
-    let families = entries.chunk_by(|a, b| a.family == b.family);
-    let parts = families.map(|all| {
-        all.first()
-            .map(|own| heading(own.family))
-            .into_iter()
-            .chain(all.iter().map(&line))
-            .collect()
-    });
-    parts.collect::<Vec<String>>().join("\n")
+    let mut text = String::new();
+    let mut current = None;
+    for entry in entries {
+        if current != Some(entry.heading) {
+            if current.is_some() {
+                text.push('\n');
+            }
+            text += &heading(entry.heading);
+            current = Some(entry.heading);
+        }
+        text += &line(entry);
+    }
+    text
 }
 
-fn list(entries: &[Entry]) -> String {
-    let line = |own: &Entry| format!("  {} ({})\n    {}\n", own.rule, own.severity, own.meaning);
-    by_family(entries, |family| format!("{family}:\n"), line)
-        + "\nFor the rest: aws-auth-guard explain RULE"
+fn list(entries: &[Entry]) -> Text {
+    let line = |entry: &Entry| {
+        format!(
+            "  {} ({})\n    {}\n",
+            entry.rule, entry.severity, entry.meaning
+        )
+    };
+    text![
+        by_family(entries, |heading| format!("{heading}:\n"), line),
+        "\nFor the rest: ",
+        Text::command("aws-auth-guard explain RULE"),
+    ]
 }
 
 fn markdown(entries: &[Entry]) -> String {
     let heading =
-        |family: &str| format!("### {family}\n\n| Rule | Severity | Meaning |\n|---|---|---|\n");
-    let row = |own: &Entry| {
+        |heading: &str| format!("### {heading}\n\n| Rule | Severity | Meaning |\n|---|---|---|\n");
+    let row = |entry: &Entry| {
         format!(
             "| `{}` | {} | {} {} |\n",
-            own.rule,
-            own.severity,
-            own.meaning,
-            own.detail.replace('*', "\\*")
+            entry.rule,
+            entry.severity,
+            entry.meaning,
+            entry.detail.replace('*', "\\*")
         )
     };
     by_family(entries, heading, row)

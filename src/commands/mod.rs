@@ -126,7 +126,7 @@ pub fn run() -> ExitCode {
         Ok(Exit::Blocked) => ExitCode::from(1),
         Ok(Exit::Status(status)) => ExitCode::from(status),
         Err(error) => {
-            crate::render::output::remark(&format!("aws-auth-guard: {}", causes(&error)));
+            crate::render::output::failure(&error);
             ExitCode::from(2)
         }
     }

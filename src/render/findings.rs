@@ -1,107 +1,115 @@
-//! Findings and ways in, as several commands print them.
+//! Prints findings, and the table of who gets in, as several commands show them.
 
 use super::markdown::Markdown;
-use super::pasteable::starts_with_a_command;
-use super::table::table;
 use super::views::{WayIn, severity};
-use crate::rules::{Finding, HOW_TO_APPROVE, Severity};
+use crate::rules::{Finding, HOW_TO_APPROVE, Rule, Severity};
 use crate::text::listed;
+use crate::typed_text::{Text, Tone, text};
 
-fn label(finding: &Finding, error: &'static str) -> String {
-    severity(finding, error).to_uppercase()
+/// Gives each finding with a blank line after it, and then what to do next. `error` is this
+/// command's word for a finding of the gravest severity.
+pub fn findings_text(findings: &[Finding], error: &'static str) -> Text {
+    let mut text = Text::default();
+    for finding in findings {
+        text += text![label(finding, error), " ", finding.kind().name()];
+        if !finding.resources.is_empty() {
+            text += format!(" at {}", listed(&finding.resources, 5));
+        }
+        text += "\n";
+        for line in body(finding) {
+            // A command starts at the margin, so that it can be copied as a whole line.
+            let indent = if line.starts_with_command() { "" } else { "  " };
+            text += text![indent, line, "\n"];
+        }
+        text += "\n";
+    }
+    for line in next_steps(findings) {
+        text += text![line, "\n"];
+    }
+    text
 }
 
-/// Each with a blank line after it, then where to learn more. `error` is what this command calls one.
-pub fn findings_text(findings: &[Finding], error: &'static str) -> String {
-    let each = findings.iter().map(|finding| {
-        let resources = finding
-            .resources
-            .first()
-            .map(|_| format!(" at {}", listed(&finding.resources, 5)));
-        let indented = body(finding).map(|line| {
-            if starts_with_a_command(&line) {
-                line + "\n"
-            } else {
-                format!("  {line}\n")
-            }
-        });
-        format!(
-            "{} {}{}\n{}\n",
-            label(finding, error),
-            finding.rule,
-            resources.unwrap_or_default(),
-            indented.collect::<String>()
-        )
-    });
-    each.chain(afterword(findings).map(|line| line + "\n"))
-        .collect()
+pub fn learn_more(rule: Rule) -> Text {
+    let command = Text::command(format!("aws-auth-guard explain {rule}"));
+    text!["To learn more: ", command]
 }
 
-fn body(finding: &Finding) -> impl Iterator<Item = String> {
-    finding
-        .message
-        .lines()
-        .map(str::to_owned)
-        .chain(finding.remedy.iter().map(|remedy| format!("Fix: {remedy}")))
+fn label(finding: &Finding, error: &'static str) -> Text {
+    let tone = match finding.severity {
+        Severity::Error => Tone::Bad,
+        Severity::Warning => Tone::Warning,
+        Severity::Note => Tone::Note,
+    };
+    Text::label(tone, severity(finding, error).to_uppercase())
 }
 
-fn afterword(findings: &[Finding]) -> impl Iterator<Item = String> {
-    let approval = findings
-        .iter()
-        .any(|finding| finding.is_approvable)
-        .then(|| HOW_TO_APPROVE.to_owned());
-    let worst = findings
-        .first()
-        .filter(|finding| finding.severity != Severity::Note);
-    approval.into_iter().chain(
-        worst.map(|finding| format!("To learn more: aws-auth-guard explain {}", finding.rule)),
-    )
+fn body(finding: &Finding) -> Vec<Text> {
+    let mut lines: Vec<Text> = finding.statement().lines().map(Text::from).collect();
+    lines.extend(finding.command.as_ref().map(Text::command));
+    if let Some(fix) = finding.fix() {
+        lines.push(text!["Fix: ", fix]);
+    }
+    lines
+}
+
+/// The findings must come most severe first.
+fn next_steps(findings: &[Finding]) -> Vec<Text> {
+    let mut lines = Vec::new();
+    if findings.iter().any(Finding::is_approvable) {
+        lines.push(HOW_TO_APPROVE.into());
+    }
+    if let Some(worst) = findings.first()
+        && worst.severity != Severity::Note
+    {
+        lines.push(learn_more(worst.rule));
+    }
+    lines
 }
 
 impl Markdown {
-    pub fn findings(self, findings: &[Finding]) -> Self {
-        let markdown = findings.iter().fold(self, |markdown, finding| {
-            let resources =
-                Some(listed(&finding.resources, 5)).filter(|resources| !resources.is_empty());
-            let lines = resources.into_iter().chain(body(finding));
-            markdown.block(
-                &format!("{}: `{}`", label(finding, "blocked"), finding.rule),
-                "text",
-                lines,
-            )
-        });
-        markdown.block("Next", "text", afterword(findings))
+    pub fn findings(mut self, findings: &[Finding]) -> Self {
+        for finding in findings {
+            let title = format!("{}: `{}`", label(finding, "blocked"), finding.kind());
+            let mut lines = body(finding);
+            if !finding.resources.is_empty() {
+                lines.insert(0, listed(&finding.resources, 5).into());
+            }
+            self = self.block(&title, "text", lines);
+        }
+        self.block("Next", "text", next_steps(findings))
     }
 }
 
-pub fn table_of_ways(ways: &[WayIn]) -> String {
-    table(
-        ["PRINCIPAL", "BY", "AS", "GETS IN", "GROUPS AND POLICIES"],
-        ways.iter().map(row),
-    )
+pub fn table_of_ways(principals: &[WayIn]) -> Text {
+    let header = ["PRINCIPAL", "BY", "AS", "GETS IN", "GROUPS AND POLICIES"];
+    Text::table(&header, principals.iter().map(row))
 }
 
-fn row(way: &WayIn) -> [String; 5] {
-    let by = match (way.by, &way.entry_type) {
+fn row(principal: &WayIn) -> [String; 5] {
+    let by = match (principal.by, &principal.entry_type) {
         ("map", _) => "aws-auth".to_owned(),
         ("creator", _) => "being the creator".to_owned(),
         (_, Some(entry_type)) => format!("access entry ({entry_type})"),
         (_, None) => "access entry".to_owned(),
     };
-    let standing = [("node", way.node), ("admin", way.admin)]
-        .into_iter()
-        .filter_map(|(name, is)| is.then_some(name));
-    let works = match way.works {
+    let mut roles = Vec::new();
+    if principal.node {
+        roles.push("node");
+    }
+    if principal.admin {
+        roles.push("admin");
+    }
+    let gets_in = match principal.works {
         Some(false) => "NO",
-        _ if way.fails_its_nodes => "NOT AS A NODE",
+        _ if principal.fails_its_nodes => "NOT AS A NODE",
         Some(true) => "yes",
         None => "not checked",
     };
     [
-        way.arn.clone(),
+        principal.arn.clone(),
         by,
-        listed(standing, 2),
-        works.to_owned(),
-        listed(way.groups.iter().chain(&way.policies), 10),
+        roles.join(", "),
+        gets_in.to_owned(),
+        listed(principal.groups.iter().chain(&principal.policies), 10),
     ]
 }

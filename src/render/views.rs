@@ -6,8 +6,9 @@ use serde::{Serialize, Serializer};
 
 use crate::access::{AuthSource, Principal, Topic};
 use crate::rules::{Finding, Protection, Rule, Severity};
+use crate::typed_text::Text;
 
-/// For `doctor` and `show`.
+/// Serializes the findings of `doctor` and `show`.
 pub fn of_a_state<S: Serializer>(findings: &[Finding], serializer: S) -> Result<S::Ok, S::Error> {
     #[derive(Serialize)]
     struct View<'a> {
@@ -15,18 +16,18 @@ pub fn of_a_state<S: Serializer>(findings: &[Finding], serializer: S) -> Result<
         kind: Rule,
         arn: &'a Option<String>,
         message: String,
-        remedy: &'a Option<String>,
+        remedy: Option<Text>,
     }
-    serializer.collect_seq(findings.iter().map(|own| View {
-        severity: severity(own, "error"),
-        kind: own.rule,
-        arn: &own.arn,
-        message: own.in_words(),
-        remedy: &own.remedy,
+    serializer.collect_seq(findings.iter().map(|finding| View {
+        severity: severity(finding, "error"),
+        kind: finding.kind(),
+        arn: &finding.arn,
+        message: finding.in_words(),
+        remedy: finding.fix(),
     }))
 }
 
-/// For `plan` and `check`.
+/// Serializes the findings of `plan` and `check`.
 pub fn of_a_change<S: Serializer>(findings: &[Finding], serializer: S) -> Result<S::Ok, S::Error> {
     #[derive(Serialize)]
     struct View<'a> {
@@ -35,34 +36,23 @@ pub fn of_a_change<S: Serializer>(findings: &[Finding], serializer: S) -> Result
         arn: &'a Option<String>,
         resources: &'a [String],
         message: String,
-        remedy: &'a Option<String>,
+        remedy: Option<Text>,
         losses: &'a [Finding],
         command: &'a Option<String>,
     }
-    serializer.collect_seq(findings.iter().map(|own| {
-        let Finding {
-            rule,
-            arn,
-            resources,
-            remedy,
-            losses,
-            command,
-            ..
-        } = own;
-        View {
-            severity: severity(own, "blocked"),
-            kind: *rule,
-            arn,
-            resources,
-            message: own.in_words(),
-            remedy,
-            losses,
-            command,
-        }
+    serializer.collect_seq(findings.iter().map(|finding| View {
+        severity: severity(finding, "blocked"),
+        kind: finding.kind(),
+        arn: &finding.arn,
+        resources: &finding.resources,
+        message: finding.in_words(),
+        remedy: finding.fix(),
+        losses: &finding.losses,
+        command: &finding.command,
     }))
 }
 
-/// An error has another name in each command.
+/// Names the finding's severity. Each command has its own word for an `error`.
 pub fn severity(finding: &Finding, error: &'static str) -> &'static str {
     match finding.severity {
         Severity::Error => error,
@@ -71,6 +61,7 @@ pub fn severity(finding: &Finding, error: &'static str) -> &'static str {
     }
 }
 
+/// One principal, with what lets it in and as what.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WayIn {
@@ -82,37 +73,42 @@ pub struct WayIn {
     pub policies: Vec<String>,
     pub node: bool,
     pub admin: bool,
-    /// Whether it can log in. `None` where something that decides it was not checked.
+    /// Whether it can log in. It is `None` if something that decides that was not checked.
     pub works: Option<bool>,
     pub not_checked: BTreeSet<Topic>,
-    /// It is for nodes, and those are not seen to get in.
+    /// Whether it is a role of nodes that cannot get in by it.
     #[serde(skip)]
     pub fails_its_nodes: bool,
 }
 
-/// Everyone who has a way in of their own, working or not.
+/// Lists everyone who has an entry or is the creator, whether that works or not.
 pub fn ways_in(state: Protection) -> Vec<WayIn> {
     let mut everyone: Vec<Principal> = state
         .everyone()
-        .filter(|own| !matches!(own.way, AuthSource::Account))
+        .filter(|principal| !matches!(principal.way, AuthSource::Account))
         .collect();
-    everyone.sort_by(|a, b| a.key.cmp(&b.key));
-    let ways = everyone.into_iter().filter_map(|own| {
-        Some(WayIn {
-            arn: own.arn().to_owned(),
-            by: own.way.name()?,
-            entry_type: own
-                .entry()
-                .and_then(|entry| Some(entry.entry_type.as_ref()?.name().to_owned())),
-            username: own.username.as_deref().map(str::to_owned),
-            groups: own.groups.unwrap_or_default().to_vec(),
-            policies: own.policy_names(),
-            node: own.is_node(),
-            admin: own.is_admin(),
-            works: own.gets_in,
-            fails_its_nodes: own.nodes.iter().any(|(_, gets_in)| *gets_in == Some(false)),
-            not_checked: own.unseen,
+    everyone.sort_by(|first, second| first.key.cmp(&second.key));
+    everyone.iter().filter_map(WayIn::of).collect()
+}
+
+impl WayIn {
+    fn of(principal: &Principal) -> Option<Self> {
+        let entry_type = principal
+            .entry()
+            .and_then(|entry| entry.entry_type.as_ref());
+        let mut nodes = principal.nodes.iter();
+        Some(Self {
+            arn: principal.arn().to_owned(),
+            by: principal.way.name()?,
+            entry_type: entry_type.map(|entry_type| entry_type.name().to_owned()),
+            username: principal.username.as_deref().map(str::to_owned),
+            groups: principal.groups.unwrap_or_default().to_vec(),
+            policies: principal.policy_names(),
+            node: principal.is_node(),
+            admin: principal.is_admin(),
+            works: principal.gets_in,
+            not_checked: principal.unseen.clone(),
+            fails_its_nodes: nodes.any(|(_, gets_in)| *gets_in == Some(false)),
         })
-    });
-    ways.collect()
+    }
 }

@@ -1,78 +1,92 @@
-//! What the rules about a change all look at: the difference of two resolved states, and what approves it.
+//! What every rule about a write or a change looks at: two resolved states and their difference.
 
 use std::collections::HashSet;
 
-use super::finding::{Exemption, Finding};
-use super::list::Rule;
-use super::overrides::{Approval, break_glass};
+use super::finding::ApprovedBecause;
+use super::overrides::Approval;
 use super::protection::Protection;
 use super::settings::Policy;
 use super::write::Write;
-use crate::access::{Facts, NodeKind, Principal, PrincipalDiff};
-use crate::aws_auth::{AuthMap, Defect, PrincipalKey};
+use crate::access::{BeforeAfter, Facts, IN_EKS, Life, NodeKind, Principal, PrincipalDiff};
+use crate::aws_auth::{AuthMap, Defect, Entry, PrincipalKey};
 
 pub struct Comparison<'a> {
     pub policy: &'a Policy,
     pub write: &'a Write<'a>,
-    /// What the map grants.
+    /// What the map grants before the write.
     pub before: &'a AuthMap,
     pub after: &'a AuthMap,
+    /// The whole cluster before the write.
     pub was: Protection<'a>,
     pub will_be: Protection<'a>,
+    /// Everyone whose access differs.
     pub shifts: Vec<PrincipalDiff<'a>>,
-    /// On the old object and on the new one.
-    pub(super) approvals: [Approval; 2],
-    /// On the RBAC objects that change.
+    /// The `allow-removal` on the old map and on the new one.
+    pub(super) approvals: BeforeAfter<Approval>,
+    /// The `allow-removal` on each RBAC object that changes.
     pub(super) rbac_approvals: Vec<Approval>,
 }
 
 impl Policy {
-    /// Without AWS's facts, as the webhook sees the write.
+    /// Compares the two states as the webhook does, which has none of AWS's facts.
     pub fn compare_in_cluster<T>(&self, write: &Write, then: impl FnOnce(&Comparison) -> T) -> T {
         let before = write.before.without_aws().seen_by(write.caller);
         let after = Facts {
             witness: before.witness.clone(),
             ..write.after.without_aws()
         };
-        then(&Comparison::of(self, write, [&before, &after]))
+        let states = BeforeAfter::new(&before, &after);
+        then(&Comparison::of_states(self, write, states))
     }
 }
 
 impl<'a> Comparison<'a> {
     pub fn new(policy: &'a Policy, write: &'a Write<'a>) -> Self {
-        Self::of(policy, write, [write.before, write.after])
+        Self::of_states(policy, write, BeforeAfter::new(write.before, write.after))
     }
 
-    fn of(policy: &'a Policy, write: &'a Write<'a>, states: [&'a Facts; 2]) -> Self {
-        let ([was, will_be], [before, after]) = (
-            states.map(|facts| policy.on(facts)),
-            states.map(Facts::mapped),
-        );
+    fn of_states(policy: &'a Policy, write: &'a Write<'a>, states: BeforeAfter<&'a Facts>) -> Self {
+        let was = policy.on(states.before);
+        let will_be = policy.on(states.after);
         let rbac_approvals = write
             .rbac_overrides()
             .into_iter()
-            .map(|own| Approval::in_cluster(own, write.before, write.time))
+            .map(|annotations| Approval::in_cluster(annotations, write.before, write.time))
             .collect();
-        let (shifts, approvals) = (was.difference(*will_be), Approval::around(write));
         Self {
             policy,
             write,
-            before,
-            after,
+            before: states.before.mapped(),
+            after: states.after.mapped(),
             was,
             will_be,
-            shifts,
-            approvals,
+            shifts: was.difference(*will_be),
+            approvals: Approval::on_both_maps(write),
             rbac_approvals,
         }
     }
 
-    /// Those who leave the map.
+    /// Everyone whose access differs.
+    pub fn diffs(&self) -> &[PrincipalDiff<'a>] {
+        &self.shifts
+    }
+
+    /// The principals who leave the map.
     pub fn removed(&self) -> impl Iterator<Item = &Principal<'a>> {
-        self.shifts
+        self.diffs()
             .iter()
-            .filter(|shift| shift.before.mapped.is_some() && shift.after.mapped.is_none())
-            .map(|shift| &shift.before)
+            .filter(|diff| diff.before.mapped.is_some() && diff.after.mapped.is_none())
+            .map(|diff| &diff.before)
+    }
+
+    /// The entries of the old map, and those that the new one adds.
+    pub(super) fn mapped_at_any_time(&self) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        let before = self.before;
+        let added = self
+            .after
+            .principals()
+            .filter(move |(key, _)| before.get(key).is_none());
+        before.principals().chain(added).map(|(_, entry)| entry)
     }
 
     /// A defect that was there before is never held against a write.
@@ -84,81 +98,95 @@ impl<'a> Comparison<'a> {
             .filter(move |defect| !known.contains(&defect.identity()))
     }
 
+    pub fn is_by_node_manager(&self) -> bool {
+        let username = &self.write.caller.username;
+        self.policy.node_managers.contains(username)
+    }
+
+    /// Whether `allow-removal` on the old map or on the new one covers this principal.
     pub fn is_armed_for(&self, key: &PrincipalKey) -> bool {
         self.approvals.iter().any(|approval| approval.covers(key))
     }
 
-    /// Why `--approvals` approves this principal's loss, if it does.
-    pub fn approval_of(&self, key: &PrincipalKey) -> Option<&'static str> {
-        let (list, write) = (self.write.approvals?, self.write);
-        if list.names(key) {
-            return Some("approved by name");
-        }
-        list.follows_plan.then_some(())?;
-        if write.destroys_cluster() {
-            Some("approved, since the plan destroys the cluster")
-        } else if write.after.iam.seen().is_some_and(|iam| iam.is_gone(key)) {
-            Some("approved, since the plan destroys its role or user")
+    /// Says why `--approvals` lets this principal leave the map, if it does.
+    pub(super) fn approval_of(&self, key: &PrincipalKey) -> Option<ApprovedBecause> {
+        let approvals = self.write.approvals?;
+        if approvals.names(key) {
+            Some(ApprovedBecause::Named)
+        } else if !approvals.is_from_a_file() {
+            None
+        } else if self.write.destroys_cluster() {
+            Some(ApprovedBecause::ClusterGoes)
+        } else if self.retires_node_role(key) {
+            Some(ApprovedBecause::RoleIsRetired)
+        } else if self.has_moved_to_entry(key) {
+            Some(ApprovedBecause::MovedToEntry)
         } else {
-            self.has_moved(key)
-                .then_some("approved, since its equivalent access entry exists already")
+            None
         }
     }
 
-    /// Users have seen Fargate pods fail by an entry alone while the map is on, so that is no move.
-    fn has_moved(&self, key: &PrincipalKey) -> bool {
-        let states = [self.write.before, self.write.after].map(|facts| self.policy.on(facts));
-        let had = states[0].by_map_alone(key);
-        let covers = |state: &Protection| {
-            let now = state.resolve(key);
-            now.entry().is_some_and(|entry| !entry.is_being_made())
-                && now.obstacle.is_none()
-                && had.losses(&now).is_empty()
+    /// Whether the change destroys a node role that nothing will use. That is the one case in which
+    /// destroying a role takes no access away.
+    pub(super) fn retires_node_role(&self, key: &PrincipalKey) -> bool {
+        let Write { before, after, .. } = self.write;
+        let life = after.identity(key).map(|identity| identity.life);
+        if !matches!(life, Some(Life::Destroyed | Life::Renamed | Life::Replaced)) {
+            return false;
+        }
+        let role = self.policy.on(before).resolve(key);
+        let is_only_for_nodes = role.is_for_nodes()
+            && !role.admin.is_granted()
+            && self.policy.pinned_by(&role).is_none();
+        let is_still_used = after.compute_with(key).is_some()
+            || after.nodes.unmanaged_users(key).is_some()
+            || !self.node_starters(key).is_empty();
+        if !is_only_for_nodes || is_still_used {
+            return false;
+        }
+        let loses_its_group = before.compute_with(key).is_some();
+        match after.nodes.seen() {
+            Some(nodes) if after.nodes.is_whole() => loses_its_group || nodes.ready(key) == 0,
+            _ => loses_its_group && self.declared_entry_of(key).is_none(),
+        }
+    }
+
+    /// The instance profiles, node classes and the like that start nodes with this role afterwards.
+    pub(super) fn node_starters(&self, key: &PrincipalKey) -> Vec<&'a str> {
+        let Some(iam) = self.write.after.iam.seen() else {
+            return Vec::new();
+        };
+        iam.role_uses
+            .iter()
+            .filter(|role_use| role_use.role_name.eq_ignore_ascii_case(key.name()))
+            .map(|role_use| role_use.origin.as_str())
+            .collect()
+    }
+
+    /// The place where the user's own code gives this principal an access entry afterwards. EKS makes
+    /// the entry of a managed node group itself, so such an entry is a sign of other nodes.
+    pub(super) fn declared_entry_of(&self, key: &PrincipalKey) -> Option<&'a str> {
+        let entry = self.policy.on(self.write.after).resolve(key).entry()?;
+        if entry.origin == IN_EKS {
+            return None;
+        }
+        Some(&entry.origin)
+    }
+
+    fn has_moved_to_entry(&self, key: &PrincipalKey) -> bool {
+        let had = self.policy.on(self.write.before).by_map_alone(key);
+        // Users have seen Fargate pods fail with an access entry alone while the map is on.
+        let is_for_fargate = had.nodes.iter().any(|(kind, _)| *kind == NodeKind::Fargate);
+        let entry_covers_it = |facts: &Facts| {
+            let principal = self.policy.on(facts).resolve(key);
+            let entry_exists = principal
+                .entry()
+                .is_some_and(|entry| !entry.is_being_made());
+            entry_exists && principal.obstacle.is_none() && had.losses(&principal).is_empty()
         };
         had.mapped.is_some()
-            && had.nodes.iter().all(|(kind, _)| *kind != NodeKind::Fargate)
-            && states.iter().all(covers)
-    }
-
-    pub fn is_by_node_manager(&self) -> bool {
-        self.policy
-            .node_managers
-            .contains(&self.write.caller.username)
-    }
-
-    /// EKS sees only its own node groups and Fargate profiles, so it cannot know of other nodes.
-    fn is_excused(&self, violation: &Finding, key: &PrincipalKey) -> bool {
-        matches!(violation.rule, Rule::NodeAccessLost | Rule::MassAccessLost)
-            && self.is_by_node_manager()
-            && !self.write.before.nodes.may_have_unmanaged_users(key)
-    }
-
-    pub fn lift(&self, violation: &Finding) -> Option<Exemption> {
-        let key = violation.principal_key();
-        let is_armed_on_object = |key| {
-            violation.binding.is_some()
-                && self
-                    .rbac_approvals
-                    .iter()
-                    .any(|approval| approval.covers(key))
-        };
-        if key
-            .as_ref()
-            .is_some_and(|key| self.is_excused(violation, key))
-        {
-            Some(Exemption::NodeManager)
-        } else if key
-            .as_ref()
-            .is_some_and(|key| self.approval_of(key).is_some())
-        {
-            Some(Exemption::Approvals)
-        } else if key
-            .as_ref()
-            .is_some_and(|key| self.is_armed_for(key) || is_armed_on_object(key))
-        {
-            Some(Exemption::AllowRemoval)
-        } else {
-            break_glass(self.write).map(|_| Exemption::BreakGlass)
-        }
+            && !is_for_fargate
+            && entry_covers_it(self.write.before)
+            && entry_covers_it(self.write.after)
     }
 }

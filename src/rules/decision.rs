@@ -4,17 +4,21 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::catalog::Rule;
 use super::finding::Finding;
-use super::list::Rule;
+use crate::typed_text::Text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     Allowed,
     Denied,
+    /// An approval or break-glass let the losses through.
     Overridden,
+    /// EKS itself removed a node role that nothing else uses.
     Excused,
-    /// Would have been denied, but the mode is `warn`.
+    /// The write would have been denied, but the mode is `warn`.
     Warned,
 }
 
@@ -28,13 +32,7 @@ impl Verdict {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Allowed => "allowed",
-            Self::Denied => "denied",
-            Self::Overridden => "overridden",
-            Self::Excused => "excused",
-            Self::Warned => "warned",
-        }
+        self.into()
     }
 }
 
@@ -45,13 +43,13 @@ pub const WARN_MODE_PREFIX: &str = "warn mode, would be denied";
 pub struct Decision {
     pub verdict: Verdict,
     pub violations: Vec<Finding>,
-    /// For a denied or warned write.
+    /// A denied or warned write has one.
     pub denial: Option<Denial>,
-    /// Empty for a denied write.
+    /// A denied write has none.
     pub warnings: Vec<String>,
     /// The losses that `--approvals` approves.
     pub notes: Vec<String>,
-    /// The reason given, if break-glass lifted anything.
+    /// The reason that was given, if break-glass let anything through.
     pub break_glass: Option<String>,
 }
 
@@ -62,7 +60,7 @@ impl Decision {
             .filter(|violation| violation.stands())
     }
 
-    /// The violations behind the verdict: those that stand, or else those that were lifted.
+    /// The violations behind the verdict: those that stand, or else those that were let through.
     pub fn decisive(&self) -> impl Iterator<Item = &Finding> {
         self.violations
             .iter()
@@ -75,26 +73,30 @@ impl Decision {
 
     /// Whether it has a denial that approving the principals would end.
     pub fn is_approvable(&self) -> bool {
-        self.denial.is_some() && self.standing().all(|violation| violation.arn.is_some())
+        self.denial.is_some() && self.standing().all(Finding::is_loss)
     }
 }
 
+/// The message of a refused write.
 pub struct Denial {
     pub(super) explanation: Vec<String>,
-    /// How to approve the loss. It ends with the command, where there is one.
-    pub(super) way_out: Vec<String>,
+    /// A sentence that says how to approve the losses, if an approval would end the denial.
+    pub(super) how_to_approve: Option<String>,
+    /// The command that this sentence leads up to.
     pub command: Option<String>,
 }
 
 impl Denial {
     pub fn message(&self) -> String {
-        self.message_with(&[])
+        self.message_with(&[]).into()
     }
 
-    /// With more advice, which leaves the command on the last line.
-    pub fn message_with(&self, advice: &[String]) -> String {
-        [&self.explanation, advice, &self.way_out]
-            .concat()
-            .join("\n")
+    /// Adds more advice, and leaves the command on the last line.
+    pub fn message_with(&self, advice: &[Text]) -> Text {
+        let mut lines: Vec<Text> = self.explanation.iter().map(Text::from).collect();
+        lines.extend_from_slice(advice);
+        lines.extend(self.how_to_approve.as_ref().map(Text::from));
+        lines.extend(self.command.as_ref().map(Text::command));
+        Text::join(lines, "\n")
     }
 }

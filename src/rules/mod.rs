@@ -1,20 +1,28 @@
-//! From resolved access to findings. `webhook/` judges one write, `gate/` a whole change before it
-//! is made, and `state/` a cluster as it stands.
+//! Turns resolved access into findings, and decides what becomes of them.
+//!
+//! ```text
+//! facts before and after ─► rules ─► findings ─► decide ─► a verdict or a report
+//! ```
+//!
+//! Each rule is one file in `catalog/`, and sees no other rule's result. `webhook/` runs the rules
+//! on one write, `gate/` on a whole change before it is made, and `state/` on a cluster as it
+//! stands. All three hand their findings to the one function in `decide.rs`.
 
 mod approval_list;
+mod catalog;
 mod changes;
 mod cluster_state;
 mod comparison;
+mod decide;
 mod decision;
-mod explanations;
+mod definition;
 mod finding;
 pub mod gate;
-mod list;
 mod overrides;
-
 #[cfg(test)]
 mod properties;
 mod protection;
+mod remedy;
 mod settings;
 mod state;
 #[cfg(test)]
@@ -27,14 +35,14 @@ pub mod worlds;
 mod write;
 
 pub use approval_list::ApprovalList;
+pub use catalog::Rule;
 pub use changes::{Change, Grant, map_changes, resolved_changes};
 pub use cluster_state::ClusterState;
 pub use comparison::Comparison;
+pub use decide::Exceptions;
 pub use decision::{Decision, Verdict, WARN_MODE_PREFIX};
-pub use finding::HOW_TO_APPROVE;
-pub use finding::{Exemption, Finding};
-pub use list::Family;
-pub use list::{Rule, Severity};
+pub use definition::{Family, Severity};
+pub use finding::{Exemption, Finding, HOW_TO_APPROVE, Outcome};
 pub use overrides::Approval;
 pub use protection::Protection;
 pub use settings::{BindingsMode, Mode, Policy, Settings};

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::write::Write;
-use crate::access::Facts;
+use crate::access::{BeforeAfter, Facts};
 use crate::aws_auth::{Annotations, AuthMap, Document, PrincipalKey, arn};
 use crate::pattern::Pattern;
 use crate::text::{listed, shown};
@@ -101,8 +101,14 @@ impl Approval {
         self
     }
 
-    /// The old object's and the new one's.
+    /// The approval on the old map, and then the one on the new map.
     pub fn around(write: &Write) -> [Self; 2] {
+        let BeforeAfter { before, after } = Self::on_both_maps(write);
+        [before, after]
+    }
+
+    /// Most writers cannot annotate in the same request, so the old map's approval counts too.
+    pub fn on_both_maps(write: &Write) -> BeforeAfter<Self> {
         let is_principal = |arn: &str| {
             let key = PrincipalKey::of(arn);
             write
@@ -135,7 +141,7 @@ impl Approval {
             };
             new.named = &named(new_map) - &named(old_map);
         }
-        [on(write.old_map()), new]
+        BeforeAfter::new(on(write.old_map()), new)
     }
 
     pub fn names(&self, key: &PrincipalKey) -> bool {

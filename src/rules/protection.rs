@@ -1,8 +1,8 @@
-//! Which access the settings protect.
+//! Says which access the settings protect: that of nodes, of admins and of pinned principals.
 
 use std::ops::Deref;
 
-use super::list::Rule;
+use super::catalog::Rule;
 use super::settings::Policy;
 use crate::access::{Access, Facts, Loss, Lost, Principal};
 use crate::pattern::Pattern;
@@ -23,6 +23,18 @@ impl<'a> Deref for Protection<'a> {
     }
 }
 
+impl Protection<'_> {
+    /// Whether nodes use the principal, or it is protected by what decides for it or by the entry in
+    /// the map that this hides.
+    pub(super) fn matters(self, principal: &Principal) -> bool {
+        principal.is_used
+            || self.policy.protects(principal)
+            || principal
+                .mapped
+                .is_some_and(|mapped| self.policy.protects(&self.supposing(mapped)))
+    }
+}
+
 impl Policy {
     pub fn on<'a>(&'a self, facts: &'a Facts) -> Protection<'a> {
         Protection {
@@ -34,13 +46,9 @@ impl Policy {
         }
     }
 
-    /// A pattern may hold a path, which only IAM and EKS show.
+    /// The `--protect` pattern that matches the principal, with or without its path.
     pub fn pinned_by(&self, principal: &Principal) -> Option<&Pattern> {
-        let with_path =
-            |pattern: &Pattern| pattern.matches(&principal.iam_arn().as_str().to_lowercase());
-        self.protect
-            .iter()
-            .find(|pattern| pattern.matches(principal.key.as_str()) || with_path(pattern))
+        self.protect.iter().find(|pattern| pins(pattern, principal))
     }
 
     pub fn protects(&self, principal: &Principal) -> bool {
@@ -49,37 +57,71 @@ impl Policy {
             || self.pinned_by(principal).is_some()
     }
 
-    /// Whether this loss of a principal's is one of protected access.
+    /// Whether this loss of the principal's is one of protected access.
     pub fn protects_from(&self, had: &Principal, loss: &Loss) -> bool {
-        loss.is_certain
-            && (loss.is_vital() || (loss.of != Lost::Username && self.pinned_by(had).is_some()))
+        loss.is_certain && self.guards_against(had, loss.of)
+    }
+
+    pub(super) fn guards_against(&self, had: &Principal, lost: Lost) -> bool {
+        match lost {
+            Lost::Node | Lost::Admin => true,
+            Lost::Login | Lost::Groups | Lost::Policies => self.pinned_by(had).is_some(),
+            Lost::Username => false,
+        }
+    }
+
+    /// The gravest protected access that the principal would lose if nobody could assume it.
+    pub(super) fn at_stake(&self, principal: &Principal) -> Option<Lost> {
+        if principal.is_seen_to_fail() {
+            return None;
+        }
+        let serves_nodes = principal
+            .nodes
+            .iter()
+            .any(|(_, gets_in)| *gets_in != Some(false));
+        // Nodes that use a role get in somehow, even if what lets them in was not seen.
+        let has_unseen_way_in =
+            principal.is_used && principal.entry().is_none() && principal.mapped.is_none();
+        if principal.is_node() || serves_nodes || has_unseen_way_in {
+            Some(Lost::Node)
+        } else if principal.is_admin() || (principal.admin.is_granted() && principal.may_be_admin())
+        {
+            Some(Lost::Admin)
+        } else if self.pinned_by(principal).is_some() {
+            Some(Lost::Login)
+        } else {
+            None
+        }
     }
 
     /// Each kind of protected access that goes between two entries of the map, with what goes in words.
     pub fn protected_losses(&self, old: &Principal, new: &Principal) -> Vec<(Rule, String)> {
-        let pin = || {
-            self.pinned_by(old)
-                .map(|pattern| format!("protected by --protect {}", shown(pattern.as_str())))
-        };
-        let protected = old
-            .losses(new)
-            .into_iter()
-            .filter_map(|Loss { of, words, .. }| match of {
-                Lost::Node => Some((Rule::NodeAccessLost, format!("loses node access ({words})"))),
-                Lost::Admin => Some((
+        let mut protected = Vec::new();
+        for Loss { of, words, .. } in old.losses(new) {
+            let pin = self.pinned_by(old).map(|pattern| shown(pattern.as_str()));
+            protected.push(match (of, pin) {
+                (Lost::Node, _) => (Rule::NodeAccessLost, format!("loses node access ({words})")),
+                (Lost::Admin, _) => (
                     Rule::AdminAccessLost,
                     format!("loses admin access ({words})"),
-                )),
-                Lost::Login if new.map_entry().is_none() => Some((
+                ),
+                (Lost::Login, Some(pin)) if new.map_entry().is_none() => (
                     Rule::ProtectedAccessLost,
-                    format!("loses access {}", pin()?),
-                )),
-                Lost::Groups => Some((
+                    format!("loses access protected by --protect {pin}"),
+                ),
+                (Lost::Groups, Some(pin)) => (
                     Rule::ProtectedAccessLost,
-                    format!("loses {words}, {}", pin()?),
-                )),
-                Lost::Login | Lost::Policies | Lost::Username => None,
+                    format!("loses {words}, protected by --protect {pin}"),
+                ),
+                _ => continue,
             });
-        protected.collect()
+        }
+        protected
     }
+}
+
+/// A pattern may hold a path, which only IAM and EKS show.
+pub fn pins(pattern: &Pattern, principal: &Principal) -> bool {
+    pattern.matches(principal.key.as_str())
+        || pattern.matches(&principal.iam_arn().as_str().to_lowercase())
 }

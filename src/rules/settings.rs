@@ -1,4 +1,9 @@
 //! What the operator has decided, apart from any fact about a cluster.
+//!
+//! [`Settings`] is what a command line or the installed guard says, and is also the definition of
+//! those flags. [`Policy`] is the result, with every default filled in.
+
+use clap::{Args, FromArgMatches, ValueEnum};
 
 use crate::access::{Declared, IamArn};
 use crate::aws_auth::arn;
@@ -6,11 +11,35 @@ use crate::pattern::Pattern;
 
 const DEFAULT_NODE_MANAGERS: [&str; 2] = ["eks:node-manager", "eks:fargate-manager"];
 
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Rules")]
+pub struct Settings {
+    /// `warn` allows everything and reports what `enforce` would deny [default: enforce]
+    #[arg(long, value_enum)]
+    pub mode: Option<Mode>,
+    /// The same for a change to RBAC that costs an admin; --mode warn caps it [default: enforce]
+    #[arg(long, value_enum, value_name = "MODE")]
+    pub bindings_mode: Option<BindingsMode>,
+    /// A group that counts as admin, beside system:masters (repeatable)
+    #[arg(long = "admin-group", value_name = "GROUP")]
+    pub admin_groups: Vec<String>,
+    /// ARNs that may lose no group; * is the wildcard (repeatable)
+    #[arg(long, value_name = "PATTERN", value_parser = Settings::protected_pattern)]
+    pub protect: Vec<Pattern>,
+    /// The cluster's creator, an admin that the map does not show (repeatable)
+    #[arg(long = "creator-arn", value_name = "ARN", value_parser = Settings::principal)]
+    pub creators: Vec<IamArn>,
+    /// A user who may remove node roles (repeatable; '' for nobody) [default: eks:node-manager, eks:fargate-manager]
+    #[arg(long = "node-manager", value_name = "USER")]
+    pub node_managers: Vec<String>,
+    /// Deny a write that removes more than this many principals, protected or not
+    #[arg(long, value_name = "N")]
+    pub max_removals: Option<usize>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub mode: Mode,
-    /// It is the installed guard's, and not the caller's own wish.
-    pub is_mode_inherited: bool,
     pub bindings_mode: BindingsMode,
     pub declared: Declared,
     pub protect: Vec<Pattern>,
@@ -18,14 +47,16 @@ pub struct Policy {
     pub max_removals: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Mode {
     #[default]
     Enforce,
     Warn,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum BindingsMode {
     Off,
     Warn,
@@ -34,31 +65,19 @@ pub enum BindingsMode {
 }
 
 impl Mode {
-    pub const ALL: [Self; 2] = [Self::Enforce, Self::Warn];
-
     pub fn name(self) -> &'static str {
-        if self == Self::Warn {
-            "warn"
-        } else {
-            "enforce"
-        }
+        self.into()
     }
 }
 
 impl BindingsMode {
-    pub const ALL: [Self; 3] = [Self::Off, Self::Warn, Self::Enforce];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Off => "off",
-            Self::Warn => "warn",
-            Self::Enforce => "enforce",
-        }
+        self.into()
     }
 }
 
 impl Policy {
-    /// For judgements whose messages must be the same in either mode.
+    /// The same policy out of warn mode, for judgements whose messages must not depend on the mode.
     pub fn enforcing(&self) -> Self {
         Self {
             mode: Mode::Enforce,
@@ -67,86 +86,71 @@ impl Policy {
     }
 }
 
-/// What one source says, such as a command line or the installed guard.
-#[derive(Clone, Default)]
-pub struct Settings {
-    pub mode: Option<Mode>,
-    pub is_mode_inherited: bool,
-    pub bindings_mode: Option<BindingsMode>,
-    pub admin_groups: Vec<String>,
-    pub protect: Vec<Pattern>,
-    pub creators: Vec<IamArn>,
-    pub node_managers: Vec<String>,
-    pub max_removals: Option<usize>,
-}
-
 impl Settings {
-    /// Picked from a guard's arguments, which may hold flags that this release does not know.
+    /// Reads the settings in an installed guard's arguments. It passes over all other flags, since
+    /// the guard may be of a later release.
     pub fn among(arguments: &[String]) -> Result<Self, String> {
-        let mut settings = Self::default();
-        let mut arguments = arguments.iter().peekable();
+        let parser = Self::augment_args(clap::Command::new("guard"))
+            .no_binary_name(true)
+            .args_override_self(true);
+        let is_setting = |flag: &str| {
+            let name = flag.strip_prefix("--");
+            name.is_some() && parser.get_arguments().any(|known| known.get_long() == name)
+        };
+        let mut settings = Vec::new();
+        let mut arguments = arguments.iter();
         while let Some(argument) = arguments.next() {
-            let next = arguments.peek().map_or("", |next| next.as_str());
-            let (flag, value) = argument.split_once('=').unwrap_or((argument, next));
-            match flag {
-                "--mode" => {
-                    settings.mode = Some(
-                        Mode::ALL
-                            .into_iter()
-                            .find(|mode| mode.name() == value)
-                            .ok_or("--mode is no mode")?,
-                    )
-                }
-                "--bindings-mode" => {
-                    settings.bindings_mode = Some(
-                        BindingsMode::ALL
-                            .into_iter()
-                            .find(|mode| mode.name() == value)
-                            .ok_or("--bindings-mode is no mode")?,
-                    )
-                }
-                "--admin-group" => settings.admin_groups.push(value.to_owned()),
-                "--protect" => settings.protect.push(Self::protected_pattern(value)?),
-                "--creator-arn" => settings.creators.push(Self::principal(value)?),
-                "--node-manager" => settings.node_managers.push(value.to_owned()),
-                "--max-removals" => {
-                    settings.max_removals =
-                        Some(value.parse().map_err(|_| "--max-removals is no number")?)
+            match argument.split_once('=') {
+                Some((flag, _)) if is_setting(flag) => settings.push(argument.clone()),
+                None if is_setting(argument) => {
+                    let value = arguments.next().map_or("", String::as_str);
+                    settings.push(format!("{argument}={value}"));
                 }
                 _ => {}
             }
         }
-        Ok(settings)
+        parser
+            .try_get_matches_from(settings)
+            .and_then(|matches| Self::from_arg_matches(&matches))
+            .map_err(|error| {
+                let flag = error.get(clap::error::ContextKind::InvalidArg);
+                flag.map_or(error.kind().to_string(), |flag| {
+                    format!("{flag} is not valid")
+                })
+            })
     }
 
-    /// A pattern that can match no ARN would protect nothing, in silence.
+    /// Refuses a pattern that can match no ARN, since it would protect nothing in silence.
     pub fn protected_pattern(text: &str) -> Result<Pattern, &'static str> {
-        // The map lists a role without its path. With a wildcard for the name, only the path narrows it.
         let arn = IamArn::new(text.trim());
-        let pattern = Pattern::new(
-            if arn.name().contains('*') {
-                arn.clone()
-            } else {
-                arn.as_mapped()
-            }
-            .as_str(),
-        );
+        // The map lists a role without its path. If the name has a wildcard, only the path narrows
+        // the pattern, so it stays.
+        let pattern = if arn.name().contains('*') {
+            Pattern::new(arn.as_str())
+        } else {
+            Pattern::new(arn.as_mapped().as_str())
+        };
         let start = pattern.as_str().split('*').next().unwrap_or_default();
         let can_match = ["arn:", arn::SSO_PREFIX].iter().any(|prefix| {
             start.starts_with(prefix) || (text.contains('*') && prefix.starts_with(start))
         });
-        can_match
-            .then_some(pattern)
-            .ok_or("it must match a whole ARN, such as 'arn:aws:iam::*:role/ci' or '*/ci'")
+        if can_match {
+            Ok(pattern)
+        } else {
+            Err("it must match a whole ARN, such as 'arn:aws:iam::*:role/ci' or '*/ci'")
+        }
     }
 
     pub fn principal(text: &str) -> Result<IamArn, &'static str> {
         let arn = IamArn::new(text.trim());
-        arn.key().flaw().map_or(Ok(arn), Err)
+        match arn.key().flaw() {
+            Some(flaw) => Err(flaw),
+            None => Ok(arn),
+        }
     }
 
+    /// A single value overrides the one in `base`, and a list adds to it.
     pub fn on_top_of(mut self, base: Self) -> Self {
-        self.is_mode_inherited = self.mode.is_none();
         self.mode = self.mode.or(base.mode);
         self.bindings_mode = self.bindings_mode.or(base.bindings_mode);
         self.max_removals = self.max_removals.or(base.max_removals);
@@ -154,6 +158,13 @@ impl Settings {
         self.protect.extend(base.protect);
         self.creators.extend(base.creators);
         self.node_managers.extend(base.node_managers);
+        self
+    }
+
+    /// Fills in both modes, so that those of the installed guard cannot soften a judgement.
+    pub fn with_modes_fixed(mut self) -> Self {
+        self.mode.get_or_insert_default();
+        self.bindings_mode.get_or_insert_default();
         self
     }
 
@@ -166,7 +177,6 @@ impl Settings {
         Policy {
             mode: self.mode.unwrap_or_default(),
             bindings_mode: self.bindings_mode.unwrap_or_default(),
-            is_mode_inherited: self.is_mode_inherited,
             declared: Declared {
                 admin_groups: self.admin_groups,
                 creators: self.creators,
@@ -182,20 +192,35 @@ impl Settings {
 mod tests {
     use super::*;
 
+    fn among(arguments: &str) -> Result<Settings, String> {
+        Settings::among(&arguments.split(' ').map(str::to_owned).collect::<Vec<_>>())
+    }
+
     #[test]
     fn a_guards_arguments_are_read_in_either_spelling_and_unknown_ones_are_passed_over() {
         let arguments =
             "serve --mode=warn --later-flag x --protect */ci --node-manager= --admin-group=a=b";
-        let policy = Settings::among(&arguments.split(' ').map(str::to_owned).collect::<Vec<_>>())
-            .unwrap()
-            .into_policy();
-        assert_eq!(
-            (policy.mode, policy.protect[0].as_str()),
-            (Mode::Warn, "*/ci")
-        );
-        assert_eq!(
-            (policy.declared.admin_groups, policy.node_managers),
-            (vec!["a=b".to_owned()], vec![])
-        );
+        let policy = among(arguments).unwrap().into_policy();
+        assert_eq!(policy.mode, Mode::Warn);
+        assert_eq!(policy.bindings_mode, BindingsMode::Enforce);
+        assert_eq!(policy.protect[0].as_str(), "*/ci");
+        assert_eq!(policy.declared.admin_groups, ["a=b"]);
+        assert_eq!(policy.node_managers, [""; 0]);
+    }
+
+    #[test]
+    fn a_value_that_is_not_valid_names_its_flag() {
+        let error = among("serve --max-removals many").err().unwrap();
+        assert!(error.contains("--max-removals"), "{error}");
+    }
+
+    #[test]
+    fn fixed_modes_are_not_taken_from_the_installed_guard() {
+        let installed = among("--mode=warn --bindings-mode=off --max-removals=3").unwrap();
+        let given = Settings::default().with_modes_fixed();
+        let policy = given.on_top_of(installed).into_policy();
+        assert_eq!(policy.mode, Mode::Enforce);
+        assert_eq!(policy.bindings_mode, BindingsMode::Enforce);
+        assert_eq!(policy.max_removals, Some(3));
     }
 }

@@ -26,7 +26,7 @@ fn so_does_every_case_about_access_entries() {
     run_cases(include_str!("../cases/entries.jsonl"), 21);
 }
 
-fn run_cases(lines: &str, count: usize) {
+pub fn run_cases(lines: &str, count: usize) {
     let cases: Vec<Case> = lines
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())

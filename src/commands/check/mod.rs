@@ -1,21 +1,21 @@
+//! `check` judges the change from one file to another, or from the live cluster to a file.
+
+pub mod manifests;
 pub mod report;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 
-use self::report::{Baseline, Options, Report};
-use crate::access::Caller;
+use self::manifests::ManifestChange;
+use self::report::ManifestReport;
 use crate::commands::Exit;
 use crate::commands::flags::aws::OptionalAws;
 use crate::commands::flags::cluster::ClusterFlags;
-use crate::commands::flags::input;
+use crate::commands::flags::input::{self, Input};
 use crate::commands::flags::rules::RuleFlags;
-use crate::render::findings::findings_text;
-use crate::render::markdown::Markdown;
-use crate::render::output::{ReviewOutputFlag, section};
-use crate::rules::Severity;
-use crate::sources::manifest::Manifest;
+use crate::commands::gate::{GateFlags, LiveCluster, LiveFlags};
+use crate::render::output::ReviewOutputFlag;
 
 #[derive(clap::Args)]
 #[command(allow_missing_positional = true)]
@@ -27,12 +27,13 @@ pub struct Check {
     /// NEW is a merge patch: keys that it leaves out stay, and null removes one
     #[arg(long)]
     patch: bool,
-    /// Fail on warnings too
-    #[arg(long)]
-    strict: bool,
+    #[command(flatten)]
+    live: LiveFlags,
     /// ARNs whose loss is approved, one a line, with # comments
     #[arg(long, value_name = "FILE")]
     approvals: Option<PathBuf>,
+    #[command(flatten)]
+    gate: GateFlags,
     #[command(flatten)]
     output: ReviewOutputFlag,
     #[command(flatten)]
@@ -45,122 +46,42 @@ pub struct Check {
 
 impl Check {
     pub async fn run(self) -> Result<Exit> {
-        input::ensure_one_stdin([self.old.as_ref(), Some(&self.new), self.approvals.as_ref()])?;
-        let old = self
-            .old
-            .as_deref()
-            .map(|old| input::manifest(old, Manifest::into_base))
-            .transpose()?;
-        let mut new = input::manifest(&self.new, Ok)?;
-        let sources = self.aws.open(&self.cluster).await?;
-        new.is_of(sources.place().and_then(|place| place.name))
-            .with_context(|| input::name(&self.new))?;
-        let mut baseline = match old {
-            Some(base) => Baseline {
-                base,
-                policy: self.rules.settings().into_policy(),
-                caller: Caller::default(),
-            },
-            None => Baseline::live(&sources.connect().await?, self.rules.settings()).await?,
-        };
-        let mut facts = baseline.base.facts.clone();
-        sources
-            .inform(&mut facts, || baseline.named_by(&new, self.patch))
-            .await?;
-        baseline.base.facts = facts;
-        let approvals = input::approvals(self.approvals.as_deref(), &baseline.base.placeholders)?;
-        let options = Options {
-            is_patch: self.patch,
-            is_strict: self.strict,
-            approvals: approvals.as_ref(),
-        };
-        let report = baseline
-            .judge(&new, &options)
-            .with_context(|| input::name(&self.new))?;
-        self.output
-            .report(&report, || text(&report), || markdown(&report))?;
-        Ok(Exit::passed_if(report.passed))
-    }
-}
-
-const STRICT_FAILURE: &str = "Failed: --strict allows no warnings.";
-
-const BLOCKED: &str = "Blocked: do not apply this change as it is.";
-
-fn is_blocked(report: &Report) -> bool {
-    report
-        .access_findings
-        .iter()
-        .any(|finding| finding.severity == Severity::Error)
-}
-
-fn text(report: &Report) -> String {
-    let findings = findings_text(&report.access_findings, "blocked");
-    let findings = if findings.is_empty() {
-        findings
-    } else {
-        format!("\n{}\n", findings.trim_end())
-    };
-    if let Some(message) = report.message.as_ref().filter(|_| !report.allowed) {
-        return format!(
-            "denied: {message}\n{findings}{}",
-            section("Warnings", &report.warnings)
+        input::ensure_one_stdin([
+            self.old.as_ref(),
+            Some(&self.new),
+            self.live.aws_auth.as_ref(),
+            self.approvals.as_ref(),
+        ])?;
+        ensure!(
+            self.old.is_some() || self.live.aws_auth.is_none(),
+            "--aws-auth adds to OLD. To judge NEW against a saved map, pass that map as OLD"
         );
+        let old = self.old.as_deref().map(Input::read).transpose()?;
+        let new = Input::read(&self.new)?;
+        self.check_manifests(old.as_ref(), &new).await
     }
-    let closing = report
-        .not_checked
-        .sentence()
-        .into_iter()
-        .chain((!report.passed).then(|| {
-            if is_blocked(report) {
-                BLOCKED
-            } else {
-                STRICT_FAILURE
-            }
-            .to_owned()
-        }));
-    format!(
-        "{}\n{}{findings}{}{}\n{}",
-        if is_blocked(report) {
-            "blocked"
-        } else {
-            report.verdict.name()
-        },
-        section("Access", &report.changes),
-        section("Warnings", &report.warnings),
-        section("Notes", &report.notes),
-        closing.collect::<Vec<_>>().join("\n")
-    )
-}
 
-fn markdown(report: &Report) -> String {
-    let verdict = match (report.allowed, report.passed) {
-        (false, _) => "Denied: the webhook would refuse this change.",
-        (true, false) if is_blocked(report) => BLOCKED,
-        (true, false) => STRICT_FAILURE,
-        (true, true)
-            if !report.warnings.is_empty()
-                || report
-                    .access_findings
-                    .iter()
-                    .any(|own| own.severity == Severity::Warning) =>
-        {
-            "Passed with warnings."
-        }
-        (true, true) if !report.findings.is_empty() || !report.access_findings.is_empty() => {
-            "Passed: each loss that was seen is approved."
-        }
-        (true, true) => "Passed: no loss of node or admin access was seen.",
-    };
-    Markdown::new("aws-auth-guard check", verdict)
-        .block("Access", "diff", &report.changes)
-        .block(
-            "Denied",
-            "text",
-            report.message.iter().filter(|_| !report.allowed),
-        )
-        .findings(&report.access_findings)
-        .block("Warnings", "text", &report.warnings)
-        .block("Notes", "text", &report.notes)
-        .finish(report.not_checked.sentence())
+    async fn check_manifests(&self, old: Option<&Input>, new: &Input) -> Result<Exit> {
+        let change = ManifestChange::read(old, new, self.patch)?;
+        let approvals = input::approvals(self.approvals.as_deref(), &change.placeholders())?;
+        let sources = self.aws.open(&self.cluster).await?;
+        let settings = self.rules.settings();
+        let live = if old.is_some() {
+            self.live.read(&sources, &self.cluster, settings).await?
+        } else {
+            let connection = sources.connect().await?;
+            LiveCluster::read_as_writer(&connection, &self.cluster, settings).await?
+        };
+
+        let policy = live.state.policy.clone();
+        let form = change.form();
+        let report = self
+            .gate
+            .judge(change, live, &sources, approvals.as_ref())
+            .await?;
+        let report = ManifestReport::new(report, &policy, &form);
+        self.output
+            .report(&report.json(), || report.text(), || report.markdown())?;
+        Ok(Exit::passed_if(report.passed()))
+    }
 }

@@ -1,205 +1,240 @@
-//! Judges a manifest against the one before it, or against the live cluster.
+//! The report on a manifest. It leads with the webhook's answer to the write, as kubectl would show
+//! it, and then gives the findings about what no webhook sees.
 
-use crate::access::{Caller, Facts, IamArn, NotChecked};
-use crate::aws_auth::{Key, NAME};
-use crate::commands::cluster::Connection;
-use crate::render::views::of_a_change;
-use crate::rules::gate::{Gate, seen_from_aws};
-use crate::rules::{
-    ApprovalList, Change, Comparison, Decision, Finding, Policy, Settings, Severity, Verdict, Write,
-};
-use crate::sources::manifest::{Applied, Base, Manifest, Placeholders};
-use crate::text::{fitted, listed, shown};
-use anyhow::Result;
-use jiff::Timestamp;
 use serde::Serialize;
+
+use super::manifests::Form;
+pub use super::manifests::placeholder_note;
+use crate::access::NotChecked;
+use crate::aws_auth::{Key, NAME};
+use crate::commands::gate::Report;
+use crate::render::findings::{findings_text, learn_more};
+use crate::render::markdown::Markdown;
+use crate::render::views::of_a_change;
+use crate::rules::gate::{Conclusion, JudgedWrite, about_refused_losses};
+use crate::rules::{Change, Finding, Outcome, Policy, Rule, Verdict};
+use crate::text::{fitted, listed};
+use crate::typed_text::{Text, Tone, text};
 
 const MAX_AWS_ADVICE_BYTES: usize = 6000;
 
-/// What the new manifest is judged against.
-pub struct Baseline {
-    pub base: Base,
-    pub policy: Policy,
-    pub caller: Caller,
-}
-
+/// What `check --output json` prints, for manifests and for templates.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
-    /// By the webhook, whatever `--strict` makes of its warnings.
-    pub allowed: bool,
-    pub passed: bool,
-    pub verdict: Verdict,
-    pub findings: Vec<Finding>,
-    /// About what no webhook sees: access entries, the mode and the last admin.
+pub struct Json<'a> {
+    /// Whether the webhook would allow the write, whatever the gate makes of it.
+    allowed: bool,
+    passed: bool,
+    verdict: Verdict,
+    /// The webhook's findings.
+    findings: Vec<&'a Finding>,
     #[serde(serialize_with = "of_a_change")]
-    pub access_findings: Vec<Finding>,
-    pub warnings: Vec<String>,
-    pub notes: Vec<String>,
-    pub changes: Vec<Change>,
-    pub message: Option<String>,
-    pub command: Option<String>,
-    pub not_checked: NotChecked,
+    access_findings: &'a [Finding],
+    warnings: Vec<&'a String>,
+    notes: Vec<&'a String>,
+    changes: &'a [Change],
+    message: Option<String>,
+    command: Option<&'a String>,
+    not_checked: &'a NotChecked,
 }
 
-impl Baseline {
-    pub async fn live(connection: &Connection, settings: Settings) -> Result<Self> {
-        let state = connection
-            .whole_state(settings, connection.map().await?)
-            .await;
-        let base = Base::live(state.facts);
-        Ok(Self {
-            base,
-            policy: Policy::clone(&state.policy),
-            caller: connection.caller().await?,
-        })
-    }
-
-    /// Everyone whom OLD or NEW names.
-    pub fn named_by(&self, new: &Manifest, is_patch: bool) -> Vec<IamArn> {
-        let states = new
-            .applied_to(&self.base, is_patch)
-            .map(|applied| applied.proposal.states)
-            .unwrap_or_default();
-        states
-            .iter()
-            .flat_map(Facts::named_principals)
-            .chain(self.policy.declared.creators.clone())
-            .collect()
-    }
-
-    pub fn judge(&self, new: &Manifest, options: &Options) -> Result<Report> {
-        let Applied {
-            proposal,
-            placeholders,
-            left_in_eks,
-        } = new.applied_to(&self.base, options.is_patch)?;
-        let states = &proposal.states;
-        let write = Write {
-            caller: &self.caller,
-            approvals: options.approvals,
-            ..Write::between(states, Timestamp::now())
-        };
-        let mut decision = self.policy.judge(&write);
-        let gate = Gate {
-            policy: &self.policy,
-            approvals: options.approvals,
-            allows_cluster_delete: false,
-            now: write.time,
-        };
-        let (access_findings, changes) = gate.judge_beside_the_map(&proposal, &decision);
-        let mut seen_from_aws = Vec::new();
-        if self.base.facts.eks.seen().is_some() {
-            decision.warnings.extend(seen_from_aws::warnings(
-                &Comparison::new(&self.policy, &write),
-                &access_findings,
-            ));
-            seen_from_aws = seen_from_aws::losses(self.policy.on(write.before), &decision);
-        }
-        decision.warnings.extend(left_in_eks.iter().map(|arn| {
-            format!("{arn} leaves the file, and its access entry stays in EKS until you delete it")
-        }));
-        decision.warnings.extend(
-            new.unread
-                .iter()
-                .map(|object| format!("{} is Crossplane's, which is not read", shown(object))),
-        );
-        let has = |severity| {
-            access_findings
-                .iter()
-                .any(|finding| finding.severity == severity)
-        };
-        let is_warned = has(Severity::Warning) || !decision.warnings.is_empty();
-        let not_checked = NotChecked::of(states.iter());
-        let advice = [
-            fitted(seen_from_aws.iter(), MAX_AWS_ADVICE_BYTES),
-            advice(&write, &decision, new, options),
-            Vec::from_iter(not_checked.sentence()),
-        ]
-        .concat();
-        let allowed = decision.verdict != Verdict::Denied;
-        Ok(Report {
-            allowed,
-            passed: allowed && !has(Severity::Error) && !(options.is_strict && is_warned),
-            verdict: decision.verdict,
-            changes,
-            access_findings,
-            message: decision
-                .denial
-                .as_ref()
-                .map(|denial| denial.message_with(&advice)),
-            command: decision.denial.and_then(|denial| denial.command),
-            findings: decision.violations,
-            warnings: decision.warnings,
-            notes: decision
-                .notes
-                .into_iter()
-                .chain(placeholder_note(&placeholders))
+impl<'a> Json<'a> {
+    pub fn of(report: &'a Report) -> Self {
+        let decisions = || report.writes.iter().map(|write| &write.decision);
+        let denial = decisions().find_map(|decision| decision.denial.as_ref());
+        let verdict = verdict_of(&report.writes);
+        let approved = decisions().flat_map(|decision| &decision.notes);
+        Self {
+            allowed: verdict != Verdict::Denied,
+            passed: report.passed,
+            verdict,
+            findings: decisions()
+                .flat_map(|decision| &decision.violations)
                 .collect(),
-            not_checked,
-        })
+            access_findings: &report.findings,
+            warnings: decisions()
+                .flat_map(|decision| &decision.warnings)
+                .collect(),
+            notes: approved.chain(&report.notes).collect(),
+            changes: &report.changes,
+            message: denial.map(|denial| denial.message()),
+            command: denial.and_then(|denial| denial.command.as_ref()),
+            not_checked: &report.not_checked,
+        }
     }
 }
 
-pub struct Options<'a> {
-    pub is_patch: bool,
-    pub is_strict: bool,
-    pub approvals: Option<&'a ApprovalList>,
-}
-
-pub fn placeholder_note(placeholders: &Placeholders) -> Option<String> {
-    placeholders.names().next()?;
-    Some(format!(
-        "each placeholder is taken for one valid value, so render the file before you apply it: {}",
-        listed(placeholders.names(), 10)
-    ))
-}
-
-/// What the command line offers and the webhook does not.
-fn advice(write: &Write, decision: &Decision, new: &Manifest, options: &Options) -> Vec<String> {
-    let mut advice = Vec::new();
-    let is_left_out = |key: &Key| {
-        write.new_map().is_some_and(|map| map.text(*key).is_none())
-            && decision
-                .standing()
-                .filter_map(Finding::principal_key)
-                .any(|lost| {
-                    write
-                        .before
-                        .mapped()
-                        .get(&lost)
-                        .is_some_and(|entry| entry.key == *key)
-                })
-    };
-    let left_out: Vec<&str> = Key::ALL
+/// The gravest of the webhook's verdicts.
+fn verdict_of(writes: &[JudgedWrite]) -> Verdict {
+    let gravest_first = [
+        Verdict::Denied,
+        Verdict::Warned,
+        Verdict::Overridden,
+        Verdict::Excused,
+    ];
+    gravest_first
         .into_iter()
-        .filter(is_left_out)
-        .map(Key::name)
-        .collect();
-    if let Some(objects) = new
-        .instead_of_the_map()
-        .filter(|_| !options.is_patch && write.new_map().is_none())
-    {
-        advice.push(format!(
-            "NEW holds no {NAME}, only {objects}. If it only adds to what is there, pass --patch."
-        ));
-    } else if !left_out.is_empty() && !options.is_patch {
-        advice.push(format!(
-            "NEW has no {}. If it is a merge patch, which leaves other keys as they are, pass --patch.",
-            listed(left_out, 3)
-        ));
+        .find(|verdict| {
+            writes
+                .iter()
+                .any(|write| write.decision.verdict == *verdict)
+        })
+        .unwrap_or(Verdict::Allowed)
+}
+
+pub struct ManifestReport {
+    /// Its findings leave out those that only repeat the webhook's answer.
+    report: Report,
+    /// The webhook's denial, with the advice that only the command line can give.
+    denial: Option<Text>,
+    /// Whether that denial is what stops the change. It does not once it is ignored.
+    is_denied: bool,
+}
+
+impl ManifestReport {
+    pub fn new(mut report: Report, policy: &Policy, form: &Form) -> Self {
+        let answers = [Rule::WriteDenied, Rule::WriteAllowed, Rule::LossApproved];
+        let repeats_the_answer = |finding: &Finding| {
+            answers.contains(&finding.rule) && finding.outcome == Outcome::Stands
+        };
+        let is_denied = report
+            .findings
+            .iter()
+            .any(|finding| finding.rule == Rule::WriteDenied && repeats_the_answer(finding));
+        report
+            .findings
+            .retain(|finding| !repeats_the_answer(finding));
+
+        let denial = report.writes.first().and_then(|write| {
+            let denial = write.decision.denial.as_ref()?;
+            Some(denial.message_with(&advice(write, policy, form, &report.not_checked)))
+        });
+        Self {
+            report,
+            denial,
+            is_denied,
+        }
     }
-    if decision.is_approvable() {
-        advice.push(
+
+    pub fn passed(&self) -> bool {
+        self.report.passed
+    }
+
+    pub fn json(&self) -> Json<'_> {
+        Json {
+            message: self.denial.as_ref().map(Text::to_string),
+            ..Json::of(&self.report)
+        }
+    }
+
+    fn blocking_denial(&self) -> Option<&Text> {
+        if self.is_denied {
+            self.denial.as_ref()
+        } else {
+            None
+        }
+    }
+
+    pub fn text(&self) -> Text {
+        let report = &self.report;
+        let json = Json::of(report);
+        let mut findings = findings_text(&report.findings, "blocked");
+        if !findings.is_empty() {
+            findings = text!["\n", findings.trimmed(), "\n"];
+        }
+        if let Some(denial) = self.blocking_denial() {
+            let denied = Text::label(Tone::Bad, "denied");
+            return text![denied, ": ", denial, "\n", findings];
+        }
+
+        let heading = match json.verdict {
+            _ if report.conclusion == Conclusion::Blocked => Text::label(Tone::Bad, "blocked"),
+            Verdict::Allowed => Text::label(Tone::Good, "allowed"),
+            Verdict::Denied => Text::label(Tone::Warning, "ignored"),
+            verdict => Text::label(Tone::Warning, verdict.name()),
+        };
+        let mut closing = Vec::from_iter(report.not_checked.sentence().map(Text::from));
+        if !report.passed {
+            closing.push(report.verdict());
+        }
+        text![
+            heading,
+            "\n",
+            report.access_section(),
+            findings,
+            Text::section(Text::label(Tone::Warning, "Warnings"), json.warnings),
+            Text::section("Notes", json.notes),
+            "\n",
+            Text::join(closing, "\n"),
+        ]
+    }
+
+    pub fn markdown(&self) -> String {
+        let report = &self.report;
+        let json = Json::of(report);
+        let verdict = if self.is_denied {
+            "Denied: the webhook would refuse this change.".into()
+        } else {
+            report.verdict()
+        };
+        Markdown::new("aws-auth-guard check", &verdict)
+            .block("Access", "diff", &report.changes)
+            .block("Denied", "text", self.blocking_denial())
+            .findings(&report.findings)
+            .block("Warnings", "text", json.warnings)
+            .block("Notes", "text", json.notes)
+            .finish(report.not_checked.sentence())
+    }
+}
+
+fn advice(
+    write: &JudgedWrite,
+    policy: &Policy,
+    form: &Form,
+    not_checked: &NotChecked,
+) -> Vec<Text> {
+    let from_aws = about_refused_losses(policy, write);
+    let mut sentences = fitted(from_aws.iter(), MAX_AWS_ADVICE_BYTES);
+    if !form.is_patch {
+        sentences.extend(hint_at_patch(write, form));
+    }
+    if write.decision.is_approvable() {
+        sentences.push(
             "To approve it in Git, name each ARN in the file that you pass as --approvals."
                 .to_owned(),
         );
     }
-    advice.extend(
-        decision
-            .standing()
-            .next()
-            .map(|loss| format!("To learn more: aws-auth-guard explain {}", loss.rule)),
-    );
+    let mut advice: Vec<Text> = sentences.into_iter().map(Text::from).collect();
+    if let Some(first) = write.decision.standing().next() {
+        advice.push(learn_more(first.rule));
+    }
+    advice.extend(not_checked.sentence().map(Text::from));
     advice
+}
+
+/// A partial file that was meant as a patch looks like the removal of all that it leaves out.
+fn hint_at_patch(write: &JudgedWrite, form: &Form) -> Option<String> {
+    let Some(new_map) = write.states.after.document() else {
+        let objects = form.instead_of_the_map.as_ref()?;
+        return Some(format!(
+            "NEW holds no {NAME}, only {objects}. If it only adds to what is there, pass --patch."
+        ));
+    };
+    let old_map = write.states.before.mapped();
+    let held_a_loser = |key: Key| {
+        let mut losers = write.decision.standing().filter_map(Finding::principal_key);
+        losers.any(|loser| old_map.get(&loser).is_some_and(|entry| entry.key == key))
+    };
+    let left_out: Vec<&str> = Key::ALL
+        .into_iter()
+        .filter(|key| new_map.text(*key).is_none() && held_a_loser(*key))
+        .map(Key::name)
+        .collect();
+    if left_out.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "NEW has no {}. If it is a merge patch, which leaves other keys as they are, pass --patch.",
+        listed(left_out, 3)
+    ))
 }

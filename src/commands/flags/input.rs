@@ -1,27 +1,55 @@
-//! Files and values that a user hands to a command.
+//! Reads the files that a user hands to a command, and names the file in any error.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::rules::ApprovalList;
 use crate::sources::manifest::{MAX_BYTES, Manifest, Placeholders};
+
+const IS_A_FOLDER: &str = "it is a folder; render it to one file first, as kubectl kustomize does";
+
+/// A file that has been read, or a folder. Standard input can be read only once, so a command that
+/// must look at the text to tell its format holds it in this.
+pub struct Input {
+    pub path: PathBuf,
+    /// A folder has none.
+    pub text: Option<String>,
+}
+
+impl Input {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut text = None;
+        if !path.is_dir() {
+            text = Some(with_file(path, read_text)?);
+        }
+        Ok(Self {
+            path: path.to_owned(),
+            text,
+        })
+    }
+
+    pub fn name(&self) -> String {
+        name(&self.path)
+    }
+
+    pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        let text = self.text.as_deref().context(IS_A_FOLDER);
+        text.and_then(parse).with_context(|| self.name())
+    }
+}
 
 fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
 pub fn ensure_one_stdin<const N: usize>(paths: [Option<&PathBuf>; N]) -> Result<()> {
+    let from_stdin = paths.into_iter().flatten().filter(|path| is_stdin(path));
     ensure!(
-        paths
-            .into_iter()
-            .flatten()
-            .filter(|path| is_stdin(path))
-            .count()
-            <= 1,
+        from_stdin.count() <= 1,
         "only one file can be standard input"
     );
     Ok(())
@@ -35,62 +63,75 @@ pub fn name(path: &Path) -> String {
     }
 }
 
-/// Hands `read` the file as UTF-8, and names the file in any error.
+/// Streams the file to `read` as UTF-8.
 pub fn with_file<T>(path: &Path, read: impl FnOnce(&mut dyn Read) -> Result<T>) -> Result<T> {
-    let open_and_read = || {
-        ensure!(
-            !path.is_dir(),
-            "it is a folder; render it to one file first, as kubectl kustomize does"
-        );
-        let bytes: Box<dyn Read> = if is_stdin(path) {
-            Box::new(std::io::stdin().lock())
-        } else {
-            Box::new(File::open(path)?)
-        };
-        read(
-            &mut DecodeReaderBytesBuilder::new()
-                .strip_bom(true)
-                .utf8_passthru(true)
-                .build(bytes),
-        )
-    };
-    open_and_read().with_context(|| name(path))
+    open(path)
+        .and_then(|mut file| read(&mut file))
+        .with_context(|| name(path))
 }
 
-fn with_text<T>(path: &Path, read: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-    with_file(path, |file| {
-        let mut bytes = Vec::new();
-        file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(
-            bytes.len() as u64 <= MAX_BYTES,
-            "it is past the limit of {} MiB for such a file",
-            MAX_BYTES >> 20
-        );
-        let text = std::str::from_utf8(&bytes).map_err(|error| {
-            let line = bytes
+fn open(path: &Path) -> Result<impl Read> {
+    ensure!(!path.is_dir(), IS_A_FOLDER);
+    let bytes: Box<dyn Read> = if is_stdin(path) {
+        Box::new(std::io::stdin().lock())
+    } else {
+        Box::new(File::open(path)?)
+    };
+    Ok(DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .utf8_passthru(true)
+        .build(bytes))
+}
+
+fn read_text(file: &mut dyn Read) -> Result<String> {
+    let mut bytes = Vec::new();
+    file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= MAX_BYTES,
+        "it is past the limit of {} MiB for such a file",
+        MAX_BYTES >> 20
+    );
+    let text = match String::from_utf8(bytes) {
+        Ok(text) => text,
+        Err(error) => {
+            let valid = error
+                .as_bytes()
                 .iter()
-                .take(error.valid_up_to())
-                .filter(|&&byte| byte == b'\n')
-                .count()
-                + 1;
-            anyhow!("line {line} is not UTF-8 text; save the file as UTF-8")
-        })?;
-        // What UTF-16 with no byte order mark looks like.
-        ensure!(
-            !text.contains('\0'),
-            "it holds NUL bytes, so it is not UTF-8 text; save the file as UTF-8"
-        );
-        read(text)
-    })
+                .take(error.utf8_error().valid_up_to());
+            let line = valid.filter(|&&byte| byte == b'\n').count() + 1;
+            bail!("line {line} is not UTF-8 text; save the file as UTF-8");
+        }
+    };
+    // This is how UTF-16 looks when it has no byte order mark.
+    ensure!(
+        !text.contains('\0'),
+        "it holds NUL bytes, so it is not UTF-8 text; save the file as UTF-8"
+    );
+    Ok(text)
+}
+
+pub fn with_text<T>(path: &Path, read: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    Input::read(path)?.parse(read)
 }
 
 pub fn manifest<T>(path: &Path, then: impl FnOnce(Manifest) -> Result<T>) -> Result<T> {
     with_text(path, |text| then(Manifest::read(text)?))
 }
 
+/// Reads the file of `--approvals`, whose ARNs may hold these placeholders.
 pub fn approvals(path: Option<&Path>, placeholders: &Placeholders) -> Result<Option<ApprovalList>> {
-    let parse = |text: &str| {
-        ApprovalList::parse(text, |arn| placeholders.vouch(arn)).map_err(|why| anyhow!(why))
+    approvals_with(path, |arn| placeholders.vouch(arn))
+}
+
+/// The same, where `vouch` accepts the names that are not ARNs, such as logical IDs.
+pub fn approvals_with(
+    path: Option<&Path>,
+    vouch: impl Fn(&str) -> Option<String>,
+) -> Result<Option<ApprovalList>> {
+    let Some(path) = path else {
+        return Ok(None);
     };
-    path.map(|path| with_text(path, parse)).transpose()
+    let parse =
+        |text: &str| ApprovalList::parse(&name(path), text, vouch).map_err(|why| anyhow!(why));
+    with_text(path, parse).map(Some)
 }

@@ -1,10 +1,10 @@
-//! The flags' values whose types know nothing of the command line.
+//! Lets clap parse the values whose types know nothing of the command line.
 
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 use crate::aws_auth::Preset;
-use crate::rules::{BindingsMode, Mode, Rule};
+use crate::rules::Rule;
 
 macro_rules! named_values {
     ($($type:ty => $all:expr),*) => {$(
@@ -20,4 +20,4 @@ macro_rules! named_values {
     )*};
 }
 
-named_values!(Mode => &Mode::ALL, BindingsMode => &BindingsMode::ALL, Preset => &Preset::ALL, Rule => Rule::ALL);
+named_values!(Preset => &Preset::ALL, Rule => Rule::ALL);

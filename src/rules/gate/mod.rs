@@ -1,226 +1,183 @@
-//! Judges a change before it is made: its writes to the map, and the ways in that no webhook sees.
+//! Runs the rules on a change before it is made. That covers its writes to aws-auth, and the access
+//! entries, roles and cluster settings that no webhook sees.
 
-mod admin_binding_lost;
-mod admin_entry_lost;
-mod auto_mode;
-mod blind_spots;
-mod cluster_deleted;
-mod cluster_without_admin;
-mod covered_by_entry;
-mod eks_refuses;
-mod entry_grants_nothing;
-mod entry_hides;
-mod entry_made_by_eks;
-mod last_admin_lost;
-mod map_writes;
-mod node_entry_lost;
-mod node_entry_of_wrong_kind;
-mod pinned_entry_lost;
-mod policies_dropped;
-mod principal_destroyed;
-mod principal_recreated;
-mod public_endpoint;
-pub mod seen_from_aws;
-mod shared_node_role;
-mod switch;
-mod two_owners;
-mod wording;
+pub mod api_switch;
+pub mod hidden_entries;
+mod listing;
+mod proposed;
+mod seen_from_aws;
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+pub use proposed::{JudgedWrite, ProposedChange, unseen_map};
+pub use seen_from_aws::about_refused_losses;
+
 use super::approval_list::ApprovalList;
+use super::catalog::Rule;
 use super::changes::{Change, changes_with_the_maps, resolved_changes};
 use super::comparison::Comparison;
-use super::decision::Decision;
-use super::finding::{Exemption, Finding};
-use super::list::{Rule, Severity};
-use super::settings::{Mode, Policy};
+use super::decide::{Exceptions, Subject, decide};
+use super::definition::{Check, Family, Severity};
+use super::finding::{Exemption, Finding, Outcome};
+use super::settings::Policy;
 use super::write::Write;
-use crate::access::{BeforeAfter, Circumstance, NotChecked, Proposal, Topic};
-
-type GateRule = fn(&Comparison) -> Vec<Finding>;
-
-const OF_ANY_CLUSTER: [GateRule; 6] = [
-    eks_refuses::findings,
-    entry_made_by_eks::findings,
-    cluster_without_admin::findings,
-    node_entry_of_wrong_kind::findings,
-    auto_mode::findings,
-    public_endpoint::findings,
-];
-const OF_A_CLUSTER_THAT_STAYS: [GateRule; 9] = [
-    entry_hides::findings,
-    node_entry_lost::findings,
-    admin_entry_lost::findings,
-    pinned_entry_lost::findings,
-    policies_dropped::findings,
-    principal_destroyed::findings,
-    principal_recreated::findings,
-    shared_node_role::findings,
-    covered_by_entry::findings,
-];
+use crate::access::{BeforeAfter, Caller, NotChecked, Proposal, Topic};
 
 pub struct Gate<'a> {
     pub policy: &'a Policy,
     pub approvals: Option<&'a ApprovalList>,
-    pub allows_cluster_delete: bool,
+    pub exceptions: &'a Exceptions,
+    /// The user who would apply a manifest. The webhook's verdict can depend on that.
+    pub caller: &'a Caller,
     pub now: Timestamp,
 }
 
 #[derive(Default)]
 pub struct Judgement {
-    /// Most severe first.
+    /// The most severe come first.
     pub findings: Vec<Finding>,
-    /// New admins first.
+    /// New admins come first.
     pub changes: Vec<Change>,
+    /// What the webhook would answer to each write.
+    pub writes: Vec<JudgedWrite>,
     pub not_checked: NotChecked,
     /// The approved losses that the webhook may meet during the apply, as the map spells them.
     pub to_arm: BTreeSet<String>,
+}
+
+/// Whether a change may go ahead.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Conclusion {
+    Clean,
+    /// It has losses that are approved, or findings that are ignored.
+    Tolerated,
+    Warned,
+    FailedStrict,
+    FailedOn(Rule),
+    Blocked,
+}
+
+impl Conclusion {
+    pub fn passes(self) -> bool {
+        matches!(self, Self::Clean | Self::Tolerated | Self::Warned)
+    }
 }
 
 impl Gate<'_> {
     pub fn judge(&self, proposals: &[Proposal]) -> Judgement {
         let mut judgement = Judgement::default();
         for proposal in proposals {
-            self.compare(proposal, |comparison| {
-                let mut findings = two_owners::findings(proposal);
-                findings.extend(map_writes::findings(comparison, proposal));
-                findings.extend(blind_spots::findings(comparison, proposal));
-                findings.extend(admin_binding_lost::findings(comparison));
-                add_what_no_webhook_sees(comparison, proposal, &mut findings);
-                findings.extend(seen_from_aws::missing_principals(comparison));
-                findings.extend(cluster_deleted::findings(
-                    proposal,
-                    self.allows_cluster_delete,
-                ));
-
-                let has_unknown_content = proposal
-                    .circumstances
-                    .iter()
-                    .any(|(_, own)| matches!(own, Circumstance::UnknownContent { .. }));
-                if has_unknown_content {
-                    judgement
-                        .not_checked
-                        .add(Topic::Map, "what aws-auth will hold");
-                }
-                proposal
-                    .states
-                    .iter()
-                    .for_each(|facts| judgement.not_checked.add_those_of(facts));
-                judgement
-                    .to_arm
-                    .extend(to_arm(comparison, &findings, has_unknown_content));
-                let changes = resolved_changes(comparison).into_iter();
-                judgement.changes.extend(changes.map(|change| Change {
-                    cluster: proposal.cluster.clone(),
-                    ..change
-                }));
-                judgement.findings.extend(findings);
-            });
+            self.judge_cluster(proposal, proposals, &mut judgement);
         }
-        self.apply_warn_mode(&mut judgement.findings);
+        judgement.findings.sort_by_key(|finding| finding.severity);
         judgement
             .changes
             .sort_by_key(|change| !change.makes_an_admin());
         judgement
     }
 
-    /// For a pair of files, whose write to the map is judged apart.
-    pub fn judge_beside_the_map(
-        &self,
-        proposal: &Proposal,
-        decision: &Decision,
-    ) -> (Vec<Finding>, Vec<Change>) {
-        self.compare(proposal, |comparison| {
-            let mut findings: Vec<Finding> = decision.standing().cloned().collect();
-            let of_the_webhook = findings.len();
-            add_what_no_webhook_sees(comparison, proposal, &mut findings);
-            findings.drain(..of_the_webhook);
-            findings.retain(|finding| finding.rule != Rule::CoveredByAccessEntry);
-            findings.extend(admin_binding_lost::of_entries(comparison));
-            self.apply_warn_mode(&mut findings);
-            (findings, changes_with_the_maps(comparison))
-        })
-    }
-
-    fn compare<T>(
-        &self,
-        Proposal {
-            states: BeforeAfter { before, after },
-            ..
-        }: &Proposal,
-        then: impl FnOnce(&Comparison) -> T,
-    ) -> T {
-        let policy = self.policy.enforcing();
-        let states = BeforeAfter::new(before.clone(), policy.on(after).once_eks_has_acted(before));
-        then(&Comparison::new(
-            &policy,
-            &Write {
-                approvals: self.approvals,
-                ..Write::between(&states, self.now)
-            },
-        ))
-    }
-
-    /// The installed guard's mode says what the webhook will do, and nothing about the rest.
-    fn apply_warn_mode(&self, findings: &mut [Finding]) {
-        let is_softened = |finding: &Finding| {
-            self.policy.mode == Mode::Warn
-                && (!self.policy.is_mode_inherited
-                    || matches!(finding.rule, Rule::WriteDenied | Rule::AdminBindingLost))
+    fn judge_cluster(&self, proposal: &Proposal, all: &[Proposal], judgement: &mut Judgement) {
+        let BeforeAfter { before, after } = &proposal.states;
+        let settled = self.policy.on(after).once_eks_has_acted(before);
+        let states = BeforeAfter::new(before.clone(), settled);
+        let write = Write {
+            approvals: self.approvals,
+            ..Write::between(&states, self.now)
         };
-        for finding in findings
-            .iter_mut()
-            .filter(|finding| finding.severity == Severity::Error && is_softened(finding))
-        {
-            let whose = if self.policy.is_mode_inherited {
-                "The installed guard is in warn mode"
-            } else {
-                "--mode asks for warn mode"
-            };
-            finding
-                .message
-                .insert_str(0, &format!("{whose}, so this is only a warning. "));
-            finding.severity = Severity::Warning;
+        let comparison = Comparison::new(self.policy, &write);
+        let change = ProposedChange::new(&comparison, proposal, all, self.caller);
+
+        let subject = Subject::Change(&comparison, self.exceptions);
+        let findings = listing::merged(decide(findings_of(&change), subject));
+        judgement.to_arm.extend(to_arm(&change, &findings));
+        judgement.findings.extend(findings);
+
+        if change.has_unknown_content() {
+            let what = "what aws-auth will hold";
+            judgement.not_checked.add(Topic::Map, what);
         }
-        findings.sort_by_key(|finding| finding.severity);
+        for facts in proposal.states.iter() {
+            judgement.not_checked.add_those_of(facts);
+        }
+        let changes = if change.is_one_write() {
+            changes_with_the_maps(&comparison)
+        } else {
+            resolved_changes(&comparison)
+        };
+        for mut listed in changes {
+            listed.cluster = proposal.cluster.clone();
+            judgement.changes.push(listed);
+        }
+        judgement.writes.extend(change.writes);
     }
 }
 
-fn add_what_no_webhook_sees(
-    comparison: &Comparison,
-    proposal: &Proposal,
-    findings: &mut Vec<Finding>,
-) {
-    findings.extend(OF_ANY_CLUSTER.iter().flat_map(|rule| rule(comparison)));
-    if !comparison.write.destroys_cluster() {
-        findings.extend(switch::findings(comparison, proposal.updates_cluster_first));
-        findings.extend(
-            OF_A_CLUSTER_THAT_STAYS
-                .iter()
-                .flat_map(|rule| rule(comparison)),
-        );
-        findings.extend(last_admin_lost::finding(comparison, findings));
+fn findings_of(change: &ProposedChange) -> Vec<Finding> {
+    // Where two rules see the same loss, the first is kept, and the gate's own say more.
+    let mut rules = Rule::ALL.to_vec();
+    rules.sort_by_key(|rule| rule.family() != Family::Change);
+
+    let mut findings = Vec::new();
+    for check in rules.into_iter().flat_map(Rule::checks) {
+        match check {
+            Check::Change(check) => findings.extend(check(change)),
+            Check::ChangeInPlace(check) if !change.write.destroys_cluster() => {
+                findings.extend(check(change));
+            }
+            _ => {}
+        }
     }
-    findings.extend(entry_grants_nothing::findings(comparison, findings));
+    findings.extend(seen_from_aws::new_defects(change));
+    for finding in &mut findings {
+        finding.tool = Some(change.proposal.tool);
+    }
+    findings
 }
 
-fn to_arm(comparison: &Comparison, findings: &[Finding], has_unknown_content: bool) -> Vec<String> {
-    let write = comparison.write;
-    let seen = findings
-        .iter()
-        .flat_map(|finding| &finding.losses)
-        .filter(|loss| loss.lifted_by == Some(Exemption::Approvals));
-    // No plan shows what unknown content drops, or the write that EKS makes when a role's last node group goes.
-    let unseen = comparison.before.principals().filter(|(key, _)| {
-        (has_unknown_content
-            || (write.before.compute_with(key).is_some()
-                && write.after.compute_with(key).is_none()))
-            && comparison.approval_of(key).is_some()
-    });
-    seen.filter_map(|loss| loss.arn.clone())
-        .chain(unseen.map(|(_, entry)| entry.arn.clone()))
-        .collect()
+fn to_arm(change: &ProposedChange, findings: &[Finding]) -> Vec<String> {
+    let mut arns = Vec::new();
+    for loss in findings.iter().flat_map(|finding| &finding.losses) {
+        if loss.lifted_by == Some(Exemption::Approvals) {
+            arns.extend(loss.arn.clone());
+        }
+    }
+    // A change shows neither what unknown content drops, nor the write that EKS makes when a role's
+    // last node group goes.
+    let Write { before, after, .. } = change.write;
+    let has_unknown_content = change.has_unknown_content();
+    for (key, entry) in change.before.principals() {
+        let loses_its_compute =
+            before.compute_with(key).is_some() && after.compute_with(key).is_none();
+        if (has_unknown_content || loses_its_compute) && change.approval_of(key).is_some() {
+            arns.push(entry.arn.clone());
+        }
+    }
+    arns
+}
+
+impl Judgement {
+    /// With `is_strict`, a warning fails the change too.
+    pub fn conclusion(&self, exceptions: &Exceptions, is_strict: bool) -> Conclusion {
+        let worst = self.findings.first().map(|finding| finding.severity);
+        let failed_on = exceptions.fail_on.iter().find(|rule| {
+            let mut findings = self.findings.iter();
+            findings.any(|finding| {
+                let mut standing = finding.losses.iter().filter(|loss| loss.stands());
+                finding.kind() == **rule || standing.any(|loss| loss.falls_under(**rule))
+            })
+        });
+        let is_tolerated = |finding: &Finding| {
+            finding.kind() == Rule::LossApproved || finding.outcome != Outcome::Stands
+        };
+        match (worst, failed_on) {
+            (Some(Severity::Error), _) => Conclusion::Blocked,
+            (_, Some(rule)) => Conclusion::FailedOn(*rule),
+            (Some(Severity::Warning), _) if is_strict => Conclusion::FailedStrict,
+            (Some(Severity::Warning), _) => Conclusion::Warned,
+            _ if self.findings.iter().any(is_tolerated) => Conclusion::Tolerated,
+            _ => Conclusion::Clean,
+        }
+    }
 }

@@ -1,107 +1,91 @@
-//! What AWS's facts add to the judgement of a change to the map. The webhook has none of them.
+//! What `--aws` adds to the judgement of a change. The webhook has none of these facts.
 
 use std::collections::HashSet;
 
-use crate::access::{IamArn, Obstacle};
-use crate::rules::comparison::Comparison;
-use crate::rules::decision::Decision;
-use crate::rules::finding::Finding;
-use crate::rules::list::{Rule, Severity};
+use super::proposed::{JudgedWrite, ProposedChange, was_read_from_aws};
+use crate::access::Obstacle;
+use crate::aws_auth::Entry;
+use crate::rules::catalog::Rule;
+use crate::rules::definition::Severity;
+use crate::rules::finding::{Effect, Finding};
 use crate::rules::protection::Protection;
-use crate::rules::write::Write;
+use crate::rules::settings::Policy;
 use crate::text::shown;
 
-/// What `doctor` would find afterwards, and not now.
-fn new_findings(
-    Comparison { was, will_be, .. }: &Comparison,
-) -> impl Iterator<Item = Finding> + use<> {
-    let identity = |finding: &Finding| {
-        (
-            finding.rule,
-            finding.arn.as_deref().map(|arn| IamArn::new(arn).key()),
-        )
-    };
-    let known: HashSet<_> = was.diagnosis().iter().map(identity).collect();
-    will_be.diagnosis().into_iter().filter(move |finding| {
-        finding.severity != Severity::Note && !known.contains(&identity(finding))
-    })
-}
-
-/// For a plan. Each of the others has a rule of its own there, and so does a principal that the plan destroys.
-pub fn missing_principals(comparison: &Comparison) -> Vec<Finding> {
-    let Write { before, after, .. } = comparison.write;
-    if before.iam.seen().is_none() {
+/// Warns of what `doctor` would find after the change, and does not find now.
+pub fn new_defects(change: &ProposedChange) -> Vec<Finding> {
+    if !change.was_read_from_aws() {
         return Vec::new();
     }
-    let is_absent = |finding: &Finding| {
-        finding
-            .arn
-            .as_ref()
-            .is_some_and(|arn| after.identity(&IamArn::new(arn).key()).is_none())
-    };
-    let missing = new_findings(comparison)
-        .filter(|finding| finding.rule == Rule::PrincipalMissing && is_absent(finding));
-    missing
-        .map(|finding| finding.rated(Severity::Warning))
-        .collect()
-}
-
-/// For a write to the map. `told` are the findings that the gate has made of the same change.
-pub fn warnings(comparison: &Comparison, told: &[Finding]) -> Vec<String> {
-    let Comparison {
-        write,
-        before,
-        after,
-        will_be,
-        ..
-    } = comparison;
-    if !write.before.map_may_count() && write.old_map() != write.new_map() {
-        return vec![
-            "the authentication mode is API, so EKS no longer reads aws-auth and this changes nobody's access".into(),
-        ];
+    let identity = |finding: &Finding| (finding.rule, finding.key_without_path());
+    let known: HashSet<_> = change.was.diagnosis().iter().map(identity).collect();
+    let mut defects = Vec::new();
+    for finding in change.will_be.diagnosis() {
+        if is_worth_a_warning(change, &finding) && !known.contains(&identity(&finding)) {
+            defects.push(
+                finding
+                    .rated(Severity::Warning)
+                    .with_effect(Effect::Symptom),
+            );
+        }
     }
-    let is_told = |finding: &Finding| {
-        finding
-            .arn
-            .as_ref()
-            .is_some_and(|arn| told.iter().any(|own| own.is_about(&IamArn::new(arn).key())))
-    };
-    let news = new_findings(comparison)
-        .filter(|finding| finding.rule != Rule::MapDefect && !is_told(finding));
-    let idle = after.principals().filter(|(key, new)| {
-        before
-            .get(key)
-            .is_some_and(|old| !old.grants_the_same_as(new))
-            && will_be.resolve(key).entry().is_some()
-    });
-    let idle = idle.map(|(_, entry)| {
-        format!(
-            "{} has an access entry, so its change in the map has no effect",
-            shown(&entry.arn)
-        )
-    });
-    news.map(|finding| finding.in_words()).chain(idle).collect()
+    defects
 }
 
-/// For each loss that the webhook would refuse, whether AWS shows it to be a real one.
-pub fn losses(was: Protection, decision: &Decision) -> Vec<String> {
+fn is_worth_a_warning(change: &ProposedChange, finding: &Finding) -> bool {
+    if change.is_one_write() {
+        // The webhook's own warnings cover the map's text.
+        let is_about_the_map = matches!(finding.rule, Rule::MapDefect | Rule::MapNotCounted);
+        return finding.severity != Severity::Note && !is_about_the_map;
+    }
+    // A plan or a template shows what it does to roles. Only a name that IAM never had is news.
+    let after = change.write.after;
+    let is_deleted = |key| after.iam.seen().is_some_and(|iam| iam.is_gone(&key));
+    finding.rule == Rule::PrincipalMissing && !finding.key_without_path().is_some_and(is_deleted)
+}
+
+/// Says for each loss that the webhook would refuse whether AWS shows it to be a real one.
+pub fn about_refused_losses(policy: &Policy, write: &JudgedWrite) -> Vec<String> {
+    let was = policy.on(&write.states.before);
     let mut seen = HashSet::new();
-    let lost = decision
-        .standing()
-        .filter(|violation| violation.binding.is_none())
-        .filter_map(Finding::principal_key);
-    let lines = lost.filter(|key| seen.insert(key.clone())).filter_map(|key| {
-        let (had, now) = (was.supposing(was.facts.mapped().get(&key)?), was.resolve(&key));
-        let arn = shown(had.arn());
-        let why = match now.entry().map(|_| had.losses(&now).is_empty()) {
-            _ if !was.facts.map_may_count() => "the authentication mode is API",
-            _ if now.obstacle == Some(Obstacle::NotInIam) => "IAM has no such principal",
-            Some(true) if now.gets_in == Some(true) => "its access entry grants the same",
-            Some(true) => return Some(format!("{arn} has a matching access entry, but was not checked in IAM.")),
-            None if !was.facts.may_have_unseen_entries() => return Some(format!("{arn} has no access entry.")),
-            _ => return None,
-        };
-        Some(format!("Approving the loss of {arn} takes no access away: {why}. The webhook cannot see that."))
-    });
-    lines.collect()
+    let mut sentences = Vec::new();
+    if !was_read_from_aws(was.facts) {
+        return sentences;
+    }
+    for violation in write.decision.standing() {
+        if violation.binding.is_none()
+            && let Some(key) = violation.principal_key()
+            && let Some(mapped) = was.facts.mapped().get(&key)
+            && seen.insert(key)
+        {
+            sentences.extend(about_loss_of(was, mapped));
+        }
+    }
+    sentences
+}
+
+fn about_loss_of(was: Protection, mapped: &Entry) -> Option<String> {
+    let by_map = was.supposing(mapped);
+    let really = was.resolve(&mapped.principal);
+    let arn = shown(by_map.arn());
+    let entry_grants_the_same = really.entry().is_some() && by_map.losses(&really).is_empty();
+
+    let why = if !was.facts.map_may_count() {
+        "the authentication mode is API"
+    } else if really.obstacle == Some(Obstacle::NotInIam) {
+        "IAM has no such principal"
+    } else if entry_grants_the_same && really.gets_in == Some(true) {
+        "its access entry grants the same"
+    } else if entry_grants_the_same {
+        return Some(format!(
+            "{arn} has a matching access entry, but was not checked in IAM."
+        ));
+    } else if really.entry().is_none() && !was.facts.may_have_unseen_entries() {
+        return Some(format!("{arn} has no access entry."));
+    } else {
+        return None;
+    };
+    Some(format!(
+        "Approving the loss of {arn} takes no access away: {why}. The webhook cannot see that."
+    ))
 }

@@ -1,11 +1,10 @@
 use crate::access::BeforeAfter;
 use crate::access::*;
-use crate::rules::comparison::Comparison;
-use crate::rules::gate::seen_from_aws;
+use crate::rules::Exceptions;
+use crate::rules::gate::{Gate, about_refused_losses};
 use crate::rules::settings::Policy;
 use crate::rules::tests::{admin, entry, map, node, now};
 use crate::rules::world::{World, arn};
-use crate::rules::write::Write;
 
 fn sound(more: &str) -> World {
     World::new(&(node("nodes") + &admin("ops") + &admin("sre") + more))
@@ -277,17 +276,25 @@ fn aws_adds_to_the_judgement_of_a_write() {
         before.clone(),
         before.with_map(Some(map(&(node("wokrers") + &admin("ops"))))),
     );
-    let (policy, write) = (Policy::default(), Write::between(&states, now()));
-    let warnings = seen_from_aws::warnings(&Comparison::new(&policy, &write), &[]);
-    assert!(
-        warnings.len() == 2
-            && warnings[0].contains("role/workers")
-            && warnings[1].contains("only admin"),
-        "{warnings:?}"
+    let gate = Gate {
+        policy: &Policy::default(),
+        approvals: None,
+        exceptions: &Exceptions::default(),
+        caller: &Caller::default(),
+        now: now(),
+    };
+    let judgement = gate.judge(&[Proposal {
+        tool: Tool::Manifest,
+        states,
+        ..Proposal::default()
+    }]);
+    let rules: Vec<Rule> = judgement.findings.iter().map(|found| found.rule).collect();
+    assert_eq!(
+        rules,
+        [Rule::WriteDenied, Rule::PrincipalMissing, Rule::SingleAdmin]
     );
-    let losses = seen_from_aws::losses(policy.on(&before), &policy.judge(&write));
-    assert!(
-        losses[0].contains("role/nodes takes no access away")
-            && losses[1].ends_with("role/sre has no access entry.")
-    );
+    assert!(judgement.findings[1].message.contains("role/workers"));
+    let losses = about_refused_losses(gate.policy, &judgement.writes[0]);
+    assert!(losses[0].contains("role/nodes takes no access away"));
+    assert!(losses[1].ends_with("role/sre has no access entry."));
 }

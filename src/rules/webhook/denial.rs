@@ -1,15 +1,16 @@
-//! The denial: what would be lost, why, and what to do next.
+//! Words a denial: what would be lost, why, and what to do next.
 
 use std::collections::HashSet;
 
 use jiff::SignedDuration;
 
 use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, NAME, NAMESPACE};
+use crate::rules::catalog::Rule;
 use crate::rules::comparison::Comparison;
 use crate::rules::decision::Denial;
-use crate::rules::finding::{Exemption, Finding};
-use crate::rules::list::Rule;
-use crate::rules::overrides::{Approval, break_glass_flaw};
+use crate::rules::finding::{Finding, Outcome};
+use crate::rules::overrides::break_glass_flaw;
+use crate::rules::write::Write;
 use crate::text::{fitted, listed, shell_quoted, shown};
 
 const MAX_LIST_BYTES: usize = 6000;
@@ -17,62 +18,62 @@ const MAX_ARNS_IN_COMMAND: usize = 50;
 const MAX_COMMAND_BYTES: usize = 32 << 10;
 
 pub fn denial(comparison: &Comparison, violations: &[Finding]) -> Denial {
+    let write = comparison.write;
     let standing: Vec<&Finding> = violations
         .iter()
         .filter(|violation| violation.stands())
         .collect();
-    let is_in_the_map = |violation: &&Finding| {
-        violation
-            .principal_key()
-            .is_some_and(|key| comparison.before.get(&key).is_some())
-    };
-    let mut lines = vec![
-        if comparison.write.object.is_some() && !standing.iter().any(is_in_the_map) {
-            "this write would harm admins who get in by access entries:".to_owned()
-        } else if standing.iter().all(|violation| violation.binding.is_some()) {
-            format!("this write would harm admins in {NAMESPACE}/{NAME}:")
-        } else {
-            format!("this write would harm {NAMESPACE}/{NAME}:")
-        },
-    ];
-    lines.extend(
-        fitted(standing.iter(), MAX_LIST_BYTES)
-            .iter()
-            .map(|line| format!("- {line}")),
-    );
-    lines.extend(takeover(comparison));
-    lines.extend(
-        idle_overrides(comparison, &standing)
-            .iter()
-            .map(|why| format!("Override not counted: {why}.")),
-    );
-    lines.extend(advice(comparison, &standing).into_iter().map(str::to_owned));
+
+    let mut explanation = vec![opening(comparison, &standing)];
+    for line in fitted(standing.iter(), MAX_LIST_BYTES) {
+        explanation.push(format!("- {line}"));
+    }
+    explanation.extend(takeover(write));
+    for why in overrides_not_counted(comparison, &standing) {
+        explanation.push(format!("Override not counted: {why}."));
+    }
+    explanation.extend(advice(comparison, &standing).into_iter().map(str::to_owned));
+
     let mut denial = Denial {
-        explanation: lines,
-        way_out: Vec::new(),
+        explanation,
+        how_to_approve: None,
         command: None,
     };
-    if standing.iter().all(|violation| violation.arn.is_some()) {
-        if comparison.write.old_map().is_some() || comparison.write.object.is_some() {
-            let command = approval_command(comparison, violations);
-            let lead = "If the loss is intended, approve it for an hour, then repeat the write:";
-            (denial.way_out, denial.command) =
-                (vec![lead.to_owned(), command.clone()], Some(command));
-        } else {
-            denial.way_out = vec![format!(
-                "If the loss is intended, create the map with the ARN in the annotation {ALLOW_REMOVAL}."
-            )];
-        }
+    if standing.iter().any(|violation| !violation.is_loss()) {
+        return denial;
+    }
+    if write.old_map().is_some() || write.object.is_some() {
+        let lead = "If the loss is intended, approve it for an hour, then repeat the write:";
+        denial.how_to_approve = Some(lead.to_owned());
+        denial.command = Some(approval_command(write, violations));
+    } else {
+        denial.how_to_approve = Some(format!(
+            "If the loss is intended, create the map with the ARN in the annotation {ALLOW_REMOVAL}."
+        ));
     }
     denial
 }
 
-fn takeover(Comparison { write, .. }: &Comparison) -> Option<String> {
+fn opening(comparison: &Comparison, standing: &[&Finding]) -> String {
+    let harms_the_map = standing
+        .iter()
+        .filter_map(|violation| violation.principal_key())
+        .any(|key| comparison.before.get(&key).is_some());
+    if comparison.write.object.is_some() && !harms_the_map {
+        "this write would harm admins who get in by access entries:".to_owned()
+    } else if standing.iter().all(|violation| violation.binding.is_some()) {
+        format!("this write would harm admins in {NAMESPACE}/{NAME}:")
+    } else {
+        format!("this write would harm {NAMESPACE}/{NAME}:")
+    }
+}
+
+fn takeover(write: &Write) -> Option<String> {
     let takeover = write.takeover?;
-    let writer = write
-        .field_manager
-        .map(|name| format!(" by field manager \"{}\"", shown(name)))
-        .unwrap_or_default();
+    let writer = match write.field_manager {
+        Some(name) => format!(" by field manager \"{}\"", shown(name)),
+        None => String::new(),
+    };
     Some(format!(
         "This write{writer} takes {} from field manager \"{}\". Two owners revert each other: keep every entry in one of them.",
         takeover.key,
@@ -80,114 +81,99 @@ fn takeover(Comparison { write, .. }: &Comparison) -> Option<String> {
     ))
 }
 
-fn idle_overrides(
-    Comparison {
-        write,
-        approvals,
-        rbac_approvals,
-        ..
-    }: &Comparison,
-    standing: &[&Finding],
-) -> Vec<String> {
+/// Says why each override that is present did not let the write through.
+fn overrides_not_counted(comparison: &Comparison, standing: &[&Finding]) -> Vec<String> {
+    let write = comparison.write;
     let mut reasons: Vec<String> = Vec::new();
-    for flaw in approvals
+    let mut is_any_active = false;
+    for approval in comparison
+        .approvals
         .iter()
-        .chain(rbac_approvals)
-        .flat_map(|approval| &approval.flaws)
+        .chain(&comparison.rbac_approvals)
     {
-        if !reasons.contains(flaw) {
-            reasons.push(flaw.clone());
+        is_any_active |= approval.is_armed();
+        for flaw in &approval.flaws {
+            if !reasons.contains(flaw) {
+                reasons.push(flaw.clone());
+            }
         }
     }
-    let is_present = [write.old_map(), write.new_map()]
-        .into_iter()
-        .flatten()
-        .any(|map| map.annotations.allow_removal.is_some());
-    if (is_present || !rbac_approvals.is_empty())
-        && (reasons.is_empty()
-            || approvals
-                .iter()
-                .chain(rbac_approvals)
-                .any(Approval::is_armed))
-    {
+
+    let mut maps = write.old_map().into_iter().chain(write.new_map());
+    let has_annotation = maps.any(|map| map.annotations.allow_removal.is_some())
+        || !comparison.rbac_approvals.is_empty();
+    if has_annotation && (is_any_active || reasons.is_empty()) {
         reasons.push(
-            match standing.iter().find(|violation| violation.arn.is_none()) {
-                Some(violation) => format!(
-                    "allow-removal never lifts the rule \"{}\"",
-                    violation.rule.name()
-                ),
-                None => format!(
-                    "allow-removal does not name {}",
-                    listed(distinct_arns(standing.iter().copied()), 3)
-                ),
+            match standing.iter().find(|violation| !violation.is_loss()) {
+                Some(violation) => {
+                    format!("allow-removal never lifts the rule \"{}\"", violation.rule)
+                }
+                None => {
+                    let arns = distinct_arns(standing.iter().copied());
+                    format!("allow-removal does not name {}", listed(arns, 3))
+                }
             },
         );
     }
-    reasons.extend(
-        break_glass_flaw(write)
-            .filter(|_| write.object.is_none())
-            .map(str::to_owned),
-    );
+    if write.object.is_none() {
+        reasons.extend(break_glass_flaw(write).map(str::to_owned));
+    }
     reasons
 }
 
 fn advice(comparison: &Comparison, standing: &[&Finding]) -> Vec<&'static str> {
-    let Comparison {
-        write,
-        before,
-        after,
-        ..
-    } = comparison;
-    let has = |reason| {
+    let breaks_in_map = |rule: Rule| {
         standing
             .iter()
-            .any(|violation| violation.rule == reason && violation.binding.is_none())
+            .any(|violation| violation.rule == rule && violation.binding.is_none())
     };
     let mut advice = Vec::new();
     if standing.iter().any(|violation| violation.binding.is_some()) {
         advice.push("To keep this access, leave that binding and its role as they are, or first add another binding.");
     }
-    if has(Rule::Immutable) {
+    if breaks_in_map(Rule::Immutable) {
         advice.push("Remove immutable: true from the write.");
     }
-    if has(Rule::CreatorDemoted) {
+    if breaks_in_map(Rule::CreatorDemoted) {
         advice.push(
             "Give the creator's entry an admin group such as system:masters, or leave the creator out of the map.",
         );
     }
-    if has(Rule::Unreadable) {
-        advice.push(
-            "Fix that text and repeat the write. Line 1 is the first line of the key's own text.",
-        );
-    } else if has(Rule::NodeAccessLost) && comparison.is_by_node_manager() {
-        advice.push(
-            "EKS removes a role along with its last managed node group or Fargate profile, and other nodes may still use this one. \
-             Move those nodes to a role of their own, or drain and delete them. Then delete the group again if it is still there.",
-        );
-    } else if write.new_map().is_none() {
-        advice.push("Update the map in place instead of deleting it.");
-    } else if [
+
+    let entry_rules = [
         Rule::NodeAccessLost,
         Rule::AdminAccessLost,
         Rule::ProtectedAccessLost,
         Rule::MassAccessLost,
-    ]
-    .into_iter()
-    .any(has)
-    {
+    ];
+    if breaks_in_map(Rule::Unreadable) {
+        advice.push(
+            "Fix that text and repeat the write. Line 1 is the first line of the key's own text.",
+        );
+    } else if breaks_in_map(Rule::NodeAccessLost) && comparison.is_by_node_manager() {
+        advice.push(
+            "EKS removes a role along with its last managed node group or Fargate profile, and other nodes may still use this one. \
+             Move those nodes to a role of their own, or drain and delete them. Then delete the group again if it is still there.",
+        );
+    } else if comparison.write.new_map().is_none() && comparison.write.object.is_none() {
+        advice.push("Update the map in place instead of deleting it.");
+    } else if entry_rules.into_iter().any(breaks_in_map) {
         advice.push("To keep this access, correct what you are writing so that each of these entries stays as it was.");
-        let is_gone = |violation: &&Finding| {
-            violation
-                .principal_key()
-                .is_some_and(|key| after.get(&key).is_none())
-        };
-        if standing.iter().any(is_gone)
-            && after.principals().any(|(key, _)| before.get(key).is_none())
-        {
+        if looks_like_a_swap(comparison, standing) {
             advice.push("To replace or correct an ARN, add the right entry now, keep the old one, and approve its removal later.");
         }
     }
     advice
+}
+
+/// Whether a protected principal leaves the map while another one comes in.
+fn looks_like_a_swap(comparison: &Comparison, standing: &[&Finding]) -> bool {
+    let Comparison { before, after, .. } = comparison;
+    let one_leaves = standing
+        .iter()
+        .filter_map(|violation| violation.principal_key())
+        .any(|key| after.get(&key).is_none());
+    one_leaves && after.principals().any(|(key, _)| before.get(key).is_none())
 }
 
 fn distinct_arns<'a>(violations: impl Iterator<Item = &'a Finding>) -> Vec<&'a str> {
@@ -198,44 +184,38 @@ fn distinct_arns<'a>(violations: impl Iterator<Item = &'a Finding>) -> Vec<&'a s
         .collect()
 }
 
-fn approval_command(Comparison { write, .. }: &Comparison, violations: &[Finding]) -> String {
-    // It replaces the annotation, so it must also name the losses that the present one approves.
-    let arns = distinct_arns(
-        violations
-            .iter()
-            .filter(|violation| violation.lifted_by != Some(Exemption::NodeManager)),
-    );
-    let is_short = arns.len() <= MAX_ARNS_IN_COMMAND
-        && arns.iter().map(|arn| arn.len()).sum::<usize>() <= MAX_COMMAND_BYTES;
-    let value = shell_quoted(&if is_short {
-        arns.join(" ")
+fn approval_command(write: &Write, violations: &[Finding]) -> String {
+    // The command replaces the annotation, so it must also name the losses that the present one
+    // approves.
+    let not_excused = violations
+        .iter()
+        .filter(|violation| violation.outcome != Outcome::Excused);
+    let arns = distinct_arns(not_excused);
+    let bytes: usize = arns.iter().map(|arn| arn.len()).sum();
+    let value = if arns.len() <= MAX_ARNS_IN_COMMAND && bytes <= MAX_COMMAND_BYTES {
+        shell_quoted(&arns.join(" "))
     } else {
-        "*".to_owned()
-    });
+        shell_quoted("*")
+    };
     let until = write
         .time
         .checked_add(SignedDuration::from_hours(1))
         .unwrap_or(write.time);
     let approval = format!("{ALLOW_REMOVAL}={value} {ALLOW_UNTIL}={until:.0}");
+
     // A cluster that uses only access entries may have no map to annotate.
     if let (None, Some(rbac_write)) = (write.old_map(), write.object) {
         let object = rbac_write.object();
-        let target = format!(
-            "{}/{}",
-            object.kind.to_string().to_lowercase(),
-            shown(&object.metadata.name)
-        );
-        return format!(
-            "kubectl annotate {} --overwrite {approval}",
-            shell_quoted(&target)
-        );
+        let kind = object.kind.to_string().to_lowercase();
+        let target = shell_quoted(&format!("{kind}/{}", shown(&object.metadata.name)));
+        return format!("kubectl annotate {target} --overwrite {approval}");
     }
     let version = write
         .old_map()
-        .and_then(|old| old.resource_version.as_deref())
-        .filter(|version| !version.is_empty());
-    let version = version
-        .map(|version| format!(" --resource-version={}", shell_quoted(&shown(version))))
-        .unwrap_or_default();
-    format!("kubectl annotate configmap {NAME} -n {NAMESPACE} --overwrite{version} {approval}")
+        .and_then(|old| old.resource_version.as_deref());
+    let precondition = match version {
+        None | Some("") => String::new(),
+        Some(version) => format!(" --resource-version={}", shell_quoted(&shown(version))),
+    };
+    format!("kubectl annotate configmap {NAME} -n {NAMESPACE} --overwrite{precondition} {approval}")
 }

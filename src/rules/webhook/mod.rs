@@ -1,88 +1,74 @@
-//! From one write to a verdict. The webhook, `check`, `plan`, the history and `restore` all call
-//! [`Policy::judge`], which looks at nothing that the webhook could not see.
+//! Runs the rules on one write, and gives the verdict. The webhook, `check`, `plan`, the history and
+//! `restore` all call [`Policy::judge`], which looks at nothing that the webhook could not see.
 
 mod cause;
-mod creator_demoted;
 mod denial;
-mod entry_admin_unbound;
-mod immutable;
-pub mod lost_access;
-mod mass_removal;
-mod unreadable;
+pub mod map_losses;
 mod warnings;
 
+use super::catalog::Rule;
 use super::comparison::Comparison;
+use super::decide::{Subject, decide};
 use super::decision::{Decision, Verdict};
-use super::finding::{Exemption, Finding};
+use super::definition::Check;
+use super::finding::{Finding, Outcome};
 use super::overrides::break_glass;
-use super::settings::{BindingsMode, Mode, Policy};
+use super::settings::Policy;
 use super::write::Write;
-
-const RULES: [fn(&Comparison) -> Vec<Finding>; 6] = [
-    unreadable::findings,
-    immutable::findings,
-    lost_access::findings,
-    entry_admin_unbound::findings,
-    creator_demoted::findings,
-    mass_removal::findings,
-];
 
 impl Policy {
     pub fn judge(&self, write: &Write) -> Decision {
-        self.compare_in_cluster(write, |comparison| {
-            let found = RULES.iter().flat_map(|rule| rule(comparison));
-            let violations: Vec<Finding> = found
-                .map(|found| Finding {
-                    lifted_by: comparison.lift(&found),
-                    ..found
-                })
-                .collect();
-            let verdict = self.verdict(&violations);
-            let used_break_glass = violations
-                .iter()
-                .any(|violation| violation.lifted_by == Some(Exemption::BreakGlass));
-            Decision {
-                verdict,
-                denial: violations
-                    .iter()
-                    .any(Finding::stands)
-                    .then(|| denial::denial(comparison, &violations)),
-                warnings: if verdict == Verdict::Denied {
-                    Vec::new()
-                } else {
-                    warnings::warnings(comparison, &violations)
-                },
-                notes: warnings::notes(comparison, &violations),
-                break_glass: break_glass(write)
-                    .filter(|_| used_break_glass)
-                    .map(str::to_owned),
-                violations,
-            }
-        })
+        self.compare_in_cluster(write, decision)
     }
+}
 
-    fn enforces(&self, violation: &Finding) -> bool {
-        self.mode == Mode::Enforce
-            && (violation.binding.is_none() || self.bindings_mode == BindingsMode::Enforce)
-    }
-
-    fn verdict(&self, violations: &[Finding]) -> Verdict {
-        if violations.is_empty() {
-            Verdict::Allowed
-        } else if violations
-            .iter()
-            .all(|violation| violation.lifted_by == Some(Exemption::NodeManager))
-        {
-            Verdict::Excused
-        } else if !violations.iter().any(Finding::stands) {
-            Verdict::Overridden
-        } else if violations
-            .iter()
-            .any(|violation| violation.stands() && self.enforces(violation))
-        {
-            Verdict::Denied
-        } else {
-            Verdict::Warned
+fn decision(comparison: &Comparison) -> Decision {
+    let mut findings = Vec::new();
+    for check in Rule::ALL.iter().flat_map(|rule| rule.checks()) {
+        if let Check::Write(check) = check {
+            findings.extend(check(comparison));
         }
     }
+    let violations = decide(findings, Subject::Write(comparison));
+
+    let mut decision = Decision {
+        verdict: verdict(&violations),
+        violations: Vec::new(),
+        denial: None,
+        warnings: Vec::new(),
+        notes: warnings::notes(comparison, &violations),
+        break_glass: None,
+    };
+    if violations.iter().any(Finding::stands) {
+        decision.denial = Some(denial::denial(comparison, &violations));
+    }
+    if decision.verdict != Verdict::Denied {
+        decision.warnings = warnings::warnings(comparison, &violations);
+    }
+    if has_outcome(&violations, Outcome::BreakGlass) {
+        decision.break_glass = break_glass(comparison.write).map(str::to_owned);
+    }
+    decision.violations = violations;
+    decision
+}
+
+fn verdict(violations: &[Finding]) -> Verdict {
+    let is_excused = |violation: &Finding| violation.outcome == Outcome::Excused;
+    if violations.is_empty() {
+        Verdict::Allowed
+    } else if has_outcome(violations, Outcome::Stands) {
+        Verdict::Denied
+    } else if violations.iter().any(Finding::stands) {
+        Verdict::Warned
+    } else if violations.iter().all(is_excused) {
+        Verdict::Excused
+    } else {
+        Verdict::Overridden
+    }
+}
+
+fn has_outcome(violations: &[Finding], outcome: Outcome) -> bool {
+    violations
+        .iter()
+        .any(|violation| violation.outcome == outcome)
 }

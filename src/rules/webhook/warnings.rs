@@ -2,47 +2,48 @@
 //! hears nothing, so that a warning is worth reading.
 
 use crate::access::{Principal, PrincipalDiff};
-use crate::aws_auth::node::NODE_PREFIX;
 use crate::aws_auth::{DefectKind, Key, Unreadable};
+use crate::rules::catalog::Rule;
 use crate::rules::comparison::Comparison;
 use crate::rules::decision::WARN_MODE_PREFIX;
-use crate::rules::finding::{Exemption, Finding};
-use crate::rules::list::Rule;
+use crate::rules::finding::{Finding, Outcome};
 use crate::text::shown;
 
-/// Most urgent first.
+/// The most urgent come first.
 pub fn warnings(comparison: &Comparison, violations: &[Finding]) -> Vec<String> {
-    let Comparison {
-        write,
-        before,
-        after,
-        was,
-        will_be,
-        shifts,
-        approvals: [_, approval_left],
-        ..
-    } = comparison;
-    let standing = violations.iter().filter(|violation| violation.stands());
-    let mut warnings: Vec<String> = standing
-        .map(|violation| format!("{WARN_MODE_PREFIX}: {violation}"))
-        .collect();
-    warnings.extend(
-        violations
-            .iter()
-            .filter_map(|violation| match violation.lifted_by? {
-                Exemption::NodeManager => Some(format!(
-                    "excused for node manager {}: {violation}",
-                    shown(&write.caller.username)
-                )),
-                Exemption::AllowRemoval => Some(format!("approved by allow-removal: {violation}")),
-                Exemption::BreakGlass => Some(format!("forced by break-glass: {violation}")),
-                Exemption::Approvals => None,
-            }),
-    );
+    let mut warnings = about_violations(comparison, violations);
     // What is wrong with the map is no news to someone who writes another object.
-    if write.object.is_some() {
-        return warnings;
+    if comparison.write.object.is_none() {
+        warnings.extend(about_defects(comparison));
+        warnings.extend(about_removals(comparison));
+        warnings.extend(about_additions(comparison));
     }
+    warnings
+}
+
+fn about_violations(comparison: &Comparison, violations: &[Finding]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for violation in violations.iter().filter(|violation| violation.stands()) {
+        warnings.push(format!("{WARN_MODE_PREFIX}: {violation}"));
+    }
+    for violation in violations {
+        let grounds = match violation.outcome {
+            Outcome::Excused => {
+                let username = shown(&comparison.write.caller.username);
+                format!("excused for node manager {username}")
+            }
+            Outcome::Annotated => "approved by allow-removal".to_owned(),
+            Outcome::BreakGlass => "forced by break-glass".to_owned(),
+            _ => continue,
+        };
+        warnings.push(format!("{grounds}: {violation}"));
+    }
+    warnings
+}
+
+fn about_defects(comparison: &Comparison) -> Vec<String> {
+    let Comparison { before, after, .. } = comparison;
+    let mut warnings = Vec::new();
     for key in Key::ALL {
         if let Some(why) = after.unreadable(key) {
             warnings.push(format!(
@@ -52,91 +53,89 @@ pub fn warnings(comparison: &Comparison, violations: &[Finding]) -> Vec<String> 
             warnings.push(format!("the old {key} could not be compared: {why}"));
         }
     }
-    let defects = comparison
-        .new_defects()
-        .filter(|defect| !matches!(defect.kind, DefectKind::Unreadable(_)));
-    let (was_hidden, mut hidden) = (was.hidden_creators(), will_be.hidden_creators());
-    hidden.retain(|creator| {
-        was_hidden.iter().all(|earlier| earlier.arn != creator.arn)
-            && creator
-                .principal_key()
-                .is_none_or(|key| before.get(&key).is_none())
-    });
-    warnings.extend(defects.chain(&hidden).map(ToString::to_string));
+    for defect in comparison.new_defects() {
+        if !matches!(defect.kind, DefectKind::Unreadable(_)) {
+            warnings.push(defect.to_string());
+        }
+    }
+    let hidden_before = comparison.was.hidden_creators();
+    for defect in comparison.will_be.hidden_creators() {
+        let is_new = hidden_before.iter().all(|old| old.arn != defect.arn);
+        let was_mapped = defect
+            .principal_key()
+            .is_some_and(|key| before.get(&key).is_some());
+        if is_new && !was_mapped {
+            warnings.push(defect.to_string());
+        }
+    }
+    warnings
+}
+
+fn about_removals(comparison: &Comparison) -> Vec<String> {
+    let write = comparison.write;
     let standing = if write.before.rbac.is_whole() {
         "it is not a node, an admin or protected"
     } else {
         "a ClusterRoleBinding may make it an admin, since the cluster's RBAC was not checked"
     };
-    for removed in unprotected_removals(comparison)
-        .filter(|removed| comparison.approval_of(&removed.key).is_none())
-    {
-        warnings.push(format!(
-            "{} loses its access; {standing}",
-            shown(removed.arn())
-        ));
+    let mut warnings = Vec::new();
+    for removed in unprotected_removals(comparison) {
+        if comparison.approval_of(&removed.key).is_none() {
+            let arn = shown(removed.arn());
+            warnings.push(format!("{arn} loses its access; {standing}"));
+        }
     }
-    for account in before
-        .accounts
-        .difference(&after.accounts)
-        .filter(|_| !is_approved_teardown(comparison))
-    {
-        warnings.push(format!("account {account} is no longer in mapAccounts"));
+    let is_approved_teardown = write.approvals.is_some() && write.destroys_cluster();
+    if !is_approved_teardown {
+        let kept = &comparison.after.accounts;
+        for account in comparison.before.accounts.difference(kept) {
+            warnings.push(format!("account {account} is no longer in mapAccounts"));
+        }
     }
-    let is_node_admin = |own: &Principal| {
-        own.admin.is_granted()
-            && own.map_entry().is_some_and(|entry| {
-                entry.username.starts_with(NODE_PREFIX) || entry.is_for_instances()
-            })
-    };
-    for PrincipalDiff {
-        before: old,
-        after: new,
-    } in shifts
-    {
-        let arn = || shown(new.arn());
-        if is_node_admin(new) && !is_node_admin(old) {
+    warnings
+}
+
+fn about_additions(comparison: &Comparison) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for PrincipalDiff { before, after } in comparison.diffs() {
+        if after.makes_nodes_admins() && !before.makes_nodes_admins() {
             warnings.push(format!(
                 "{} has a node's username and an admin group ({}), so its instances are admins",
-                arn(),
-                new.admin_grounds()
+                shown(after.arn()),
+                after.admin_grounds()
             ));
         }
-        if approval_left.names(&new.key) && old.mapped.is_none() && new.mapped.is_some() {
+        let is_added = before.mapped.is_none() && after.mapped.is_some();
+        if is_added && comparison.approvals.after.names(&after.key) {
             warnings.push(format!(
                 "{} is added while allow-removal names it; remove the annotation to protect it",
-                arn()
+                shown(after.arn())
             ));
         }
     }
     warnings
 }
 
-/// What `--approvals` turns from a denial or a warning into a note.
+/// Lists what `--approvals` turns from a denial or a warning into a note.
 pub fn notes(comparison: &Comparison, violations: &[Finding]) -> Vec<String> {
-    let write = comparison.write;
-    if write.approvals.is_none() {
-        return Vec::new();
+    let mut notes = Vec::new();
+    if comparison.write.approvals.is_none() {
+        return notes;
     }
-    let protected = violations
-        .iter()
-        .filter(|violation| violation.rule != Rule::MassAccessLost)
-        .filter_map(|violation| {
-            let why = comparison.approval_of(&violation.principal_key()?)?;
-            Some(format!("{why}: {violation}"))
-        });
-    let others = unprotected_removals(comparison).filter_map(|removed| {
-        Some(format!(
-            "{}: {} loses its access",
-            comparison.approval_of(&removed.key)?,
-            shown(removed.arn())
-        ))
-    });
-    protected.chain(others).collect()
-}
-
-fn is_approved_teardown(Comparison { write, .. }: &Comparison) -> bool {
-    write.approvals.is_some() && write.destroys_cluster()
+    for violation in violations {
+        // Each principal of a mass removal gets its line below, or under its own rule.
+        if let Outcome::Approved(why) = violation.outcome
+            && violation.rule != Rule::MassAccessLost
+        {
+            notes.push(format!("{why}: {violation}"));
+        }
+    }
+    for removed in unprotected_removals(comparison) {
+        if let Some(why) = comparison.approval_of(&removed.key) {
+            notes.push(format!("{why}: {} loses its access", shown(removed.arn())));
+        }
+    }
+    notes
 }
 
 fn unprotected_removals<'c, 'a>(

@@ -1,0 +1,34 @@
+//! The access that `rescue` gives is meant for one night.
+
+use super::Rule;
+use crate::access::{Obstacle, Principal};
+use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::finding::Finding;
+use crate::rules::protection::Protection;
+use crate::text::shown;
+
+pub const RULE: Definition = Definition {
+    name: "rescue_entry_left",
+    family: Family::State,
+    severity: Severity::Warning,
+    meaning: "The access entry that rescue made is still there.",
+    detail: "It makes an admin that your code does not know of.",
+    remedy: "Import it into your code, or delete it once someone gets in another way.",
+    checks: &[Check::Principal(finding)],
+};
+
+fn finding(_: Protection, principal: &Principal) -> Option<Finding> {
+    if !principal.entry()?.is_rescues() || principal.obstacle == Some(Obstacle::NotInIam) {
+        return None;
+    }
+    let message = format!(
+        "{} still has the access entry that rescue made.",
+        shown(principal.arn())
+    );
+    let remedy = "Once it gets in another way, delete the entry with aws eks delete-access-entry.";
+    Some(
+        Finding::new(Rule::RescueEntryLeft, message)
+            .about(principal.arn())
+            .remedied(remedy),
+    )
+}
