@@ -1,0 +1,113 @@
+//! Reads CloudFormation templates and `cdk.out` folders for `check`, `show` and `allow`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+
+use crate::access::{BeforeAfter, Facts, IamArn};
+use crate::commands::flags::input::{self, Input};
+use crate::commands::gate::{Proposed, Proposer};
+use crate::rules::ApprovalList;
+use crate::sources::cloudformation::{
+    Assembly, Given, Parameter, StackChange, StackResources, is_template,
+};
+use crate::sources::terraform::ClusterPlace;
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "CloudFormation and CDK")]
+pub struct StackFlags {
+    /// The value of a parameter, a pseudo parameter or an import, on both sides (repeatable)
+    #[arg(long = "parameter", value_name = "KEY=VALUE")]
+    parameters: Vec<Parameter>,
+    /// The output of `aws cloudformation list-stack-resources`, which turns logical IDs into ARNs (repeatable)
+    #[arg(long, value_name = "FILE")]
+    resources: Vec<PathBuf>,
+}
+
+/// Whether this is a template, the output of `get-template`, or a `cdk.out` folder.
+pub fn is_stack(input: &Input) -> bool {
+    match &input.text {
+        Some(text) => is_template(text),
+        None => Assembly::is_cdk_out(&input.path),
+    }
+}
+
+/// Approvals for a stack may name a logical ID, or an ARN that holds a `${...}` as reports print it.
+pub fn approvals(path: Option<&Path>) -> Result<Option<ApprovalList>> {
+    input::approvals_with(path, |word| {
+        let name = IamArn::new(word);
+        let is_one_name =
+            name.is_logical_id() || (name.has_placeholder() && !word.contains(char::is_whitespace));
+        is_one_name.then(|| word.to_owned())
+    })
+}
+
+impl StackFlags {
+    /// The change from OLD to NEW, or `None` if neither of them is a stack. An exact ARN among the
+    /// `protect` patterns can show which account the stack is in.
+    pub fn read(
+        &self,
+        old: Option<&Input>,
+        new: &Input,
+        protect: Vec<String>,
+    ) -> Result<Option<StackChange>> {
+        if !(is_stack(new) || old.is_some_and(is_stack)) {
+            ensure!(
+                self.parameters.is_empty() && self.resources.is_empty(),
+                "--parameter and --resources are only for CloudFormation templates and cdk.out folders"
+            );
+            return Ok(None);
+        }
+        let Some(old) = old else {
+            bail!(
+                "{} is a stack, so pass the deployed one before it. To get that: aws cloudformation \
+                 get-template --stack-name STACK > old.json",
+                new.name()
+            );
+        };
+        let sides = BeforeAfter::new(assembly(old)?, assembly(new)?);
+        StackChange::new(sides, self.given(protect)?).map(Some)
+    }
+
+    /// One stack as a change that leaves it as it is, or `None` if the input is no stack.
+    pub fn read_one(&self, input: &Input, protect: Vec<String>) -> Result<Option<StackChange>> {
+        self.read(Some(input), input, protect)
+    }
+
+    fn given(&self, known_arns: Vec<String>) -> Result<Given> {
+        let read = |path: &PathBuf| input::with_text(path, StackResources::read);
+        Ok(Given {
+            parameters: self.parameters.clone(),
+            resources: self.resources.iter().map(read).collect::<Result<_>>()?,
+            known_arns,
+        })
+    }
+}
+
+fn assembly(input: &Input) -> Result<Assembly> {
+    let read_file = |path: &Path| input::with_text(path, |text| Ok(text.to_owned()));
+    let assembly = match &input.text {
+        Some(text) => {
+            let folder = input.path.parent().unwrap_or(Path::new(""));
+            Assembly::of_template(text, folder, &read_file)
+        }
+        None => Assembly::of_cdk_out(&input.path, &read_file),
+    };
+    assembly.with_context(|| input.name())
+}
+
+impl Proposer for StackChange {
+    fn named_principals(&self, live: &Facts) -> Vec<IamArn> {
+        self.principals_with_arns(live)
+    }
+
+    fn propose(self, live: &Facts, place: Option<ClusterPlace>, _: Timestamp) -> Result<Proposed> {
+        let facts = self.facts(live, place.and_then(|place| place.name))?;
+        Ok(Proposed {
+            proposals: facts.proposals,
+            notes: facts.notes,
+            aliases: facts.aliases,
+        })
+    }
+}
