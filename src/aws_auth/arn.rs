@@ -28,8 +28,10 @@ impl PrincipalKey {
         self.0.trim_start_matches(SSO_PREFIX).split(':').nth(4)
     }
 
+    /// A stand-in for an ARN that is not known yet, such as a logical ID, is taken to be a role.
     pub fn is_role(&self) -> bool {
-        self.0.contains(":role/")
+        let is_stand_in = !self.0.starts_with("arn:") && !self.0.contains('/');
+        self.0.contains(":role/") || is_stand_in
     }
 
     pub fn is_matcher(&self) -> bool {
