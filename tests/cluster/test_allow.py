@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from support import NODES, OPS, overrides
+from support import NODES, OPS, overrides, settled_history
 
 from harness import maps
 from harness.processes import Daemon, wait_for
@@ -61,6 +61,38 @@ def test_an_expired_approval_is_neither_revived_nor_in_the_way(guard, cluster, t
     assert overrides(cluster) == expired
     cluster.shell(f"kubectl annotate cm aws-auth -n kube-system --overwrite {maps.ALLOW_REMOVAL}={NODES}")
     assert cluster.write_roles(maps.NO_NODES, query=DRY).status == 200
+
+
+def test_a_used_up_approval_is_armed_again_only_for_those_whom_allow_names(guard, cluster, tmp_path):
+    def roles(names):
+        return maps.GOOD + "".join(map(maps.node, names))
+
+    def may_go():
+        writes = {name: cluster.write_roles(roles("abc".replace(name, "")), query=DRY) for name in "abc"}
+        return "".join(name for name, write in writes.items() if write.status == 200)
+
+    def shown_as_approved():
+        return "".join(row["arn"][-1] for row in guard.report("show")["principals"] if row["removalApproved"])
+
+    endless = {maps.ALLOW_REMOVAL: " ".join(maps.ROLE + name for name in "abc")}
+    for names in "abc", "c", "abc":
+        assert cluster.write_roles(roles(names), endless).status == 200
+    settled_history(guard, 4)
+    wait_for("both replicas to know that it is used up", lambda: all(may_go() == "c" for _ in range(5)))
+    assert shown_as_approved() == "c"
+
+    with holding(guard, tmp_path / "run", maps.ROLE + "a") as running:
+        started(running)
+        assert (may_go(), shown_as_approved()) == ("ac", "ac")
+        finish(running)
+    assert overrides(cluster) == endless
+    # A later version proves that the history has taken in the run's writes to the annotations.
+    cluster.write_roles(roles("abc") + maps.entry("dev", "dev", "dev"), endless)
+    settled_history(guard, 5)
+    assert (may_go(), shown_as_approved()) == ("c", "c")
+
+    guard.command("allow", maps.ROLE + "b")
+    assert may_go() == "b"
 
 
 def test_a_plain_allow_says_what_it_replaces_and_leaves_a_run_alone(guard, cluster, tmp_path):

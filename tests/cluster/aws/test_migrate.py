@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from harness import maps
+from harness.processes import run
 from harness.terraform import Terraform
 
 AWKWARD = ['it\'s "${odd}" %{x} $(touch gone) \\', "-flag", "file:///etc/passwd"]
@@ -74,10 +75,35 @@ def test_emit_apply_switch_and_everyone_logs_in_as_before(cloud, people):
     report = cloud.report(cloud.ops, "migrate")
     assert report["ready"] and report["next"] == "switch" and "aws eks" not in emitted(cloud, "aws-cli")
     cloud.shell(cloud.ops, report["command"])
-    assert cloud.report(cloud.ops, "migrate")["next"] == "done"
+    report = cloud.report(cloud.ops, "migrate")
+    assert report["next"] == "done" and "run the watcher" in report["message"]
     assert logins(cloud, people) == before
     assert cloud.whoami(cloud.account.assume(maps.ROLE + "team/never-matched")) is None
     assert not (cloud.cluster.folder / "gone").exists()
+
+
+def test_show_misses_the_map_only_until_the_mode_is_api(cloud, release):
+    def show(*flags):
+        return run(cloud.binary, "show", *flags, env=cloud.env(cloud.ops) | cloud.cluster.env, check=False)
+
+    cloud.eks.switch("API_AND_CONFIG_MAP")
+    cloud.eks.associate(cloud.eks.create_entry(cloud.ops.iam_arn).principal, cloud.eks.admin_policy)
+    cloud.cluster.kubectl("delete", "configmap", "aws-auth", "-n", "kube-system")
+    before = cloud.command(cloud.ops, "show", "--aws", "--cluster=prod")
+    assert before.returncode == 1 and "does not exist" in before.stdout, before
+
+    cloud.eks.switch("API")
+    for form in "text", "csv":
+        after = cloud.command(cloud.ops, "show", "--aws", "--cluster=prod", "--output", form)
+        assert after.returncode == 0 and cloud.ops.iam_arn in after.stdout, after
+        assert "does not exist" not in after.stdout
+
+    assert show().returncode == 1, "without --aws or a watcher, the mode is not known"
+    release.apply_chart(webhook={"enabled": False}, watch={"enabled": True, "cluster": "prod", "region": "eu-west-1"})
+    watched = cloud.command(cloud.ops, "watch", "--once", "--cluster=prod", "--namespace", release.namespace)
+    assert watched.returncode == 0, watched
+    unaided = show()
+    assert unaided.returncode == 0 and "last saw the mode API" in unaided.stdout, unaided
 
 
 def test_the_terraform_is_well_formed_imports_what_exists_and_orders_admins(cloud, people):
