@@ -16,7 +16,7 @@ from harness.release import NAME, Release
 def built():
     assert shutil.which("kube-apiserver"), "run these through scripts/test, which installs the tools"
     # This builds the binary too. `cargo build` would choose other features, and build most crates again.
-    run("cargo", "test", "--no-run", "--locked", cwd=ROOT, seconds=3600)
+    run("cargo", "test", "--no-run", "--test=binary", "--locked", cwd=ROOT, seconds=3600)
 
 
 @pytest.fixture(scope="session")
