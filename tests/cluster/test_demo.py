@@ -15,7 +15,8 @@ def test_the_demo_runs_stays_up_and_leaves_nothing_behind(built, tmp_path):
         demo.process.terminate()
         assert demo.process.wait(60) == 0
     assert len(children) == 5 and not any(Path(f"/proc/{child}").exists() for child in children)
-    assert "(Unauthorized)" in output and "You are in" in output and "since a loss is open" in output
+    assert "(Unauthorized)" in output and "You are in" in output
+    assert "NOT healthy: a loss is open" in output and "Failed: a loss is open" in output
     assert '"bindings.aws-auth-guard.io" denied the request' in output
     readme = (ROOT / "README.md").read_text()
     denial = readme[readme.index("Error from server") : readme.index(" --resource-version")]
