@@ -11,3 +11,6 @@ data:
     - rolearn: arn:aws:iam::111122223333:role/ops
       username: ops:{{SessionName}}
       groups: [system:masters]
+    - rolearn: arn:aws:iam::111122223333:role/emergency
+      username: emergency:{{SessionName}}
+      groups: [system:masters]
