@@ -1,4 +1,4 @@
-# Every value is described in docs/install.md#values.
+# Every value is described in docs/chart.md#values.
 
 # Do not set this. It lets the chart notice when --reuse-values hands it an earlier release's defaults.
 valuesVersion: 2

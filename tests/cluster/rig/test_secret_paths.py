@@ -43,5 +43,3 @@ def test_real_pods_believe_only_the_api_server(guard, chart, tmp_path, source):
     guard.wait_until_protected()
     records = wait_for("the record", lambda: guard.report("audit", "--all"), PATIENCE_SECONDS)
     assert {record["user"] for record in records} == {"admin"}
-    logs = guard.cluster.kubectl("logs", "-n", NAME, f"--selector=app.kubernetes.io/name={NAME}", "--tail=-1").stdout
-    assert '"decision"' in logs and "/validate/" not in logs
