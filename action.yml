@@ -1,11 +1,11 @@
 name: aws-auth-guard
-description: Judge a Terraform plan or an aws-auth manifest, and write the report to the job summary
+description: Judge a Terraform plan, a CloudFormation or CDK change, or an aws-auth manifest, and write the report to the job summary
 inputs:
   command:
     description: plan or check
     required: true
   arguments:
-    description: The command's files and flags, one on each line, with no quotes
+    description: The command's files, cdk.out folders and flags, one on each line, with no quotes
     required: true
   working-directory:
     description: The folder that those files are relative to

@@ -1,13 +1,15 @@
 """Installs the pinned tools into .tools/, without root."""
 
 import asyncio
+import filecmp
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from harness.paths import CONDA, TOOLS
+from harness.paths import CONDA, ROOT, TOOLS
 
 PINNED = [
     "actionlint==1.7.12",
@@ -28,6 +30,8 @@ PINNED = [
 ]
 # 300 MB, so only the slow tests and harness/aws_plans.py fetch it.
 AWS_PROVIDER = ["terraform-provider-aws==6.46.0", "terraform-provider-kubernetes==3.1.0"]
+NODE = TOOLS / "node"
+CDK = TOOLS / "cdk"
 
 
 async def from_conda_forge(specs: list[str], prefix: Path) -> None:
@@ -63,7 +67,25 @@ def promtool_from_debian() -> None:
         shutil.copy(Path(folder) / "package/usr/bin/promtool", CONDA / "bin")
 
 
+def cdk_from_npm() -> None:
+    """Node.js and the aws-cdk-lib that harness/cdk/package-lock.json pins. No package's scripts are run."""
+    asyncio.run(from_conda_forge(["nodejs==22.22.3"], NODE))
+    source, stamp = ROOT / "harness/cdk", CDK / "installed.json"
+    if stamp.exists() and filecmp.cmp(source / "package-lock.json", stamp, shallow=False):
+        return
+    print("Installing aws-cdk-lib from npm into cdk/", file=sys.stderr)
+    CDK.mkdir(exist_ok=True)
+    for name in ("package.json", "package-lock.json"):
+        shutil.copy(source / name, CDK)
+    command = [str(NODE / "bin/npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
+    env = {**os.environ, "PATH": f"{NODE / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run([*command, "--cache", str(TOOLS / "cache/npm")], cwd=CDK, env=env, check=True)
+    shutil.copy(source / "package-lock.json", stamp)
+
+
 if __name__ == "__main__":
     asyncio.run(from_conda_forge(PINNED, CONDA))
     if "promtool" in sys.argv:
         promtool_from_debian()
+    if "cdk" in sys.argv:
+        cdk_from_npm()

@@ -31,9 +31,11 @@ jobs:
           git config --global --add safe.directory "$PWD"
       - uses: Swatinem/rust-cache@v2
         with:
-          key: test${{ env.SLOW }}-${{ hashFiles('harness/install.py', 'harness/requirements.txt') }}
+          key: test${{ env.SLOW }}-${{ hashFiles('harness/install.py', 'harness/requirements.txt', 'harness/cdk/package-lock.json') }}
           cache-directories: |
+            .tools/cdk
             .tools/conda
+            .tools/node
             .tools/venv
       - run: scripts/test ${SLOW:+"$SLOW"}
 
