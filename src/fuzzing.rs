@@ -9,6 +9,8 @@ use crate::pattern::Pattern;
 use crate::rules::gate::{Gate, Judgement};
 use crate::rules::{Decision, Exceptions, Policy, Verdict, Write};
 use crate::server::webhook::{Response, Review};
+#[cfg(fuzzing)]
+pub use crate::sources::cloudformation::fuzzing::template;
 use crate::sources::manifest::Manifest;
 use crate::sources::terraform::{self, Live};
 use crate::text::shown_lines;

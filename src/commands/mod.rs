@@ -23,6 +23,7 @@ mod rescue;
 mod restore;
 mod serve;
 mod show;
+mod stacks;
 mod status;
 #[cfg(feature = "aws")]
 mod watch;

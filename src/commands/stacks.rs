@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use crate::access::{BeforeAfter, Facts, IamArn};
 use crate::commands::flags::input::{self, Input};
+use crate::commands::flags::rules::RuleFlags;
 use crate::commands::gate::{Proposed, Proposer};
 use crate::rules::ApprovalList;
 use crate::sources::cloudformation::{
@@ -14,7 +15,7 @@ use crate::sources::cloudformation::{
 };
 use crate::sources::terraform::ClusterPlace;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "CloudFormation and CDK")]
 pub struct StackFlags {
     /// The value of a parameter, a pseudo parameter or an import, on both sides (repeatable)
@@ -44,13 +45,12 @@ pub fn approvals(path: Option<&Path>) -> Result<Option<ApprovalList>> {
 }
 
 impl StackFlags {
-    /// The change from OLD to NEW, or `None` if neither of them is a stack. An exact ARN among the
-    /// `protect` patterns can show which account the stack is in.
+    /// The change from OLD to NEW, or `None` if neither of them is a stack.
     pub fn read(
         &self,
         old: Option<&Input>,
         new: &Input,
-        protect: Vec<String>,
+        rules: &RuleFlags,
     ) -> Result<Option<StackChange>> {
         if !(is_stack(new) || old.is_some_and(is_stack)) {
             ensure!(
@@ -67,20 +67,22 @@ impl StackFlags {
             );
         };
         let sides = BeforeAfter::new(assembly(old)?, assembly(new)?);
-        StackChange::new(sides, self.given(protect)?).map(Some)
+        StackChange::new(sides, self.given(rules)?).map(Some)
     }
 
     /// One stack as a change that leaves it as it is, or `None` if the input is no stack.
-    pub fn read_one(&self, input: &Input, protect: Vec<String>) -> Result<Option<StackChange>> {
-        self.read(Some(input), input, protect)
+    pub fn read_one(&self, input: &Input, rules: &RuleFlags) -> Result<Option<StackChange>> {
+        self.read(Some(input), input, rules)
     }
 
-    fn given(&self, known_arns: Vec<String>) -> Result<Given> {
+    fn given(&self, rules: &RuleFlags) -> Result<Given> {
         let read = |path: &PathBuf| input::with_text(path, StackResources::read);
+        // An exact ARN in --protect can show which account the stack is in.
+        let patterns = rules.settings().into_policy().protect;
         Ok(Given {
             parameters: self.parameters.clone(),
             resources: self.resources.iter().map(read).collect::<Result<_>>()?,
-            known_arns,
+            known_arns: patterns.iter().map(|it| it.as_str().to_owned()).collect(),
         })
     }
 }

@@ -15,14 +15,16 @@ use crate::commands::flags::cluster::ClusterFlags;
 use crate::commands::flags::input::{self, Input};
 use crate::commands::flags::rules::RuleFlags;
 use crate::commands::gate::{GateFlags, LiveCluster, LiveFlags};
+use crate::commands::stacks::{self, StackFlags};
 use crate::render::output::ReviewOutputFlag;
+use crate::sources::cloudformation::StackChange;
 
 #[derive(clap::Args)]
 #[command(allow_missing_positional = true)]
 pub struct Check {
-    /// The manifest before the change [default: the live map, with the installed guard's settings]
+    /// The manifest, template or cdk.out folder before the change [default: the live map, with the installed guard's settings]
     old: Option<PathBuf>,
-    /// The manifest after the change, an eksctl ClusterConfig, ACK AccessEntry objects, or the bare text of a key; - is standard input
+    /// The manifest, template or cdk.out folder after the change, an eksctl ClusterConfig, ACK AccessEntry objects, or the bare text of a key; - is standard input
     new: PathBuf,
     /// NEW is a merge patch: keys that it leaves out stay, and null removes one
     #[arg(long)]
@@ -42,6 +44,8 @@ pub struct Check {
     cluster: ClusterFlags,
     #[command(flatten)]
     aws: OptionalAws,
+    #[command(flatten)]
+    stacks: StackFlags,
 }
 
 impl Check {
@@ -58,7 +62,25 @@ impl Check {
         );
         let old = self.old.as_deref().map(Input::read).transpose()?;
         let new = Input::read(&self.new)?;
-        self.check_manifests(old.as_ref(), &new).await
+        match self.stacks.read(old.as_ref(), &new, &self.rules)? {
+            Some(change) => self.check_stacks(change).await,
+            None => self.check_manifests(old.as_ref(), &new).await,
+        }
+    }
+
+    async fn check_stacks(&self, change: StackChange) -> Result<Exit> {
+        ensure!(!self.patch, "--patch is for manifests, and not for stacks");
+        let approvals = stacks::approvals(self.approvals.as_deref())?;
+        let sources = self.aws.open(&self.cluster).await?;
+        let settings = self.rules.settings();
+        let live = self.live.read(&sources, &self.cluster, settings).await?;
+        let report = self
+            .gate
+            .judge(change, live, &sources, approvals.as_ref())
+            .await?;
+        self.output
+            .report(&report, || report.text(), || report.markdown("check"))?;
+        Ok(Exit::passed_if(report.passed))
     }
 
     async fn check_manifests(&self, old: Option<&Input>, new: &Input) -> Result<Exit> {

@@ -7,8 +7,6 @@
 //! 4. `cluster` turns that into one proposal for each cluster, with `eks`, `kubectl` and `iam`.
 //! 5. `not_read` reports what differs and could not be read.
 
-#![allow(dead_code, unused_imports)] // No command reads templates yet.
-
 mod account;
 mod assembly;
 mod change;
