@@ -1,4 +1,5 @@
-//! aws-auth-guard refuses writes to `kube-system/aws-auth` that would drop nodes or lock out admins.
+//! aws-auth-guard refuses writes to `kube-system/aws-auth` that would drop nodes or lock out
+//! admins.
 //!
 //! The product is the command line, the webhook and the chart. This library exposes only [`run`].
 //! `docs/architecture.md` maps the modules.

@@ -1,12 +1,12 @@
 //! Identifies a principal as the authenticator does, and says which ARNs can never match a caller.
 //!
-//! The authenticator compares each entry with the caller's canonical ARN, so an entry with any other
-//! spelling grants nothing.
+//! The authenticator compares each entry with the caller's canonical ARN, so an entry with any
+//! other spelling grants nothing.
 
 use std::sync::Arc;
 
-/// An entry with an `sso` field matches every role of a permission set. Such a matcher counts as one
-/// principal, whose key starts with this.
+/// An entry with an `sso` field matches every role of a permission set. Such a matcher counts as
+/// one principal, whose key starts with this.
 pub const SSO_PREFIX: &str = "sso:";
 
 /// What the authenticator looks a caller up by: its ARN in lower case, a role's without its path.

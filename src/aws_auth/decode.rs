@@ -136,8 +136,8 @@ impl Fields {
     fn set_groups(&mut self, node: Node) {
         match node.value {
             Value::List(items) => {
-                // Go decodes into the elements that are already there, so an item that is not a string
-                // keeps what an earlier spelling of `groups` put in its place.
+                // Go decodes into the elements that are already there, so an item that is not a
+                // string keeps what an earlier spelling of `groups` put in its place.
                 let mut earlier = std::mem::take(&mut self.groups).into_iter();
                 self.groups.reserve_exact(items.len());
                 for item in items {

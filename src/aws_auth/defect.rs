@@ -9,7 +9,8 @@ use super::key::Key;
 use super::yaml::Unreadable;
 use crate::text::{clipped, shown};
 
-/// A full map has fewer entries than this. The cap bounds the memory that a megabyte of dashes takes.
+/// A full map has fewer entries than this. The cap bounds the memory that a megabyte of dashes
+/// takes.
 const MAX_DEFECTS: usize = 25_000;
 /// No real ARN is this long.
 const MAX_ARN_BYTES: usize = 700;
@@ -80,7 +81,8 @@ impl Defects {
 }
 
 impl Defect {
-    /// Identifies a defect across a write. It stays the same if lines move or the map is reformatted.
+    /// Identifies a defect across a write. It stays the same if lines move or the map is
+    /// reformatted.
     pub fn identity(&self) -> (Key, Discriminant<DefectKind>, Option<PrincipalKey>, &str) {
         let detail = match &self.kind {
             DefectKind::MisspeltKey(name) => name,

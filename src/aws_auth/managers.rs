@@ -80,7 +80,8 @@ impl Manager {
         })
     }
 
-    /// Whether it writes by server-side apply, which drops whatever it applied before and now leaves out.
+    /// Whether it writes by server-side apply, which drops whatever it applied before and now
+    /// leaves out.
     pub fn applies(&self) -> bool {
         self.operation == "Apply"
     }

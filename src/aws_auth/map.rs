@@ -46,7 +46,8 @@ impl AuthMap {
 
     /// Reads a file that still has placeholders in it.
     ///
-    /// `fill_in` gets each ARN that no caller can have. If it returns one, the entry counts for that.
+    /// `fill_in` gets each ARN that no caller can have. If it returns one, the entry counts for
+    /// that.
     pub fn tolerating(
         document: &Document,
         mut fill_in: impl FnMut(&str) -> Option<String>,
@@ -150,7 +151,8 @@ impl AuthMap {
     }
 }
 
-/// Notes a defect for each duplicate that differs from its winner, and returns those that are twins.
+/// Notes a defect for each duplicate that differs from its winner, and returns those that are
+/// twins.
 ///
 /// The authenticator files a role under its ARN in lower case, so a later entry replaces an earlier
 /// one. It files a user under the ARN as written, so two spellings both stay and either may match.

@@ -147,8 +147,8 @@ pub(super) fn quoted(text: &str) -> String {
 
 /// Leaves the quotes off text such as an ARN, where that is safe.
 ///
-/// YAML 1.1 takes many short words for booleans or numbers. A word that starts with a letter and has
-/// a colon inside is always a string.
+/// YAML 1.1 takes many short words for booleans or numbers. A word that starts with a letter and
+/// has a colon inside is always a string.
 fn plain_or_quoted(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.contains(':')

@@ -41,7 +41,8 @@ impl Mapping {
             && has_only_working_templates(&self.username)
     }
 
-    /// Whether it uses the instance template, which fails the login of anything but an EC2 instance.
+    /// Whether it uses the instance template, which fails the login of anything but an EC2
+    /// instance.
     pub fn is_for_instances(&self) -> bool {
         self.groups
             .iter()

@@ -1,4 +1,5 @@
-//! Reads the three keys into lists, as the authenticator's parser does. Duplicates are still in them.
+//! Reads the three keys into lists, as the authenticator's parser does. Duplicates are still in
+//! them.
 
 use std::sync::Arc;
 
@@ -14,7 +15,8 @@ const MAX_MISSPELT_KEYS: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Reading {
-    /// The users and then the roles. In this order, the last entry for an ARN is the one that counts.
+    /// The users and then the roles. In this order, the last entry for an ARN is the one that
+    /// counts.
     pub entries: Vec<Entry>,
     pub accounts: Vec<String>,
     pub unreadable: Vec<(Key, Unreadable)>,
@@ -140,7 +142,8 @@ impl Reading {
             self.entries.extend(decode(key, item, &mut self.defects));
             return Ok(());
         }
-        // The authenticator does not convert accounts to JSON, so a number keeps its digits as written.
+        // The authenticator does not convert accounts to JSON, so a number keeps its digits as
+        // written.
         let line = Some(item.at.line);
         match item.value {
             Value::Scalar(Type::Null, _) => self.accounts.push(String::new()),

@@ -4,7 +4,8 @@ use super::document::Document;
 
 /// A resourceVersion as a number that can be compared. It is zero if there is none.
 ///
-/// Every API server that is backed by etcd counts them up, and Kubernetes guarantees that from 1.35.
+/// Every API server that is backed by etcd counts them up, and Kubernetes guarantees that from
+/// 1.35.
 pub fn revision(resource_version: Option<&str>) -> u64 {
     resource_version
         .and_then(|version| version.parse().ok())

@@ -30,7 +30,8 @@ impl Document {
         Self { managers, ..self }
     }
 
-    /// Notes the Helm release that the object's annotations name. Call it after [`Self::managed_by`].
+    /// Notes the Helm release that the object's annotations name. Call it after
+    /// [`Self::managed_by`].
     pub fn with_helm_release(mut self, annotations: &BTreeMap<String, String>) -> Self {
         let Some(namespace) = annotations.get("meta.helm.sh/release-namespace") else {
             return self;

@@ -1,4 +1,5 @@
-//! Watches that survive an outage. They resume, and list again if their resourceVersion has expired.
+//! Watches that survive an outage. They resume, and list again if their resourceVersion has
+//! expired.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;

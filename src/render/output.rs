@@ -178,8 +178,3 @@ pub fn confirmed(question: &str) -> Result<bool> {
     }
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
-
-/// [`Text::section`], for callers that do not build a `Text` yet.
-pub fn section(title: &str, items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
-    Text::section(title, items.into_iter().map(|item| item.to_string())).into()
-}

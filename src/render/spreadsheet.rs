@@ -1,4 +1,6 @@
-//! CSV in which no cell is a formula. Whoever writes to the map chooses much of the text.
+//! Writes CSV in which a spreadsheet takes no cell for a formula.
+//!
+//! Anyone who can write to the map chooses much of the text in these cells.
 
 use anyhow::Result;
 
@@ -15,19 +17,20 @@ pub fn csv(columns: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Result<
     Ok(String::from_utf8(sheet.into_inner()?)?)
 }
 
-/// In much of Europe a spreadsheet starts a new cell at each semicolon.
+/// In much of Europe a spreadsheet starts a new cell at each semicolon, so each part is guarded.
 fn inert(text: &str) -> String {
-    let quoted = |part: &str| {
-        let is_formula = part
-            .trim_start_matches(|c: char| c.is_whitespace() || c == '"')
-            .starts_with(FORMULA_SIGNS);
-        format!("{}{part}", if is_formula { "'" } else { "" })
-    };
-    escaped(text)
-        .split(';')
-        .map(quoted)
-        .collect::<Vec<_>>()
-        .join(";")
+    let parts: Vec<String> = escaped(text).split(';').map(as_literal).collect();
+    parts.join(";")
+}
+
+/// A leading apostrophe makes a spreadsheet take the rest as text.
+fn as_literal(part: &str) -> String {
+    let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
+    if start.starts_with(FORMULA_SIGNS) {
+        format!("'{part}")
+    } else {
+        part.to_owned()
+    }
 }
 
 #[cfg(test)]

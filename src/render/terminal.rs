@@ -13,8 +13,6 @@ use textwrap::wrap_algorithms::wrap_first_fit;
 use crate::text::{escaped, shown_lines};
 use crate::typed_text::{Kind, Text, Tone};
 
-/// Tells a fleet's member, which writes to a pipe, how wide its tables may be.
-pub const WIDTH_VARIABLE: &str = "AWS_AUTH_GUARD_FLEET_WIDTH";
 const DEFAULT_WIDTH: usize = 80;
 const MIN_WIDTH: usize = 30;
 
@@ -25,12 +23,6 @@ pub struct Screen {
     /// A pipe has no width.
     pub width: Option<usize>,
     has_colour: bool,
-}
-
-pub fn table_width() -> Option<usize> {
-    STDOUT
-        .width
-        .or_else(|| std::env::var(WIDTH_VARIABLE).ok()?.parse().ok())
 }
 
 impl Screen {
@@ -64,7 +56,7 @@ impl Screen {
         };
         let mut rows = Vec::new();
         for line in with_fitted_tables(text, width).typed_lines() {
-            let line = super::pasteable::with_guessed_types(with_escapes(&line));
+            let line = with_escapes(&line);
             rows.extend(wrap(&line, width).iter().map(|row| self.paint(row)));
         }
         rows.join("\n")

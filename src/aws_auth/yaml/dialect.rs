@@ -105,7 +105,8 @@ fn with_filler(text: &str, filler: char) -> String {
         let closed_verbatim_tag = word.rfind(">,");
         let mut characters = word.char_indices().peekable();
         while let Some((index, c)) = characters.next() {
-            // go-yaml takes a byte order mark in mid-text, as when two files are joined, for a letter.
+            // go-yaml takes a byte order mark in mid-text, as when two files are joined, for a
+            // letter.
             if c == '\u{feff}' && !out.is_empty() {
                 out.push(filler);
             }

@@ -7,8 +7,8 @@ use libyaml_safer::{Encoding, EventData, MappingStyle, Mark, Parser, ScalarStyle
 use super::dialect::Respelt;
 use super::{Position, Unreadable};
 
-/// go-yaml checks for forbidden characters this many bytes at a time. With the same buffer, one that
-/// lies far past the end of the document goes unnoticed here too.
+/// go-yaml checks for forbidden characters this many bytes at a time. With the same buffer, one
+/// that lies far past the end of the document goes unnoticed here too.
 const READ_AHEAD_BYTES: usize = 512;
 
 pub struct Event {
@@ -114,7 +114,8 @@ impl<'a> Events<'a> {
 
 /// Whether the text nests more than this many brackets. It stops as soon as it finds that.
 ///
-/// Call it before a parser that loads whole documents, whose time grows with the square of the depth.
+/// Call it before a parser that loads whole documents, whose time grows with the square of the
+/// depth.
 pub fn nests_deeper_than(text: &str, brackets: usize) -> bool {
     let Ok(source) = Respelt::new(text) else {
         return false;

@@ -75,7 +75,8 @@ pub struct Tail {
 }
 
 impl Layout {
-    /// Records the next item. It gives up, with `None`, unless the item's line starts with its dash.
+    /// Records the next item. It gives up, with `None`, unless the item's line starts with its
+    /// dash.
     pub(super) fn with_item(mut self, text: &str, item: &Event) -> Option<Self> {
         let indent = (item.at.column as usize).checked_sub(1 + DASH.len())?;
         let offset = item.offset.checked_sub(indent + DASH.len())?;

@@ -239,8 +239,7 @@ impl Loader<'_> {
     fn pairs(&mut self, depth: usize) -> Result<Vec<Pair>, Unreadable> {
         let mut pairs = Vec::new();
         while let Some(event) = self.next_inside()? {
-            let is_merge = matches!(&event.data, EventData::Scalar { value, tag, plain_implicit, .. }
-                if value == "<<" && (*plain_implicit || tag.as_deref() == Some(scalar::MERGE_TAG)));
+            let is_merge = is_merge_key(&event);
             let key = self.node(event, depth)?;
             let event = self.events.next()?;
             let is_alias = matches!(event.data, EventData::Alias { .. });
@@ -264,6 +263,20 @@ impl Loader<'_> {
         }
         Ok(pairs)
     }
+}
+
+/// Whether a key is `<<`, either without quotes or with the merge tag.
+fn is_merge_key(event: &Event) -> bool {
+    let EventData::Scalar {
+        value,
+        tag,
+        plain_implicit,
+        ..
+    } = &event.data
+    else {
+        return false;
+    };
+    value == "<<" && (*plain_implicit || tag.as_deref() == Some(scalar::MERGE_TAG))
 }
 
 /// go-yaml v2 assigns merged pairs where the `<<` stands, so they replace the pairs above it.

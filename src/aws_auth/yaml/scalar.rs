@@ -12,7 +12,8 @@ pub enum Type {
     Null,
     Bool,
     Integer,
-    /// An integer too large for `i64`. The conversion to JSON takes it as a value, but not as a key.
+    /// An integer too large for `i64`. The conversion to JSON takes it as a value, but not as a
+    /// key.
     HugeInteger,
     Float,
     /// `.nan` or `.inf`, which JSON cannot hold.

@@ -143,7 +143,8 @@ impl Holders {
 
     /// Works out what the annotations must be now.
     ///
-    /// `used_up` holds the principals for whom an approval with no end is used up, if that is known.
+    /// `used_up` holds the principals for whom an approval with no end is used up, if that is
+    /// known.
     pub fn write(
         mut self,
         map: &AuthMap,

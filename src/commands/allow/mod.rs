@@ -8,9 +8,10 @@ mod lease;
 mod report;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use clap::ArgGroup;
 use futures_util::FutureExt;
 use jiff::SignedDuration;
 
@@ -23,10 +24,12 @@ use crate::commands::cluster::Connection;
 use crate::commands::cluster::watched::Watched;
 use crate::commands::flags::aws::{OptionalAws, Sources};
 use crate::commands::flags::cluster::ClusterFlags;
-use crate::commands::flags::input;
+use crate::commands::flags::input::{self, Input};
 use crate::commands::flags::rules::RuleFlags;
-use crate::commands::plan::GateFlags;
-use crate::commands::{Exit, plan};
+use crate::commands::gate::{self, GateFlags, LiveCluster};
+use crate::commands::plan::PlanFile;
+use crate::commands::stacks::StackFlags;
+use crate::commands::{Exit, stacks};
 use crate::duration;
 use crate::render::output::{OutputFlag, error_text, remark};
 use crate::rules::ApprovalList;
@@ -36,22 +39,38 @@ use crate::text::{listed, shown};
 use crate::typed_text::{Text, Tone, text};
 
 #[derive(clap::Args)]
-#[cfg_attr(feature = "aws", command(mut_arg("aws", |aws| aws.requires("plan"))))]
+#[cfg_attr(feature = "aws", command(mut_arg("aws", |aws| aws.requires("change"))))]
+#[command(group(ArgGroup::new("change").args(["plan", "new"])))]
 pub struct Allow {
-    /// The principals that may lose access, or * patterns. With no command, they replace any earlier approval
-    #[arg(value_name = "ARN", required_unless_present_any = ["clear", "plan", "approvals"])]
+    /// The principals that may lose access, or * patterns. With no command, they replace any
+    /// earlier approval
+    #[arg(
+        value_name = "ARN",
+        required_unless_present_any = ["clear", "plan", "old", "new", "approvals"]
+    )]
     arns: Vec<String>,
     /// More of them, one a line, with # comments
     #[arg(long, value_name = "FILE")]
     approvals: Option<PathBuf>,
-    /// Judge this plan live, stop if it fails, and approve only the losses in it; - is standard input
+    /// Judge this plan live, stop if it fails, and approve only the losses in it; - is standard
+    /// input
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
-    /// How long the approval lasts; at most 24h with a * pattern. It is renewed while a command runs
+    /// The deployed CloudFormation template or cdk.out folder, for --new
+    #[arg(long, value_name = "FILE", requires = "new", conflicts_with = "plan")]
+    old: Option<PathBuf>,
+    /// As --plan, for the change from --old to this template or cdk.out folder
+    #[arg(long, value_name = "FILE", requires = "old")]
+    new: Option<PathBuf>,
+    /// How long the approval lasts; at most 24h with a * pattern. It is renewed while a command
+    /// runs
     #[arg(long = "for", value_name = "TIME", default_value = "1h", value_parser = duration::parse)]
     lifetime: SignedDuration,
     /// Remove every approval
-    #[arg(long, conflicts_with_all = ["arns", "lifetime", "approvals", "plan", "command"])]
+    #[arg(
+        long,
+        conflicts_with_all = ["arns", "lifetime", "approvals", "plan", "old", "new", "command"]
+    )]
     clear: bool,
     /// Run this with the approval armed, withdraw it however that ends, and pass on its exit status
     #[arg(last = true, value_name = "COMMAND")]
@@ -66,44 +85,41 @@ pub struct Allow {
     cluster: ClusterFlags,
     #[command(flatten)]
     aws: OptionalAws,
+    #[command(flatten)]
+    stacks: StackFlags,
 }
 
 impl Allow {
     pub async fn run(self) -> Result<Exit> {
-        input::ensure_one_stdin([self.plan.as_ref(), self.approvals.as_ref()])?;
-        let mut approvals = input::approvals(self.approvals.as_deref(), &Placeholders::default())?;
+        let files = [&self.plan, &self.old, &self.new, &self.approvals];
+        input::ensure_one_stdin(files.map(Option::as_ref))?;
+        let mut approvals = match self.new {
+            Some(_) => stacks::approvals(self.approvals.as_deref())?,
+            None => input::approvals(self.approvals.as_deref(), &Placeholders::default())?,
+        };
         let sources = self.aws.open(&self.cluster).await?;
         let connection = sources.connect().await?;
         remark(&format!("Cluster: {}", connection.name));
         let watched = Watched::read(&connection).await;
 
         let mut arns = Vec::new();
-        if let Some(file) = &self.plan {
+        if self.plan.is_some() || self.new.is_some() {
             for arn in &self.arns {
                 approvals.get_or_insert_default().add(arn);
             }
             let report = self
-                .judge_plan(file, &sources, &connection, approvals.as_ref())
+                .judge(&sources, &connection, approvals.as_ref())
                 .await?;
             if !report.passed {
                 self.output.report(&report, || {
-                    text![
-                        plan::text(&report),
-                        "\nNothing was approved, and nothing was run."
-                    ]
+                    report.text() + "\nNothing was approved, and nothing was run."
                 })?;
                 return Ok(Exit::Blocked);
             }
             // Standard output is left to the user's command.
-            remark(&plan::text(&report));
+            remark(&report.text());
             if let Some(approvals) = &approvals {
-                let is_changed = |key: &PrincipalKey| {
-                    report
-                        .changes
-                        .iter()
-                        .any(|change| IamArn::new(&change.arn).key() == *key)
-                };
-                arns.extend(watched.entries(|key| approvals.names(key) && is_changed(key)));
+                arns.extend(approved_entries(&report, approvals, &watched));
             }
             arns.extend(report.to_arm);
         } else {
@@ -123,26 +139,29 @@ impl Allow {
         }
     }
 
-    async fn judge_plan(
+    /// Judges the Terraform plan or the CloudFormation change against the live cluster.
+    async fn judge(
         &self,
-        file: &Path,
         sources: &Sources<'_>,
         connection: &Connection,
         approvals: Option<&ApprovalList>,
-    ) -> Result<plan::report::Report> {
-        let planned = plan::read(file)?;
-        let mut state = plan::report::live_state(connection, self.rules.settings()).await?;
-        let creators = state.policy.declared.creators.clone();
-        let principals = || [planned.named_principals(), creators].concat();
-        sources.inform(&mut state.facts, principals).await?;
-        plan::judge(
-            file,
-            &planned,
-            &self.gate,
-            &state,
-            sources.place(),
-            approvals,
-        )
+    ) -> Result<gate::Report> {
+        let live = LiveCluster::read(connection, &self.cluster, self.rules.settings()).await?;
+        if let Some(file) = &self.plan {
+            let plan = PlanFile::read(file)?;
+            return self.gate.judge(&plan, live, sources, approvals).await;
+        }
+        let old = self.old.as_deref().map(Input::read).transpose()?;
+        let new = Input::read(
+            self.new
+                .as_deref()
+                .context("pass --plan, or --old and --new")?,
+        )?;
+        let change = self
+            .stacks
+            .read(old.as_ref(), &new, &self.rules)?
+            .context("--old and --new take CloudFormation templates or cdk.out folders")?;
+        self.gate.judge(change, live, sources, approvals).await
     }
 
     async fn change_standing_approval(
@@ -189,7 +208,8 @@ impl Allow {
             }
             tokio::select! {
                 status = child::run(program, arguments, &mut signals) => {
-                    status.with_context(|| format!("cannot run {}", shown(&program.to_string_lossy())))
+                    let name = shown(&program.to_string_lossy());
+                    status.with_context(|| format!("cannot run {name}"))
                 }
                 never = lease.renew_forever() => match never {},
             }
@@ -211,6 +231,21 @@ impl Allow {
         }
         status.map(Exit::Status)
     }
+}
+
+/// The principals with a stored access entry whom the change affects, and whom a person approved.
+fn approved_entries(
+    report: &gate::Report,
+    approvals: &ApprovalList,
+    watched: &Watched,
+) -> Vec<String> {
+    let is_changed = |key: &PrincipalKey| {
+        report
+            .changes
+            .iter()
+            .any(|change| IamArn::new(&change.arn).key() == *key)
+    };
+    watched.entries(|key| approvals.names(key) && is_changed(key))
 }
 
 /// The principals in `approvals` that have an entry in the map or a stored access entry.

@@ -33,7 +33,8 @@ pub struct Audit {
     /// One record, shown in full
     #[arg(conflicts_with = "fleet")]
     record: Option<String>,
-    /// Also list who armed an approval, gave access or made an admin binding, removed anyone, or restored
+    /// Also list who armed an approval, gave access or made an admin binding, removed anyone, or
+    /// restored
     #[arg(long)]
     all: bool,
     /// Last seen since this time: 7d, 2026-01-31 or an RFC 3339 time

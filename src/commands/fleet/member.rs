@@ -13,7 +13,6 @@ use tokio::process::{Child, Command};
 use super::membership::CONTEXT_VARIABLE;
 use super::summary::Summary;
 use crate::kube_api::causes;
-use crate::render::terminal::{WIDTH_VARIABLE, table_width};
 
 /// A plugin that gets no answer may repeat its question for ever.
 const MAX_STDERR_BYTES: u64 = 4096;
@@ -76,7 +75,8 @@ async fn run(
         status
     };
     let finished = tokio::time::timeout(timeout, finish).await;
-    // An answer counts even after a timeout, since an agent that the plugin started may hold a pipe.
+    // An answer counts even after a timeout, since an agent that the plugin started may hold a
+    // pipe.
     if let Ok(answer) = serde_json::from_slice(&stdout) {
         return Ok(answer);
     }
@@ -99,7 +99,6 @@ impl Session {
         let leader = Command::new(std::env::current_exe()?)
             .args(std::env::args_os().skip(1))
             .env(CONTEXT_VARIABLE, context)
-            .envs(table_width().map(|width| (WIDTH_VARIABLE, width.to_string())))
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -1,4 +1,5 @@
-//! Tells whether this process is a member: a child that reads one cluster of a fleet for its parent.
+//! Tells whether this process is a member: a child that reads one cluster of a fleet for its
+//! parent.
 
 pub const CONTEXT_VARIABLE: &str = "AWS_AUTH_GUARD_FLEET_MEMBER";
 

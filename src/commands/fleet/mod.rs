@@ -40,7 +40,8 @@ pub struct FleetFlags {
     #[arg(long, group = "fleet", value_name = "PATTERN")]
     contexts: Vec<String>,
     /// How long each cluster may take
-    #[arg(long, requires = "fleet", value_name = "TIME", default_value = "30s", value_parser = positive_duration)]
+    #[arg(long, requires = "fleet", value_name = "TIME", default_value = "30s")]
+    #[arg(value_parser = positive_duration)]
     timeout: Duration,
 }
 

@@ -86,7 +86,7 @@ impl Fleet {
     /// Each cluster's full report, under its name.
     pub fn one_by_one(&self) -> Text {
         let reports = self.summaries().map(|(context, summary)| {
-            let report = &summary.full_text;
+            let report = &summary.text;
             let report = report.slice(0..report.trim_end().len());
             text![format!("=== {} ===\n", shown(context)), report, "\n"]
         });

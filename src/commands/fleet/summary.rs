@@ -16,10 +16,8 @@ pub struct Summary {
     /// The command saw too little to pass or fail.
     pub is_inconclusive: bool,
     pub json: Value,
-    pub text: String,
-    pub advice: Vec<String>,
     #[serde(with = "WithTypes")]
-    pub full_text: Text,
+    pub text: Text,
     /// The cluster's row in the fleet's table.
     pub cells: Vec<String>,
     /// What someone should act on, and the row has no room for.
@@ -41,7 +39,7 @@ impl Summary {
     }
 
     pub fn with_text(mut self, text: impl Into<Text>) -> Self {
-        self.full_text = text.into();
+        self.text = text.into();
         self
     }
 
@@ -61,19 +59,13 @@ impl Summary {
         self
     }
 
-    fn typed(mut self) -> Self {
-        self.full_text += std::mem::take(&mut self.text);
-        let advice = std::mem::take(&mut self.advice);
-        self.with_advice(advice)
-    }
-
     /// Prints the report for the user. A member sends the summary to its parent instead.
     pub fn deliver(self, report: &impl Serialize, output: &OutputFlag) -> Result<Exit> {
         if member_context().is_some() {
             return answer(Ok(self));
         }
         let status = self.status();
-        output.report(report, || self.typed().full_text)?;
+        output.report(report, || self.text)?;
         Ok(Exit::Status(status))
     }
 
@@ -88,9 +80,8 @@ impl Summary {
             return answer(Ok(self));
         }
         let status = self.status();
-        let summary = self.typed();
-        let csv = || access_sheet::of(std::iter::once((context, Ok(summary.rows.as_slice()))));
-        output.report(report, || &summary.full_text, csv)?;
+        let csv = || access_sheet::of(std::iter::once((context, Ok(self.rows.as_slice()))));
+        output.report(report, || &self.text, csv)?;
         Ok(Exit::Status(status))
     }
 
@@ -107,6 +98,6 @@ impl Summary {
 
 /// Sends a member's summary, or the reason why it has none, to its parent.
 pub fn answer(outcome: Result<Summary, String>) -> Result<Exit> {
-    print(&serde_json::to_string(&outcome.map(Summary::typed))?)?;
+    print(&serde_json::to_string(&outcome)?)?;
     Ok(Exit::Passed)
 }

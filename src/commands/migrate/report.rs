@@ -60,7 +60,8 @@ pub async fn migrate(site: &Site, settings: Settings, options: &MigrateOptions) 
     let facts = &state.facts;
     if facts.map_may_count() && !facts.map.is_whole() {
         bail!(text![
-            "cannot say who would lose access without reading aws-auth; if you are locked out, run ",
+            "cannot say who would lose access without reading aws-auth; \
+             if you are locked out, run ",
             Text::command("aws-auth-guard rescue"),
         ]);
     }

@@ -5,26 +5,29 @@ pub mod report;
 
 mod text;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use self::report::{Report, show, show_past};
-use crate::access::AuthMode;
+use crate::access::{AuthMode, Facts};
 use crate::commands::Exit;
 use crate::commands::cluster::Connection;
 use crate::commands::cluster::watched::Watched;
 use crate::commands::flags::aws::{OptionalAws, Sources};
 use crate::commands::flags::cluster::{ClusterFlags, connect};
-use crate::commands::flags::input;
+use crate::commands::flags::input::Input;
 use crate::commands::flags::rules::RuleFlags;
 use crate::commands::fleet::{FleetFlags, Summary};
 use crate::commands::history::rows;
+use crate::commands::stacks::StackFlags;
 use crate::history::Moment;
 use crate::render::access_sheet;
 use crate::render::output::ListOutputFlag;
 use crate::rules::{ClusterState, Policy};
-use crate::sources::manifest::{Base, Manifest};
+use crate::sources::cloudformation::StackChange;
+use crate::sources::manifest::{Base, Manifest, Placeholders};
+use crate::text::shown;
 
 #[derive(clap::Args)]
 #[cfg_attr(
@@ -32,11 +35,13 @@ use crate::sources::manifest::{Base, Manifest};
     command(mut_group("fleet", crate::commands::flags::aws::without_one_cluster))
 )]
 pub struct Show {
-    /// A manifest, or the bare text of a key; - is standard input [default: the live map, with the installed guard's settings]
+    /// A manifest, the bare text of a key, or a CloudFormation template; - is standard input
+    /// [default: the live map, with the installed guard's settings]
     #[arg(conflicts_with = "fleet")]
     file: Option<PathBuf>,
     /// Show the saved history as of a version, or of a time: 7d, 2026-01-31 or an RFC 3339 time
-    #[arg(long, value_name = "TIME|VERSION", conflicts_with = "file", value_parser = time_or_version)]
+    #[arg(long, value_name = "TIME|VERSION", value_parser = time_or_version)]
+    #[arg(conflicts_with = "file")]
     #[cfg_attr(feature = "aws", arg(conflicts_with = "aws"))]
     at: Option<Moment>,
     #[command(flatten)]
@@ -49,6 +54,8 @@ pub struct Show {
     fleet: FleetFlags,
     #[command(flatten)]
     aws: OptionalAws,
+    #[command(flatten)]
+    stacks: StackFlags,
 }
 
 impl Show {
@@ -56,9 +63,12 @@ impl Show {
         if let Some(fleet) = self.fleet.read(&self.cluster).await? {
             return fleet.report_list(&self.output, fleet.one_by_one());
         }
-        let report = match self.at {
-            Some(moment) => self.read_past(moment).await?,
-            None => self.read_present().await?,
+        let report = if let Some(moment) = self.at {
+            self.read_past(moment).await?
+        } else if let Some(file) = &self.file {
+            self.read_file(file).await?
+        } else {
+            self.read_live().await?
         };
         // What was wrong in the past needs nobody's attention now.
         let passed = self.at.is_some() || (report.is_readable && !report.lacks_map());
@@ -83,15 +93,19 @@ impl Show {
         Ok(show_past(&policy, past))
     }
 
-    async fn read_present(&self) -> Result<Report> {
-        let from_file = match &self.file {
-            Some(file) => Some(input::manifest(file, Manifest::into_base)?),
-            None => None,
-        };
-        let sources = self.aws.open(&self.cluster).await?;
-        if let Some(base) = from_file {
-            return report_on(&self.rules.settings().into_policy(), base, &sources).await;
+    async fn read_file(&self, file: &Path) -> Result<Report> {
+        let input = Input::read(file)?;
+        let policy = self.rules.settings().into_policy();
+        if let Some(stack) = self.stacks.read_one(&input, &self.rules)? {
+            let sources = self.aws.open(&self.cluster).await?;
+            return report_on_stack(&policy, &stack, &sources).await;
         }
+        let base = input.parse(|text| Manifest::read(text)?.into_base())?;
+        report_on(&policy, base, &self.aws.open(&self.cluster).await?).await
+    }
+
+    async fn read_live(&self) -> Result<Report> {
+        let sources = self.aws.open(&self.cluster).await?;
         let connection = sources.connect().await?;
         let map = connection.map().await?;
         let ClusterState { policy, facts } =
@@ -116,7 +130,35 @@ impl Show {
 async fn report_on(policy: &Policy, mut base: Base, sources: &Sources<'_>) -> Result<Report> {
     let principals = [base.named_principals(), policy.declared.creators.clone()].concat();
     sources.inform(&mut base.facts, || principals).await?;
-    Ok(show(policy.on(&base.as_stated()), &base.placeholders))
+    let mut report = show(policy.on(&base.as_stated()), &base.placeholders);
+    for object in base.unread_objects() {
+        report.notes.push(format!(
+            "{} is not read, so what it grants is not shown.",
+            shown(object)
+        ));
+    }
+    Ok(report)
+}
+
+/// Who gets in once the stack is deployed.
+async fn report_on_stack(
+    policy: &Policy,
+    stack: &StackChange,
+    sources: &Sources<'_>,
+) -> Result<Report> {
+    let mut live = Facts::default();
+    let principals = || {
+        [
+            stack.principals_with_arns(&Facts::default()),
+            policy.declared.creators.clone(),
+        ]
+        .concat()
+    };
+    sources.inform(&mut live, principals).await?;
+    let (facts, notes) = stack.deployed(&live, sources.place().and_then(|place| place.name))?;
+    let mut report = show(policy.on(&facts), &Placeholders::default());
+    report.notes.extend(notes);
+    Ok(report)
 }
 
 async fn stored_mode(connection: &Connection) -> Option<AuthMode> {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::access::NotChecked;
 use crate::aws_auth::node::NODES;
 use crate::aws_auth::{Annotations, Entry, Key};
-use crate::commands::check::report::placeholder_note;
+use crate::commands::check::manifests::placeholder_note;
 use crate::history::Past;
 use crate::render::views::{WayIn, of_a_state, ways_in};
 use crate::rules::{Approval, Finding, Policy, Protection, Rule, Severity};

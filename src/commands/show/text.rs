@@ -30,7 +30,7 @@ pub fn of(report: &Report) -> Text {
     });
     text += Text::section(Text::label(Tone::Warning, "Defects"), defects);
     if !report.findings.is_empty() {
-        let findings = text![findings_text(&report.findings, "error")];
+        let findings = findings_text(&report.findings, "error");
         text += text!["\n", findings.trimmed(), "\n"];
     }
     text += Text::section("Override not counted", &report.idle_overrides);

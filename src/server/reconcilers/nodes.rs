@@ -135,9 +135,13 @@ impl NodeReconciler {
         self.adopt(&shards);
         // If the Nodes can no longer be watched, they are forgotten. Otherwise a node that was once
         // Ready would go on denying writes.
+        let nodes =
+            self.watch::<LeanNode>(&self.nodes_listed, Roster::see_node, Roster::forget_nodes);
+        let requests =
+            self.watch::<LeanRequest>(&self.requests_listed, Roster::see_request, |_| {});
         tokio::select! {
-            () = self.watch::<LeanNode>(&self.nodes_listed, Roster::see_node, Roster::forget_nodes) => {}
-            () = self.watch::<LeanRequest>(&self.requests_listed, Roster::see_request, |_| {}) => {}
+            () = nodes => {}
+            () = requests => {}
             () = self.keep_publishing() => {}
             () = self.keep_storing(MappedRoles::from_shards(&shards)) => {}
         }

@@ -24,7 +24,8 @@ const MAX_LOGGED_SUBJECTS: usize = 20;
 const MAX_EVENTS_AT_ONCE: usize = 1000;
 const LARGE_PAGE: u32 = 500;
 
-/// Reduces a ClusterRole or a ClusterRoleBinding to what matters, if it can bear on who is an admin.
+/// Reduces a ClusterRole or a ClusterRoleBinding to what matters, if it can bear on who is an
+/// admin.
 fn kept(object: impl Serialize) -> Option<Arc<RbacObject>> {
     let object = RbacObject::read(&serde_json::to_value(object).ok()?).ok()?;
     object.is_of_interest().then(|| Arc::new(object))

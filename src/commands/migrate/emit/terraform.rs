@@ -81,7 +81,8 @@ fn admin_policy_resource(entry: &Wanted, name: &str, place: &Place) -> String {
 /// The module's `access_entries`. It would fail on an entry that exists, so those are left out.
 pub fn module_input(entries: &[(&Row, &Wanted)], place: &Place) -> String {
     let mut text = comment(
-        "The module creates entries in parallel, so every admin here may be without rights at once.",
+        "The module creates entries in parallel, \
+         so every admin here may be without rights at once.",
     );
     let heading = "This entry exists, so change it where it is managed, or run:";
     text += &updates_as_comments(entries, place, heading);

@@ -1,7 +1,8 @@
 //! Learns which IAM role each node uses.
 //!
 //! A Node does not say. Kubernetes shows the role only on the CertificateSigningRequest that the
-//! node's kubelet makes. Those are deleted within two hours, so the guard stores what it has learnt.
+//! node's kubelet makes. Those are deleted within two hours, so the guard stores what it has
+//! learnt.
 
 pub mod objects;
 pub mod roster;
