@@ -7,7 +7,6 @@ import pytest
 from harness import maps
 from harness.certificates import inject_like_cert_manager, install_cert_manager_kinds, store_pair
 from harness.processes import wait_for
-from harness.release import NAME
 from harness.rig.cluster import PATIENCE_SECONDS
 from harness.stranger import GUESSES, TURNED_AWAY, are_paths_secret, forge
 
