@@ -58,4 +58,4 @@ pub use rbac::{Bound, Rbac};
 pub use rbac_object::{RbacKind, RbacObject};
 pub use refusals::{Refusal, unusable_username};
 pub use resolve::{Access, Declared};
-pub use trust::{TrustPolicy, Trustee};
+pub use trust::TrustPolicy;

@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 use super::facts::{Facts, Topic};
 use crate::aws_auth::Key;
 use crate::text::listed;
+use crate::typed_text::{Text, Tone};
 
 const MOST_NAMED: usize = 3;
 
@@ -37,12 +38,18 @@ impl NotChecked {
         self.0.keys().copied()
     }
 
-    pub fn sentence(&self) -> Option<String> {
+    /// The sentence for a terminal, or `None` if everything was checked.
+    pub fn text(&self) -> Option<Text> {
         let parts: Vec<&str> = self.0.values().map(String::as_str).collect();
         if parts.is_empty() {
             return None;
         }
-        Some(format!("Not checked: {}.", parts.join(", ")))
+        Some(Text::label(Tone::Warning, "Not checked") + format!(": {}.", parts.join(", ")))
+    }
+
+    /// The same sentence as plain text.
+    pub fn sentence(&self) -> Option<String> {
+        self.text().map(String::from)
     }
 }
 

@@ -66,22 +66,11 @@ impl AuthMode {
         }
         None
     }
-
-    pub fn refusal_to_become(self, next: Self) -> Option<&'static str> {
-        self.refusal_of_change_to(next).map(|refusal| match refusal.advice {
-            None => "the mode never moves back",
-            Some(_) => "the mode moves one step at a time. Go to API_AND_CONFIG_MAP, add the access entries, then switch",
-        })
-    }
 }
 
 impl Facts {
     pub fn entry_refusal(&self, entry: &AccessEntry) -> Option<String> {
         Some(self.refusal_of_entry(entry)?.to_string())
-    }
-
-    pub fn association_refusal(&self, association: &Association) -> Option<String> {
-        Some(self.refusal_of_association(association)?.to_string())
     }
 
     /// The access entries for this key that EKS has or will accept. With `None`, it gives those
