@@ -262,6 +262,7 @@ class Harm:
     takes_any_right: bool = False
     leaves_no_admin: bool = False
     is_refused: bool = False
+    leaves_its_nodes_out: bool = False  # Even if they were out already, such a change is not plainly harmless.
 
 
 def admins(world):
@@ -288,6 +289,7 @@ def harm_of(world, edit):
         harm.locked_out |= admins(world) - admins(after)
         harm.locked_out |= (working_node_roles(world) & used_roles(after)) - working_node_roles(after)
         harm.leaves_no_admin |= not admins(after)
+        harm.leaves_its_nodes_out |= edit.arn in used_roles(after) - working_node_roles(after)
         rights_after = after.everyones_rights()
         for arn, rights in world.everyones_rights().items():
             is_retired_node_role = world.iam[arn]["runs"] and arn not in used_roles(after)
@@ -302,7 +304,9 @@ def harm_of(world, edit):
 def gate(world, changes, approved=()):
     (approvals := SCRATCH / "approvals.txt").write_text("".join(f"{arn}\n" for arn in approved))
     plan = world.plan_file(same(tf_cluster(world.mode)), *changes)
-    return world.report("plan", plan, "--live", "--aws", "--approvals", str(approvals))
+    # No API shows who created the cluster, so that is in sight only if the user says it.
+    creator = ["--creator-arn", world.creator] if world.creator and world.mode == MAP else []
+    return world.report("plan", plan, "--live", "--aws", "--approvals", str(approvals), *creator)
 
 
 def bare_gate_status(world, edit):
@@ -331,7 +335,7 @@ def check_edit(world, name, edit, say):
     detail = f"{name}: {edit.arn}: {json.dumps(report['findings'])}"
     if harm.locked_out:
         say(f"gate: a loss passes when {name}", not report["passed"], detail)
-    elif not harm.takes_any_right and not harm.is_refused:
+    elif not (harm.takes_any_right or harm.is_refused or harm.leaves_its_nodes_out):
         say(f"gate: a harmless change blocks when {name}", report["passed"], detail)
     elif harm.is_refused and len(edit.orders) == 1:
         say(f"gate: a refused apply passes when {name}", not report["passed"], detail)
