@@ -12,7 +12,6 @@ use crate::commands::restore::planning::{MAP_IS_IDLE, Request};
 use crate::commands::restore::report::{Ending, Report, refusal};
 use crate::commands::restore::{RepairFlags, announce};
 use crate::rules::{ClusterState, Settings};
-use crate::text::shown;
 use crate::typed_text::{Text, text};
 
 #[derive(clap::Args)]
@@ -39,10 +38,11 @@ impl Add {
     }
 
     async fn add(&self, sources: &Sources<'_>, connection: &Connection) -> Result<Report> {
+        let key = self.arn.key();
         let watched = Watched::read(connection).await;
         let state = self.read_state(sources, connection, &watched).await?;
         if self.preset == Preset::Admin
-            && let Some(nodes) = self.nodes_that_use_it(&state)
+            && let Some(nodes) = state.protection().nodes_that_use(&key)
         {
             let message = format!(
                 "{} is the role of {nodes}. Anything that runs on those and can reach \
@@ -65,7 +65,6 @@ impl Add {
             });
         }
 
-        let key = self.arn.key();
         let has_access_entry = state.protection().resolve(&key).entry().is_some();
         let request = Request::Add(vec![self.preset.entry(self.arn.as_mapped().as_str())]);
         let mut report = self.repair.repair(connection, state, &request).await?;
@@ -101,16 +100,5 @@ impl Add {
             sources.inform(&mut state.facts, Vec::new).await?;
         }
         Ok(state)
-    }
-
-    fn nodes_that_use_it(&self, state: &ClusterState) -> Option<String> {
-        let key = self.arn.key();
-        if let Some(compute) = state.facts.compute_with(&key) {
-            return Some(shown(&compute.origin));
-        }
-        let access = state.protection();
-        let is_for_nodes =
-            access.resolve(&key).is_for_nodes() || access.by_map_alone(&key).is_for_nodes();
-        is_for_nodes.then(|| "nodes".to_owned())
     }
 }

@@ -1,4 +1,5 @@
-//! Which losses are open, what `restore`, `migrate` and `rescue` would do, and the proof that they do only that.
+//! Works out what `restore`, `add`, `migrate` and `rescue` would write, and proves that it does no
+//! more than was asked. Nothing here talks to a cluster or to AWS.
 
 pub mod entries;
 mod map;

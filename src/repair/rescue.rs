@@ -1,10 +1,12 @@
-//! What it takes to make one principal an admin by an access entry, and to undo that. No step
-//! turns the map off, or takes anything from an entry that was there.
+//! Works out what it takes to make one principal an admin by an access entry, and to undo that.
+//!
+//! No step turns the map off, or takes anything from an entry that was there.
 
 use crate::access::{
-    ADMIN_POLICY, AccessEntry, Association, AuthMode, Eks, EntryType, Facts, IamArn, Obstacle,
+    ADMIN_POLICY, AccessEntry, Association, AuthMode, EntryType, Facts, IamArn, Obstacle,
     RESCUE_USERNAME_PREFIX, Topic,
 };
+use crate::aws_auth::PrincipalKey;
 use crate::rules::Protection;
 use crate::text::shown;
 
@@ -15,6 +17,7 @@ pub enum RescueStep {
     AttachPolicy,
 }
 
+/// How to take back what a rescue gave.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Withdrawal {
     DeleteEntry,
@@ -23,94 +26,98 @@ pub enum Withdrawal {
     NarrowPolicy(Vec<String>),
 }
 
-/// By which an entry is known for one of these, and its holder in the audit log.
+/// The username marks an entry as a rescue's, and names its holder in the audit log.
 pub fn username(principal: &IamArn) -> String {
-    let name = principal.name();
-    format!(
-        "{RESCUE_USERNAME_PREFIX}{name}{}",
-        if principal.is_role() {
-            ":{{SessionName}}"
-        } else {
-            ""
-        }
-    )
+    let mut username = format!("{RESCUE_USERNAME_PREFIX}{}", principal.name());
+    if principal.is_role() {
+        username += ":{{SessionName}}";
+    }
+    username
 }
 
 #[derive(Default)]
 pub struct RescuePlan {
-    /// Those that are still to do.
+    /// The steps that are still to do.
     pub steps: Vec<RescueStep>,
     /// What it costs others, and what could not be ruled out.
     pub cautions: Vec<String>,
 }
 
 impl Protection<'_> {
-    /// Or why the principal cannot be made an admin.
+    /// An error says why the principal cannot be made an admin.
     pub fn rescue(self, principal: &IamArn) -> Result<RescuePlan, String> {
-        let (facts, key) = (self.facts, principal.key());
-        let (now, other) = (
-            self.resolve(&key),
-            "Run this as another role, or pass one as --principal",
-        );
-        // One that could not be read may not exist, and creating one that does changes nothing.
-        let entry_type = now.entry().and_then(|entry| entry.entry_type.as_ref());
-        if let Some(entry_type) =
-            entry_type.filter(|entry_type| **entry_type != EntryType::Standard)
-        {
-            return Err(format!(
-                "{principal} has an access entry of type {entry_type}, which is for nodes. {other}"
-            ));
+        self.refuse_unfit_principal(principal)?;
+        let now = self.resolve(&principal.key());
+        // An entry that could not be read may not exist, and creating one that does changes nothing.
+        let has_entry = now.entry().is_some_and(|entry| entry.entry_type.is_some());
+
+        let mut steps = Vec::new();
+        if self.facts.mode() == Some(AuthMode::ConfigMap) {
+            steps.push(RescueStep::TurnOnEntries);
         }
-        if now.is_for_nodes() || self.by_map_alone(&key).is_for_nodes() {
-            let user = facts
-                .compute_with(&key)
-                .map_or("nodes".to_owned(), |compute| shown(&compute.origin));
-            return Err(format!(
-                "{principal} is the role of {user}, and an admin's entry would lock those out. {other}"
-            ));
+        if !has_entry {
+            steps.push(RescueStep::CreateEntry);
         }
-        if now.obstacle == Some(Obstacle::EntryIsOlder) {
-            return Err(format!(
-                "the access entry of {principal} is older than that principal, so it lets nobody in, and this never deletes an \
-                 entry that it did not make. Note its groups and policies, delete it with aws eks delete-access-entry, and run \
-                 this again"
-            ));
+        if !has_entry || now.has_policy(ADMIN_POLICY) != Some(true) {
+            steps.push(RescueStep::AttachPolicy);
         }
-        let steps = [
-            (
-                RescueStep::TurnOnEntries,
-                facts.mode() == Some(AuthMode::ConfigMap),
-            ),
-            (RescueStep::CreateEntry, entry_type.is_none()),
-            (
-                RescueStep::AttachPolicy,
-                entry_type.is_none() || now.has_policy(ADMIN_POLICY) != Some(true),
-            ),
-        ];
-        let steps: Vec<RescueStep> = steps
-            .into_iter()
-            .filter_map(|(step, is_needed)| is_needed.then_some(step))
-            .collect();
-        let mut cautions = self.prove_rescue(principal, &self.rescued(principal))?;
-        let unseen = facts.not_checked();
-        if entry_type.is_none()
-            && principal.is_role()
-            && (unseen.contains(&Topic::Map) || unseen.contains(&Topic::Nodes))
-        {
-            cautions
-                .push(format!("It could not see whether any nodes use {principal}. If they do, this locks them out"));
+
+        let rescued = self.rescued(principal);
+        self.policy.on(&rescued).prove_admin(principal)?;
+        let mut cautions = self.costs_to_others(principal, &rescued);
+        let unseen = self.facts.not_checked();
+        let may_have_unseen_nodes = unseen.contains(&Topic::Map) || unseen.contains(&Topic::Nodes);
+        if !has_entry && principal.is_role() && may_have_unseen_nodes {
+            cautions.push(format!(
+                "It could not see whether any nodes use {principal}. If they do, this locks them out"
+            ));
         }
         Ok(RescuePlan { steps, cautions })
     }
 
-    /// The facts once every step is done.
+    fn refuse_unfit_principal(self, principal: &IamArn) -> Result<(), String> {
+        const USE_ANOTHER: &str = "Run this as another role, or pass one as --principal";
+        let key = principal.key();
+        let now = self.resolve(&key);
+        if let Some(entry_type) = now.entry().and_then(|entry| entry.entry_type.as_ref())
+            && *entry_type != EntryType::Standard
+        {
+            return Err(format!(
+                "{principal} has an access entry of type {entry_type}, which is for nodes. \
+                 {USE_ANOTHER}"
+            ));
+        }
+        if let Some(nodes) = self.nodes_that_use(&key) {
+            return Err(format!(
+                "{principal} is the role of {nodes}, and an admin's entry would lock those out. \
+                 {USE_ANOTHER}"
+            ));
+        }
+        if now.obstacle == Some(Obstacle::EntryIsOlder) {
+            return Err(format!(
+                "the access entry of {principal} is older than that principal, so it lets nobody \
+                 in, and this never deletes an entry that it did not make. Note its groups and \
+                 policies, delete it with aws eks delete-access-entry, and run this again"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Names the nodes that a role is for, such as "node group workers", if anything shows any.
+    pub fn nodes_that_use(self, role: &PrincipalKey) -> Option<String> {
+        if let Some(compute) = self.facts.compute_with(role) {
+            return Some(shown(&compute.origin));
+        }
+        let is_for_nodes =
+            self.resolve(role).is_for_nodes() || self.by_map_alone(role).is_for_nodes();
+        is_for_nodes.then(|| "nodes".to_owned())
+    }
+
+    /// Gives the facts as they are once every step is done.
     pub fn rescued(self, principal: &IamArn) -> Facts {
-        let is_kept = |eks: &Eks| {
-            eks.entry(principal)
-                .is_some_and(|own| own.entry_type.is_some())
-        };
         self.with_entries_on().with_eks(|eks| {
-            if !is_kept(eks) {
+            let entry = eks.entry(principal);
+            if entry.is_none_or(|entry| entry.entry_type.is_none()) {
                 eks.remove_entry(principal);
                 eks.add_entry(AccessEntry {
                     username: Some(username(principal)),
@@ -121,46 +128,51 @@ impl Protection<'_> {
         })
     }
 
-    /// Gives what turning access entries on costs others. That must not stop a rescue, which has no other way.
-    fn prove_rescue(self, principal: &IamArn, after: &Facts) -> Result<Vec<String>, String> {
-        let (key, will_be) = (principal.key(), self.policy.on(after));
-        let entries = after
-            .eks
-            .seen()
-            .map_or(&[][..], |eks| eks.entries_of(Some(&key)));
-        if let Some(why) = entries
-            .iter()
-            .find_map(|entry| after.refusal_of_entry(entry))
-        {
-            return Err(format!(
-                "EKS would refuse an entry for {principal}: {why}. Pass a whole ARN as --principal"
-            ));
+    /// Shows that EKS would accept the principal's entry in these facts, and that it makes an admin.
+    fn prove_admin(self, principal: &IamArn) -> Result<(), String> {
+        let key = principal.key();
+        if let Some(eks) = self.facts.eks.seen() {
+            for entry in eks.entries_of(Some(&key)) {
+                if let Some(why) = self.facts.refusal_of_entry(entry) {
+                    return Err(format!(
+                        "EKS would refuse an entry for {principal}: {why}. Pass a whole ARN as \
+                         --principal"
+                    ));
+                }
+            }
         }
-        let rescued = will_be.resolve(&key);
-        if !rescued.is_admin() {
-            let why = if rescued.obstacle == Some(Obstacle::NotInIam) {
-                "IAM has no such principal"
-            } else {
-                "its entry would not work"
-            };
-            return Err(format!("{principal} would be no admin: {why}"));
+        let rescued = self.resolve(&key);
+        if rescued.is_admin() {
+            return Ok(());
         }
-        let shifts = self.difference(*will_be);
-        let costs = shifts
-            .iter()
-            .filter(|shift| shift.before.key != key && !shift.after.is_admin())
-            .filter_map(|shift| {
-                let loss = shift.losses().into_iter().next()?;
-                Some(format!(
-                    "EKS will make an access entry for {}, which hides the map's, and {}",
-                    shown(shift.before.arn()),
-                    loss.words
-                ))
-            });
-        Ok(costs.collect())
+        let why = match rescued.obstacle {
+            Some(Obstacle::NotInIam) => "IAM has no such principal",
+            _ => "its entry would not work",
+        };
+        Err(format!("{principal} would be no admin: {why}"))
     }
 
-    /// What takes back all that this or an earlier rescue gives. These facts are from before the policy is attached.
+    /// Turning access entries on may cost others something. That is only a caution, since someone
+    /// who is locked out has no other choice.
+    fn costs_to_others(self, principal: &IamArn, rescued: &Facts) -> Vec<String> {
+        let mut costs = Vec::new();
+        for diff in self.difference(*self.policy.on(rescued)) {
+            if diff.before.key == principal.key() || diff.after.is_admin() {
+                continue;
+            }
+            if let Some(loss) = diff.losses().first() {
+                costs.push(format!(
+                    "EKS will make an access entry for {}, which hides the map's, and {}",
+                    shown(diff.before.arn()),
+                    loss.words
+                ));
+            }
+        }
+        costs
+    }
+
+    /// Gives what takes back all that this or an earlier rescue gave. The facts must be from before
+    /// the policy is attached.
     pub fn rescue_withdrawal(self, principal: &IamArn) -> Option<Withdrawal> {
         let now = self.resolve(&principal.key());
         if now.entry().is_none_or(AccessEntry::is_rescues) {
@@ -196,17 +208,18 @@ mod tests {
                 policy.on(&facts).rescue_withdrawal(&arn("me")),
             )
         };
-        let (with_entry, own) = (
-            || World::new("").entry("me", EntryType::Standard, &["dev"]),
-            Some(Withdrawal::DeleteEntry),
-        );
+        let with_entry = || World::new("").entry("me", EntryType::Standard, &["dev"]);
+        let delete = Some(Withdrawal::DeleteEntry);
         assert_eq!(
             plan(World::new("").mode(AuthMode::ConfigMap)),
-            (vec![TurnOnEntries, CreateEntry, AttachPolicy], own.clone())
+            (
+                vec![TurnOnEntries, CreateEntry, AttachPolicy],
+                delete.clone()
+            )
         );
         assert_eq!(
             plan(World::new("").mode(AuthMode::Api)),
-            (vec![CreateEntry, AttachPolicy], own.clone())
+            (vec![CreateEntry, AttachPolicy], delete.clone())
         );
         assert_eq!(
             plan(with_entry()),
@@ -220,7 +233,7 @@ mod tests {
         );
         assert_eq!(
             plan(World::new("").named_entry("me", &username(&arn("me")), &[])),
-            (vec![AttachPolicy], own)
+            (vec![AttachPolicy], delete)
         );
     }
 

@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 
 use super::map::{RepairedMap, repaired};
-use super::rbac::{LiveRbac, LostBinding, Rebinding, rebound};
-use crate::access::{Bound, Facts};
-use crate::aws_auth::edit::NewEntry;
+use super::rbac::{LiveRbac, LostBinding, Rebinding, rebound, with_subject};
+use crate::access::Facts;
 use crate::aws_auth::{Document, Entry};
 use crate::history::EarlierGrant;
 use crate::rules::Protection;
 
+/// One principal that is to get its access back.
 #[derive(Clone)]
 pub struct Returning {
     pub had: EarlierGrant,
-    /// What made it an admin. It may be gone as well, or alone.
+    /// The binding that made it an admin. That may have gone with the entry, or alone, or not at all.
     pub binding: Option<LostBinding>,
     pub lost_its_entry: bool,
 }
@@ -33,75 +33,71 @@ pub struct Restoration {
     pub rbac: Rebinding,
 }
 
-/// The first of several for one principal counts.
+/// If a principal is listed several times, the first counts. An error says why the map cannot be
+/// repaired.
 pub fn restoration(
     live: Protection,
     last_good: Option<&Document>,
     returning: &[Returning],
-    objects: &LiveRbac,
+    live_rbac: &LiveRbac,
 ) -> Result<Restoration, String> {
     let mut seen = HashSet::new();
-    let returning: Vec<&Returning> = returning
-        .iter()
-        .filter(|own| seen.insert(own.had.key()))
-        .collect();
-    let mut grants: Vec<EarlierGrant> = returning
-        .iter()
-        .filter_map(|own| own.in_the_map(live))
-        .collect();
+    let mut grants = Vec::new();
+    let mut admins = Vec::new();
+    for principal in returning {
+        let key = principal.had.key();
+        if !seen.insert(key.clone()) {
+            continue;
+        }
+        grants.extend(principal.grant_in_the_map(live));
+        if let Some(binding) = &principal.binding {
+            admins.push((key, binding));
+        }
+    }
+
     let mut map = repaired(live, last_good, &grants)?;
     let with_entries = live.facts.with_map(Some(map.document.clone()));
-    let admins: Vec<_> = returning
-        .iter()
-        .filter_map(|own| Some((own.had.key(), own.binding.as_ref()?)))
-        .collect();
-    let rbac = rebound(live.policy.on(&with_entries), &admins, objects);
+    let rbac = rebound(live.policy.on(&with_entries), &admins, live_rbac);
     if !rbac.regrouped.is_empty() {
-        grants.splice(..0, rbac.regrouped.iter().cloned().map(EarlierGrant::Entry));
-        map = repaired(live, last_good, &grants)?;
+        // These entries gain a group. They go first, so that they count in place of the old ones.
+        let regrouped = rbac.regrouped.iter().cloned().map(EarlierGrant::Entry);
+        map = repaired(live, last_good, &Vec::from_iter(regrouped.chain(grants)))?;
     }
     Ok(Restoration { map, rbac })
 }
 
 impl Returning {
-    /// Where only a binding went, the entry keeps what it has become, and gains the name that was bound.
-    fn in_the_map(&self, live: Protection) -> Option<EarlierGrant> {
-        let (had, bound, now) = match (
-            &self.had,
-            &self.binding,
-            live.facts.mapped().get(&self.had.key()),
-        ) {
-            (EarlierGrant::AccessEntry(_), ..) => return None,
-            (EarlierGrant::Entry(had), Some(LostBinding { bound, .. }), Some(now))
-                if !self.lost_its_entry =>
-            {
-                (had, bound, now)
-            }
-            _ => return Some(self.had.clone()),
-        };
-        let without_bindings = Facts::default();
-        let [old, new] = [had, now].map(|entry| live.policy.on(&without_bindings).supposing(entry));
-        if now.is_for_instances() != had.is_for_instances()
-            || !live.policy.protected_losses(&old, &new).is_empty()
-        {
-            return Some(self.had.clone());
+    /// Gives what to write to the map, if anything. Where only a binding went, the entry keeps what
+    /// it has become, and gains the name that was bound.
+    fn grant_in_the_map(&self, live: Protection) -> Option<EarlierGrant> {
+        if let EarlierGrant::AccessEntry(_) = self.had {
+            return None;
         }
-        let is_bound = new
-            .subjects()
-            .any(|(name, is_user)| (&name, is_user) == (&bound.name, bound.is_user));
-        (!is_bound).then(|| EarlierGrant::Entry(named(now, bound)))
+        if !self.lost_its_entry
+            && let EarlierGrant::Entry(old) = &self.had
+            && let Some(LostBinding { bound, .. }) = &self.binding
+            && let Some(current) = live.facts.mapped().get(&self.had.key())
+            && is_as_good_without_bindings(live, old, current)
+        {
+            let no_facts = Facts::default();
+            let principal = live.policy.on(&no_facts).supposing(current);
+            let is_bound = principal
+                .subjects()
+                .any(|(name, is_user)| name == bound.name && is_user == bound.is_user);
+            if is_bound {
+                return None;
+            }
+            return Some(EarlierGrant::Entry(with_subject(current, bound)));
+        }
+        Some(self.had.clone())
     }
 }
 
-fn named(entry: &Entry, Bound { name, is_user, .. }: &Bound) -> Entry {
-    let mut new = NewEntry::from(entry);
-    if *is_user {
-        new.username.clone_from(name)
-    } else {
-        new.groups.push(name.clone())
-    }
-    Entry {
-        key: entry.key,
-        ..new.as_entry()
-    }
+fn is_as_good_without_bindings(live: Protection, old: &Entry, current: &Entry) -> bool {
+    let no_facts = Facts::default();
+    let alone = live.policy.on(&no_facts);
+    let losses = live
+        .policy
+        .protected_losses(&alone.supposing(old), &alone.supposing(current));
+    losses.is_empty() && old.is_for_instances() == current.is_for_instances()
 }

@@ -1,5 +1,7 @@
-//! A write takes each field that it changes from its field manager, whose next server-side apply
-//! then conflicts or leaves the field behind. So a command that borrows a field hands it back.
+//! Gives fields of the map back to their field managers after a command has written them.
+//!
+//! A write takes each field that it changes from its manager, such as Terraform, whose next
+//! server-side apply would then conflict or leave the field behind.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
@@ -14,7 +16,7 @@ use crate::sources::kube::live;
 
 const ATTEMPTS: usize = 5;
 
-/// The steps to a field, as `fieldsV1` spells them.
+/// The path to a field, as `fieldsV1` spells them.
 pub type FieldPath = Vec<String>;
 
 pub fn field_path(steps: &[&str]) -> FieldPath {
@@ -34,26 +36,23 @@ impl Claim {
     }
 }
 
-/// Of everyone but `borrower`.
+/// Lists who holds each of these fields, apart from the manager that is about to borrow them.
 pub fn claims(map: &ConfigMap, borrower: &str, paths: &[FieldPath]) -> Vec<Claim> {
-    let others = map
-        .managed_fields()
-        .iter()
-        .filter(|entry| entry.manager.as_deref() != Some(borrower));
-    let claims = others.flat_map(|entry| {
-        let owner = ManagedFieldsEntry {
-            fields_v1: None,
-            ..entry.clone()
-        };
-        paths
-            .iter()
-            .filter(|path| owns(entry, path))
-            .map(move |path| Claim {
-                owner: owner.clone(),
-                path: path.clone(),
-            })
-    });
-    claims.collect()
+    let mut claims = Vec::new();
+    for entry in map.managed_fields() {
+        if entry.manager.as_deref() == Some(borrower) {
+            continue;
+        }
+        for path in paths.iter().filter(|path| owns(entry, path)) {
+            let owner = ManagedFieldsEntry {
+                fields_v1: None,
+                ..entry.clone()
+            };
+            let path = path.clone();
+            claims.push(Claim { owner, path });
+        }
+    }
+    claims
 }
 
 /// Takes `paths` from `borrower`, and gives each to whoever has a claim to it.
@@ -72,7 +71,8 @@ pub async fn hand_back(
         if entries == map.managed_fields() {
             break;
         }
-        let patch = json!({"metadata": {"resourceVersion": map.resource_version(), "managedFields": entries}});
+        let metadata = json!({"resourceVersion": map.resource_version(), "managedFields": entries});
+        let patch = json!({"metadata": metadata});
         let params = PatchParams {
             field_manager: Some(borrower.to_owned()),
             ..PatchParams::default()
@@ -85,14 +85,13 @@ pub async fn hand_back(
 }
 
 fn owns(entry: &ManagedFieldsEntry, path: &FieldPath) -> bool {
-    entry
-        .fields_v1
-        .as_ref()
-        .and_then(|fields| {
-            path.iter()
-                .try_fold(&fields.0, |fields, step| fields.get(step))
-        })
-        .is_some()
+    let Some(FieldsV1(fields)) = &entry.fields_v1 else {
+        return false;
+    };
+    let field = path
+        .iter()
+        .try_fold(fields, |fields, step| fields.get(step));
+    field.is_some()
 }
 
 fn handed_back(
@@ -102,37 +101,41 @@ fn handed_back(
     claims: &[Claim],
 ) -> Vec<ManagedFieldsEntry> {
     for path in paths {
-        let own = entries
+        let borrowed = entries
             .iter_mut()
             .find(|entry| entry.manager.as_deref() == Some(borrower) && owns(entry, path));
-        let Some(FieldsV1(fields)) = own.and_then(|entry| entry.fields_v1.as_mut()) else {
+        let Some(FieldsV1(fields)) = borrowed.and_then(|entry| entry.fields_v1.as_mut()) else {
             continue;
         };
         remove(fields, path);
-        for Claim { owner, .. } in claims.iter().filter(|claim| claim.path == *path) {
-            let is_owner = |entry: &ManagedFieldsEntry| {
-                (&entry.manager, &entry.operation) == (&owner.manager, &owner.operation)
-            };
-            if !entries.iter().any(is_owner) {
-                entries.push(owner.clone());
-            }
-            for entry in entries.iter_mut().filter(|entry| is_owner(entry)) {
-                insert(
-                    &mut entry.fields_v1.get_or_insert(FieldsV1(json!({}))).0,
-                    path,
-                );
-            }
+        for claim in claims.iter().filter(|claim| claim.path == *path) {
+            grant(&mut entries, claim);
         }
     }
     let is_empty = |entry: &ManagedFieldsEntry| entry.fields_v1 == Some(FieldsV1(json!({})));
     if entries.iter().all(is_empty) {
-        // With no entry at all, the first server-side apply would conflict on every field. Nobody contests this one.
-        entries
-            .iter_mut()
-            .for_each(|entry| entry.fields_v1 = Some(FieldsV1(json!({"f:data": {}}))));
+        // With no entry at all, the first server-side apply would conflict on every field. Nobody
+        // contests `data` itself.
+        for entry in &mut entries {
+            entry.fields_v1 = Some(FieldsV1(json!({"f:data": {}})));
+        }
     }
     entries.retain(|entry| !is_empty(entry));
     entries
+}
+
+/// The API server drops a manager's entry with its last field, so the entry may have to be made again.
+fn grant(entries: &mut Vec<ManagedFieldsEntry>, Claim { owner, path }: &Claim) {
+    let is_owner = |entry: &ManagedFieldsEntry| {
+        entry.manager == owner.manager && entry.operation == owner.operation
+    };
+    if !entries.iter().any(is_owner) {
+        entries.push(owner.clone());
+    }
+    for entry in entries.iter_mut().filter(|entry| is_owner(entry)) {
+        let FieldsV1(fields) = entry.fields_v1.get_or_insert(FieldsV1(json!({})));
+        insert(fields, path);
+    }
 }
 
 fn insert(fields: &mut Value, path: &[String]) {
@@ -141,7 +144,7 @@ fn insert(fields: &mut Value, path: &[String]) {
     }
 }
 
-/// With the parents that it leaves empty, since an empty one would read as owned.
+/// Also removes the parents that this leaves empty, since an empty one would read as owned.
 fn remove(fields: &mut Value, path: &[String]) {
     let (Some(fields), Some((step, rest))) = (fields.as_object_mut(), path.split_first()) else {
         return;
@@ -160,15 +163,16 @@ mod tests {
 
     #[test]
     fn a_borrowed_field_goes_back_to_an_owner_whose_entry_has_gone_meanwhile() {
-        let entry = |manager: &str, operation: &str, key: &str| json!({"manager": manager, "operation": operation, "fieldsV1": {"f:data": {key: {}}}});
+        let entry = |manager: &str, operation: &str, key: &str| {
+            let fields = json!({"f:data": {key: {}}});
+            json!({"manager": manager, "operation": operation, "fieldsV1": fields})
+        };
         let map = |entries: Value| {
             serde_json::from_value::<ConfigMap>(json!({"metadata": {"managedFields": entries}}))
                 .unwrap()
         };
-        let (users, roles) = (
-            entry("eksctl", "Update", "f:mapUsers"),
-            entry("Terraform", "Apply", "f:mapRoles"),
-        );
+        let users = entry("eksctl", "Update", "f:mapUsers");
+        let roles = entry("Terraform", "Apply", "f:mapRoles");
         let paths = [
             field_path(&["data", "mapRoles"]),
             field_path(&["data", "mapUsers"]),
