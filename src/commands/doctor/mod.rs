@@ -81,7 +81,11 @@ async fn finding_about_the_webhook(connection: Option<&Connection>) -> Option<Fi
     let Some(connection) = connection else {
         let message = "The cluster did not let this command in, so nothing in it was checked.";
         let finding = Finding::new(Rule::GuardNotChecked, message)
-            .remedied("If you are locked out, run aws-auth-guard rescue.")
+            .remedied(text![
+                "If you are locked out, run ",
+                Text::command("aws-auth-guard rescue"),
+                "."
+            ])
             .rated(Severity::Warning);
         return Some(finding);
     };
@@ -94,5 +98,6 @@ async fn finding_about_the_webhook(connection: Option<&Connection>) -> Option<Fi
     };
     let message = format!("The guard was not checked: {why_not_checked}.");
     let finding = Finding::new(Rule::GuardNotChecked, message);
-    Some(finding.remedied("As an admin, run aws-auth-guard status."))
+    let status = Text::command("aws-auth-guard status");
+    Some(finding.remedied(text!["As an admin, run ", status, "."]))
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use aws_config::SdkConfig;
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
@@ -21,6 +21,7 @@ use super::failure::{Failure, innermost};
 use super::settings::needs_mfa;
 use crate::access::IamArn;
 use crate::text::{shell_quoted, shown};
+use crate::typed_text::{Text, text};
 
 pub struct AwsCaller {
     /// A role's ARN has no path here, since STS leaves that out.
@@ -30,39 +31,44 @@ pub struct AwsCaller {
 }
 
 pub(super) async fn credentials(config: &SdkConfig, profile: Option<&str>) -> Result<Credentials> {
-    let not_found = || match profile {
-        Some(profile) => {
-            anyhow!(
-                "no AWS credentials were found for the profile {}; check its name, and log in",
-                shown(profile)
-            )
-        }
-        None => {
-            anyhow!(
-                "no AWS credentials were found; pass --profile, set AWS_PROFILE, or log in, as with aws sso login"
-            )
-        }
+    let Some(provider) = config.credentials_provider() else {
+        return Err(no_credentials(profile));
     };
-    let provided = config
-        .credentials_provider()
-        .ok_or_else(not_found)?
-        .provide_credentials()
-        .await;
-    ensure!(
-        provided.is_ok() || !needs_mfa(profile).await,
-        "the AWS profile has mfa_serial, which this cannot prompt for; run this without the profile, after: \
-         eval \"$(aws configure export-credentials --format env{})\"",
-        profile
-            .map(|name| format!(" --profile {}", shell_quoted(&shown(name))))
-            .unwrap_or_default()
-    );
-    provided.map_err(|error| match error {
-        CredentialsError::CredentialsNotLoaded(_) => not_found(),
-        _ => anyhow!(
-            "cannot get AWS credentials; check the profile, and log in again if they have expired ({})",
+    match provider.provide_credentials().await {
+        Ok(credentials) => Ok(credentials),
+        Err(_) if needs_mfa(profile).await => Err(cannot_prompt_for_mfa(profile)),
+        Err(CredentialsError::CredentialsNotLoaded(_)) => Err(no_credentials(profile)),
+        Err(error) => Err(anyhow!(
+            "cannot get AWS credentials; check the profile, and log in again if they have expired \
+             ({})",
             shown(&innermost(&error))
+        )),
+    }
+}
+
+fn no_credentials(profile: Option<&str>) -> anyhow::Error {
+    match profile {
+        Some(profile) => anyhow!(
+            "no AWS credentials were found for the profile {}; check its name, and log in",
+            shown(profile)
         ),
-    })
+        None => anyhow!(text![
+            "no AWS credentials were found; pass --profile, set AWS_PROFILE, or log in, as with ",
+            Text::command("aws sso login")
+        ]),
+    }
+}
+
+fn cannot_prompt_for_mfa(profile: Option<&str>) -> anyhow::Error {
+    let mut export = "aws configure export-credentials --format env".to_owned();
+    if let Some(name) = profile {
+        export += &format!(" --profile {}", shell_quoted(&shown(name)));
+    }
+    anyhow!(text![
+        "the AWS profile has mfa_serial, which this cannot prompt for; run this without the \
+         profile, after: ",
+        Text::command(format!("eval \"$({export})\""))
+    ])
 }
 
 impl Aws {

@@ -41,7 +41,8 @@ def redirected(kubeconfig, to, **cluster):
 
 def by_service_address(cloud):
     """As in a pod: the address is not the one that EKS gives, and the CA is."""
-    return {"server": f"https://localhost:{cloud.cluster.port}", "certificate-authority": str(cloud.cluster.ca)}
+    trust = {"certificate-authority": str(cloud.cluster.ca), "tls-server-name": "kubernetes.default.svc"}
+    return {"server": f"https://localhost:{cloud.cluster.port}", **trust}
 
 
 def by_proxy(cloud):
