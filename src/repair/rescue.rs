@@ -105,7 +105,10 @@ impl Protection<'_> {
 
     /// Names the nodes that a role is for, such as "node group workers", if anything shows any.
     pub fn nodes_that_use(self, role: &PrincipalKey) -> Option<String> {
-        if let Some(compute) = self.facts.compute_with(role) {
+        // The history keeps that a role is in use, and not the name of what uses it.
+        if let Some(compute) = self.facts.compute_with(role)
+            && !compute.origin.is_empty()
+        {
             return Some(shown(&compute.origin));
         }
         let is_for_nodes =

@@ -86,7 +86,10 @@ impl<'a> Draft<'a> {
 
     fn write_role(&mut self, name: &str, old_roles: &[Value], copy: usize) -> Option<()> {
         if copy == 0 {
-            return old_roles.iter().try_for_each(|role| self.write(role));
+            for role in old_roles {
+                self.write(role)?;
+            }
+            return Some(());
         }
         if self.current(RbacKind::ClusterRole, name).is_some() {
             return None;

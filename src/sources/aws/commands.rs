@@ -52,7 +52,8 @@ impl Place {
             "--update-id \"$update\" --query update.status --output text",
         );
         format!(
-            "update=$({} --query update.id --output text)\nwhile [ \"$({status})\" = InProgress ]; do sleep 5; done",
+            "update=$({} --query update.id --output text)\n\
+             while [ \"$({status})\" = InProgress ]; do sleep 5; done",
             self.change_mode(mode)
         )
     }

@@ -116,7 +116,8 @@ impl fmt::Display for Failure {
             Cause::Credentials => {
                 write!(
                     f,
-                    "the AWS credentials have expired or are not valid ({said}); log in again, as with aws sso login"
+                    "the AWS credentials have expired or are not valid ({said}); log in again, as \
+                     with aws sso login"
                 )
             }
             Cause::NotPermitted => {
