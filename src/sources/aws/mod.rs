@@ -112,7 +112,8 @@ impl Aws {
             .context("no AWS region is set; pass --region, or set AWS_REGION")?
             .to_string();
         identity::credentials(&config, choice.profile.as_deref()).await?;
-        // The SDK's default quota of retries runs out under steady throttling, and later calls then fail at once.
+        // The SDK's default quota of retries runs out under steady throttling, and later calls then
+        // fail at once.
         let retries = || {
             RetryPartition::custom("unlimited")
                 .token_bucket(TokenBucket::unlimited())

@@ -20,7 +20,7 @@ def kinds(report):
 
 def least_policy(command):
     page = (ROOT / "docs/aws.md").read_text()
-    text = re.search(rf"^### .*`{command}`.*?```json\n(.*?)```", page, re.DOTALL | re.MULTILINE)[1]
+    text = re.search(rf"^### [^\n]*`{command}`.*?```json\n(.*?)```", page, re.DOTALL | re.MULTILINE)[1]
     return json.loads(
         text.replace("REGION", "eu-west-1").replace("ACCOUNT", "111122223333").replace("CLUSTER", "prod")
     )["Statement"]
