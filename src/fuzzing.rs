@@ -141,9 +141,9 @@ mod tests {
             .unwrap();
             let files: Vec<_> = folder.map(|file| file.unwrap().path()).collect();
             assert!(!files.is_empty(), "{target}");
-            files
-                .iter()
-                .for_each(|file| assert!(run(&std::fs::read_to_string(file).unwrap()), "{file:?}"));
+            for file in files {
+                assert!(run(&std::fs::read_to_string(&file).unwrap()), "{file:?}");
+            }
         };
         replay("loader", |text| {
             super::loader(text);

@@ -114,11 +114,8 @@ fn markdown(entries: &[Entry]) -> String {
         |heading: &str| format!("### {heading}\n\n| Rule | Severity | Meaning |\n|---|---|---|\n");
     let row = |entry: &Entry| {
         format!(
-            "| `{}` | {} | {} {} |\n",
-            entry.rule,
-            entry.severity,
-            entry.meaning,
-            entry.detail.replace('*', "\\*")
+            "| `{}` | {} | {} |\n",
+            entry.rule, entry.severity, entry.meaning
         )
     };
     by_family(entries, heading, row)

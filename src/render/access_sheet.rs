@@ -1,10 +1,14 @@
-//! What `show` and `doctor` see, as CSV: a row for each principal, and one for each finding about anything else.
+//! Gives what `show` and `doctor` see as CSV. Each principal has a row, and so has each finding that
+//! is about no listed principal.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 
 use super::spreadsheet::csv;
 use super::views::{WayIn, severity};
 use crate::access::{IamArn, NotChecked};
+use crate::aws_auth::PrincipalKey;
 use crate::rules::Finding;
 
 const COLUMNS: [&str; 14] = [
@@ -24,108 +28,88 @@ const COLUMNS: [&str; 14] = [
     "error",
 ];
 
-/// Without the first column and the last.
+/// Every cell but the context and the error, which belong to the cluster.
 pub type Row = [String; COLUMNS.len() - 2];
 
-/// `findings` come most severe first.
-pub fn rows(ways: &[WayIn], findings: &[Finding], not_checked: &NotChecked) -> Vec<Row> {
-    let unseen = not_checked
-        .topics()
-        .map(|topic| topic.name())
-        .collect::<Vec<_>>()
-        .join(" ");
-    let row = |[
-        arn,
-        by,
-        kind,
-        username,
-        groups,
-        policies,
-        node,
-        admin,
-        works,
-    ]: [String; 9],
-               own: &[&Finding]| {
-        let worst = own
-            .first()
-            .map(|finding| severity(finding, "error").to_owned())
-            .unwrap_or_default();
-        let said = own.iter().map(|finding| {
+/// The findings must come most severe first.
+pub fn rows(principals: &[WayIn], findings: &[Finding], not_checked: &NotChecked) -> Vec<Row> {
+    let topics: Vec<&str> = not_checked.topics().map(|topic| topic.name()).collect();
+    let not_checked = topics.join(" ");
+    let mut by_principal: BTreeMap<Option<PrincipalKey>, Vec<&Finding>> = BTreeMap::new();
+    for finding in findings {
+        let key = finding.key_without_path();
+        by_principal.entry(key).or_default().push(finding);
+    }
+
+    let mut rows = Vec::new();
+    for principal in principals {
+        let key = Some(IamArn::new(&principal.arn).key());
+        let findings = by_principal.remove(&key).unwrap_or_default();
+        rows.push(row(
+            &principal.arn,
+            Some(principal),
+            &findings,
+            &not_checked,
+        ));
+    }
+    for finding in by_principal.into_values().flatten() {
+        let arn = finding.arn.as_deref().unwrap_or_default();
+        rows.push(row(arn, None, &[finding], &not_checked));
+    }
+    // A cluster with nobody in it must not drop out of a fleet's sheet.
+    if rows.is_empty() {
+        rows.push(row("", None, &[], &not_checked));
+    }
+    rows
+}
+
+fn row(arn: &str, principal: Option<&WayIn>, findings: &[&Finding], not_checked: &str) -> Row {
+    let cell = |value: fn(&WayIn) -> String| principal.map(value).unwrap_or_default();
+    let worst = findings.first().map(|finding| severity(finding, "error"));
+    let described: Vec<String> = findings
+        .iter()
+        .map(|finding| {
             format!(
                 "{}: {}",
                 finding.rule,
                 finding.in_words().replace('\n', " ")
             )
-        });
-        let said = said.collect::<Vec<_>>().join(" | ");
-        [
-            arn,
-            by,
-            kind,
-            username,
-            groups,
-            policies,
-            node,
-            admin,
-            works,
-            worst,
-            said,
-            unseen.clone(),
-        ]
-    };
-    let mut about = std::collections::BTreeMap::<_, Vec<&Finding>>::new();
-    for finding in findings {
-        about
-            .entry(finding.arn.as_deref().map(|arn| IamArn::new(arn).key()))
-            .or_default()
-            .push(finding);
-    }
-    let mut rows: Vec<Row> = Vec::new();
-    for way in ways {
-        rows.push(row(
-            cells(way),
-            &about
-                .remove(&Some(IamArn::new(&way.arn).key()))
-                .unwrap_or_default(),
-        ));
-    }
-    for finding in about.into_values().flatten() {
-        let mut cells = <[String; 9]>::default();
-        cells[0] = finding.arn.clone().unwrap_or_default();
-        rows.push(row(cells, &[finding]));
-    }
-    // A cluster with nobody in it must not drop out of a fleet's sheet.
-    if rows.is_empty() {
-        vec![row(Default::default(), &[])]
-    } else {
-        rows
-    }
-}
-
-fn cells(way: &WayIn) -> [String; 9] {
+        })
+        .collect();
     [
-        way.arn.clone(),
-        way.by.to_owned(),
-        way.entry_type.clone().unwrap_or_default(),
-        way.username.clone().unwrap_or_default(),
-        way.groups.join(" | "),
-        way.policies.join(" | "),
-        way.node.to_string(),
-        way.admin.to_string(),
-        way.works
-            .map_or("not checked".to_owned(), |works| works.to_string()),
+        arn.to_owned(),
+        cell(|principal| principal.by.to_owned()),
+        cell(|principal| principal.entry_type.clone().unwrap_or_default()),
+        cell(|principal| principal.username.clone().unwrap_or_default()),
+        cell(|principal| principal.groups.join(" | ")),
+        cell(|principal| principal.policies.join(" | ")),
+        cell(|principal| principal.node.to_string()),
+        cell(|principal| principal.admin.to_string()),
+        cell(|principal| match principal.works {
+            Some(works) => works.to_string(),
+            None => "not checked".to_owned(),
+        }),
+        worst.unwrap_or_default().to_owned(),
+        described.join(" | "),
+        not_checked.to_owned(),
     ]
 }
 
-/// Each cluster is a context, with its rows or with why it could not be read.
+/// Makes one sheet of several clusters. Each comes as its context, with its rows or with the reason
+/// why it could not be read.
 pub fn of<'a>(
     clusters: impl Iterator<Item = (&'a str, Result<&'a [Row], &'a str>)>,
 ) -> Result<String> {
-    let lines = clusters.flat_map(|(context, read)| {
-        let error = [read.err().unwrap_or_default().to_owned()];
-        let rows = read.map_or_else(|_| vec![Row::default()], <[Row]>::to_vec);
-        rows.into_iter()
-            .map(move |row| [&[context.to_owned()][..], &row, &error].concat())
-    });
-    csv(&COLUMNS, lines)
+    let blank = [Row::default()];
+    let mut lines = Vec::new();
+    for (context, read) in clusters {
+        let error = read.err().unwrap_or_default();
+        for row in read.unwrap_or(&blank) {
+            let mut line = vec![context.to_owned()];
+            line.extend_from_slice(row);
+            line.push(error.to_owned());
+            lines.push(line);
+        }
+    }
+    csv(&COLUMNS, lines.into_iter())
 }

@@ -9,6 +9,7 @@ const MAX_BLOCK_BYTES: usize = 20_000;
 
 pub struct Markdown {
     text: String,
+    /// The number of blocks that did not fit.
     omitted: usize,
 }
 
@@ -33,6 +34,10 @@ impl Markdown {
             .map(|line| shown_lines(&line.to_string()))
             .collect();
         let body = fitted(lines.iter(), MAX_BLOCK_BYTES).join("\n");
+        if body.is_empty() {
+            return self;
+        }
+        // The fence must be longer than any run of backticks inside it.
         let longest_run = body
             .split(|c| c != '`')
             .map(str::len)
@@ -40,24 +45,22 @@ impl Markdown {
             .unwrap_or_default();
         let fence = "`".repeat(longest_run.max(2) + 1);
         let block = format!("\n**{title}**\n\n{fence}{language}\n{body}\n{fence}\n");
-        match body.is_empty() {
-            true => {}
-            false if self.text.len() + block.len() > MAX_BYTES => self.omitted += 1,
-            false => self.text += &block,
+        if self.text.len() + block.len() > MAX_BYTES {
+            self.omitted += 1;
+        } else {
+            self.text += &block;
         }
         self
     }
 
-    pub fn finish(self, closing: Option<String>) -> String {
-        let omitted = (self.omitted > 0).then(|| {
-            format!(
-                "{} more did not fit; the text output has them all.",
-                self.omitted
-            )
-        });
-        omitted
-            .into_iter()
-            .chain(closing)
-            .fold(self.text, |text, line| format!("{text}\n{line}\n"))
+    pub fn finish(mut self, closing: Option<String>) -> String {
+        if self.omitted > 0 {
+            let omitted = self.omitted;
+            self.text += &format!("\n{omitted} more did not fit; the text output has them all.\n");
+        }
+        if let Some(closing) = closing {
+            self.text += &format!("\n{closing}\n");
+        }
+        self.text
     }
 }

@@ -1,4 +1,4 @@
-//! Each principal's access before and after, protected or not.
+//! Lists each principal's access before and after a change, whether it is protected or not.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
@@ -6,11 +6,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::comparison::Comparison;
+use super::protection::Protection;
 use crate::access::{IamArn, Principal, PrincipalDiff};
 use crate::aws_auth::{AuthMap, Entry, PrincipalKey};
 use crate::text::{listed, shown};
 
-/// Part of the JSON output and of stored records.
+/// One principal or account whose access differs. JSON reports and stored records hold these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub arn: String,
@@ -18,16 +19,17 @@ pub struct Change {
     pub before: Option<Grant>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after: Option<Grant>,
-    /// Where a plan holds several.
+    /// It is set only where a change is to several clusters.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
 }
 
+/// What a principal gets in as.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub username: String,
     pub groups: Vec<String>,
-    /// Absent where only the map's text is compared, as in a record.
+    /// It is absent where only the map's text is compared, as in a record.
     #[serde(flatten)]
     pub resolved: Option<Resolved>,
 }
@@ -40,23 +42,27 @@ pub struct Resolved {
     pub policies: Vec<String>,
 }
 
+impl Resolved {
+    fn of(principal: &Principal) -> Self {
+        Self {
+            admin: principal.is_admin(),
+            node: principal.is_node(),
+            by: principal.way.name().unwrap_or("map").to_owned(),
+            policies: principal.policy_names(),
+        }
+    }
+}
+
 impl Grant {
-    /// `None` for one who does not get in.
+    /// A principal who does not get in has none.
     fn of(principal: &Principal) -> Option<Self> {
-        let by = principal
-            .way
-            .name()
-            .filter(|_| principal.obstacle.is_none())?
-            .to_owned();
+        if principal.way.name().is_none() || principal.obstacle.is_some() {
+            return None;
+        }
         Some(Self {
             username: principal.username.as_deref().unwrap_or_default().to_owned(),
             groups: principal.groups.unwrap_or_default().to_vec(),
-            resolved: Some(Resolved {
-                admin: principal.is_admin(),
-                node: principal.is_node(),
-                by,
-                policies: principal.policy_names(),
-            }),
+            resolved: Some(Resolved::of(principal)),
         })
     }
 
@@ -64,6 +70,16 @@ impl Grant {
         self.resolved
             .as_ref()
             .is_some_and(|resolved| resolved.admin)
+    }
+}
+
+impl From<&Entry> for Grant {
+    fn from(entry: &Entry) -> Self {
+        Self {
+            username: entry.username.clone(),
+            groups: entry.groups.clone(),
+            resolved: None,
+        }
     }
 }
 
@@ -81,170 +97,146 @@ impl Change {
         self.after.as_ref().is_some_and(Grant::is_admin)
             && !self.before.as_ref().is_some_and(Grant::is_admin)
     }
+
+    fn key(&self) -> PrincipalKey {
+        IamArn::new(&self.arn).key()
+    }
 }
 
-/// Everyone whose access differs, and each account that comes or goes.
-pub fn resolved_changes(
-    Comparison {
-        shifts,
-        was,
-        will_be,
-        ..
-    }: &Comparison,
-) -> Vec<Change> {
-    let principals = shifts
-        .iter()
-        .filter(|shift| !shift.before.has_the_same_as(&shift.after))
-        .filter_map(|PrincipalDiff { before, after }| {
-            let (old, new) = (Grant::of(before), Grant::of(after));
-            let arn = if old.is_some() {
-                before.arn()
-            } else {
-                after.arn()
-            };
-            (old.is_some() || new.is_some()).then(|| Change::new(arn, old, new))
-        });
-    let [old, new] = [was, will_be].map(|state| {
+/// Lists everyone whose real access differs, and each account that comes or goes.
+pub fn resolved_changes(comparison: &Comparison) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for PrincipalDiff { before, after } in comparison.diffs() {
+        if before.has_the_same_as(after) {
+            continue;
+        }
+        match (Grant::of(before), Grant::of(after)) {
+            (None, None) => {}
+            (None, new) => changes.push(Change::new(after.arn(), None, new)),
+            (old, new) => changes.push(Change::new(before.arn(), old, new)),
+        }
+    }
+
+    let counted_accounts = |state: Protection| {
         if state.facts.map_may_count() {
             state.facts.mapped().accounts.clone()
         } else {
             BTreeSet::new()
         }
-    });
-    let resolved = Resolved {
-        admin: false,
-        node: false,
-        by: "account".to_owned(),
-        policies: Vec::new(),
     };
-    principals
-        .chain(account_changes(&old, &new, Some(resolved)))
-        .collect()
+    let by_account = Grant {
+        resolved: Some(Resolved {
+            admin: false,
+            node: false,
+            by: "account".to_owned(),
+            policies: Vec::new(),
+        }),
+        ..Grant::default()
+    };
+    let old = counted_accounts(comparison.was);
+    let new = counted_accounts(comparison.will_be);
+    changes.extend(account_changes(&old, &new, by_account));
+    changes
 }
 
-/// The same, and each entry of the map that changes to no effect. New admins first.
+/// Lists the same, and also each entry of the map that changes to no effect.
 pub fn changes_with_the_maps(comparison: &Comparison) -> Vec<Change> {
-    let mut all = resolved_changes(comparison);
-    let key = |change: &Change| IamArn::new(&change.arn).key();
-    let listed: HashSet<PrincipalKey> = all.iter().map(key).collect();
-    for mut idle in map_changes(comparison.before, comparison.after)
-        .filter(|change| !listed.contains(&key(change)))
-    {
-        let key = key(&idle);
-        for (grant, state) in [
-            (&mut idle.before, comparison.was),
-            (&mut idle.after, comparison.will_be),
-        ] {
-            let (own, by) = (state.resolve(&key), "map");
-            let resolved = Resolved {
-                admin: own.is_admin(),
-                node: own.is_node(),
-                by: own.way.name().unwrap_or(by).to_owned(),
-                policies: own.policy_names(),
-            };
-            grant
-                .iter_mut()
-                .for_each(|grant| grant.resolved = Some(resolved.clone()));
+    let mut changes = resolved_changes(comparison);
+    let listed: HashSet<PrincipalKey> = changes.iter().map(Change::key).collect();
+    for mut change in map_changes(comparison.before, comparison.after) {
+        let key = change.key();
+        if listed.contains(&key) {
+            continue;
         }
-        all.push(idle);
+        if let Some(grant) = &mut change.before {
+            grant.resolved = Some(Resolved::of(&comparison.was.resolve(&key)));
+        }
+        if let Some(grant) = &mut change.after {
+            grant.resolved = Some(Resolved::of(&comparison.will_be.resolve(&key)));
+        }
+        changes.push(change);
     }
-    all.sort_by_key(|change| !change.makes_an_admin());
-    all
+    changes
+}
+
+/// Lists what differs in the map's text: those who had an entry, those who gain one, and accounts.
+pub fn map_changes<'a>(
+    before: &'a AuthMap,
+    after: &'a AuthMap,
+) -> impl Iterator<Item = Change> + 'a {
+    let changed = before
+        .principals()
+        .filter_map(|(key, old)| match after.get(key) {
+            Some(new) if new.grants_the_same_as(old) => None,
+            new => Some(Change::new(
+                &old.arn,
+                Some(old.into()),
+                new.map(Grant::from),
+            )),
+        });
+    let added = after
+        .principals()
+        .filter(|(key, _)| before.get(key).is_none())
+        .map(|(_, new)| Change::new(&new.arn, None, Some(new.into())));
+    let accounts = account_changes(&before.accounts, &after.accounts, Grant::default());
+    changed.chain(added).chain(accounts)
 }
 
 fn account_changes<'a>(
     old: &'a BTreeSet<String>,
     new: &'a BTreeSet<String>,
-    resolved: Option<Resolved>,
+    grant: Grant,
 ) -> impl Iterator<Item = Change> + 'a {
     old.symmetric_difference(new).map(move |account| {
-        let grant = |accounts: &BTreeSet<String>| {
-            accounts.contains(account).then(|| Grant {
-                resolved: resolved.clone(),
-                ..Grant::default()
-            })
-        };
-        Change::new(&format!("account {account}"), grant(old), grant(new))
-    })
-}
-
-impl From<&Entry> for Grant {
-    fn from(entry: &Entry) -> Self {
-        Self {
-            username: entry.username.clone(),
-            groups: entry.groups.clone(),
-            resolved: None,
+        let name = format!("account {account}");
+        if old.contains(account) {
+            Change::new(&name, Some(grant.clone()), None)
+        } else {
+            Change::new(&name, None, Some(grant.clone()))
         }
-    }
-}
-
-/// In the map's text. Those who had access first, then those who gain it, then accounts.
-pub fn map_changes<'a>(
-    before: &'a AuthMap,
-    after: &'a AuthMap,
-) -> impl Iterator<Item = Change> + 'a {
-    let changed = before.principals().filter_map(|(key, old)| {
-        let new = after.get(key);
-        (!new.is_some_and(|new| new.grants_the_same_as(old)))
-            .then(|| Change::new(&old.arn, Some(old.into()), new.map(Grant::from)))
-    });
-    let added = after
-        .principals()
-        .filter(|(key, _)| before.get(key).is_none());
-    let added = added.map(|(_, new)| Change::new(&new.arn, None, Some(new.into())));
-    changed
-        .chain(added)
-        .chain(account_changes(&before.accounts, &after.accounts, None))
+    })
 }
 
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = format!(
-            "\"{}\" [{}]",
-            shown(&self.username),
-            listed(&self.groups, 10)
-        );
-        let Some(Resolved {
-            admin,
-            node,
-            by,
-            policies,
-        }) = &self.resolved
-        else {
+        let username = shown(&self.username);
+        let names = format!("\"{username}\" [{}]", listed(&self.groups, 10));
+        let Some(resolved) = &self.resolved else {
             return f.write_str(&names);
         };
-        let standing = [(*admin, "ADMIN "), (*node, "node ")]
-            .map(|(is, word)| if is { word } else { "" })
-            .concat();
-        write!(f, "{standing}by {}", by.replace('_', " "))?;
-        // EKS chooses the names of a node's entry, and a username that is an ARN.
-        if !(*node && by != "map")
-            && !(self.groups.is_empty()
-                && (self.username.is_empty() || self.username.starts_with("arn:")))
-        {
+        if resolved.admin {
+            f.write_str("ADMIN ")?;
+        }
+        if resolved.node {
+            f.write_str("node ")?;
+        }
+        write!(f, "by {}", resolved.by.replace('_', " "))?;
+
+        // Names that EKS chose tell the reader nothing.
+        let is_node_entry = resolved.node && resolved.by != "map";
+        let has_default_username = self.username.is_empty() || self.username.starts_with("arn:");
+        let has_default_names = is_node_entry || (has_default_username && self.groups.is_empty());
+        if !has_default_names {
             write!(f, " {names}")?;
         }
-        if policies.is_empty() {
-            Ok(())
-        } else {
-            write!(f, " with {}", listed(policies, 5))
+        if !resolved.policies.is_empty() {
+            write!(f, " with {}", listed(&resolved.policies, 5))?;
         }
+        Ok(())
     }
 }
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let arn = shown(&self.arn)
-            + &self
-                .cluster
-                .as_ref()
-                .map(|cluster| format!(" in {}", shown(cluster)))
-                .unwrap_or_default();
+        let mut who = shown(&self.arn);
+        if let Some(cluster) = &self.cluster {
+            who += &format!(" in {}", shown(cluster));
+        }
         match (&self.before, &self.after) {
-            (Some(before), Some(after)) => write!(f, "~ {arn}  {before} -> {after}"),
-            (Some(before), None) => write!(f, "- {arn}  {before}"),
-            (None, Some(after)) => write!(f, "+ {arn}  {after}"),
-            (None, None) => write!(f, "  {arn}"),
+            (Some(before), Some(after)) => write!(f, "~ {who}  {before} -> {after}"),
+            (Some(before), None) => write!(f, "- {who}  {before}"),
+            (None, Some(after)) => write!(f, "+ {who}  {after}"),
+            (None, None) => write!(f, "  {who}"),
         }
     }
 }

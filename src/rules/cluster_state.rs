@@ -1,4 +1,4 @@
-//! What a write is judged against.
+//! The settings and the facts against which a write is judged.
 
 use std::sync::Arc;
 

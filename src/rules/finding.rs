@@ -288,18 +288,23 @@ impl Finding {
 
     /// Everything that it has to say, for where it stands alone, as in JSON.
     pub fn in_words(&self) -> String {
-        let mut words = self.statement();
+        self.full_text().into()
+    }
+
+    /// The same, with its commands typed for a terminal.
+    pub fn full_text(&self) -> Text {
+        let mut words = Text::from(self.statement());
         if let Some(command) = &self.command {
-            words = format!("{words}\n{command}");
+            words += text!["\n", Text::command(command)];
         }
-        let mut words = match self.fix() {
-            Some(fix) => text![&words, separator_after(&words), fix],
-            None => Text::from(words),
-        };
+        if let Some(fix) = self.fix() {
+            let separator = separator_after(&words);
+            words += text![separator, fix];
+        }
         if self.is_approvable() {
             words += text!["\n", HOW_TO_APPROVE];
         }
-        words.into()
+        words
     }
 }
 

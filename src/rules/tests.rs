@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::world::{World, arn};
 use super::*;
-use crate::access::{BeforeAfter, Declared, Fact, Facts, IamArn, binding};
+use crate::access::{BeforeAfter, Caller, Declared, EntryType, Fact, Facts, IamArn, Node, binding};
 use crate::aws_auth::{Annotations, Document, Key, Takeover};
 
 pub const ROLE: &str = "arn:aws:iam::111122223333:role/";
@@ -332,4 +333,139 @@ fn an_approval_that_another_writer_set_after_the_end_stands_on_its_own() {
         end_after("Update", later, &[ALLOW_REMOVAL, "other"]).is_some(),
         "it may have set only the other one"
     );
+}
+
+#[test]
+fn a_binding_that_makes_an_admin_of_an_access_entry_may_not_be_deleted() {
+    let sre_admins = binding("sre-admins", "cluster-admin", "Group", "sre");
+    let mut facts = World::new("")
+        .entry("sre", EntryType::Standard, &["sre"])
+        .facts();
+    facts.rbac = Fact::Unknown.changed([], [sre_admins.clone()]);
+    let delete = RbacWrite::Delete(sre_admins);
+    let judge = |policy: &Policy, facts: &Facts| {
+        let states = delete.states(facts, false);
+        policy.judge(&Write {
+            object: Some(&delete),
+            ..Write::between(&states, now())
+        })
+    };
+
+    let decision = judge(&Policy::default(), &facts);
+    assert_eq!(decision.verdict, Verdict::Denied);
+    assert_eq!(
+        decision.violations[0].binding.as_deref(),
+        Some("sre-admins")
+    );
+    let message = decision.denial.unwrap().message();
+    assert!(
+        message.contains("who get in by access entries"),
+        "{message}"
+    );
+
+    let in_mode = |bindings_mode| Policy {
+        bindings_mode,
+        ..Policy::default()
+    };
+    assert_eq!(
+        judge(&in_mode(BindingsMode::Warn), &facts).verdict,
+        Verdict::Warned
+    );
+    assert_eq!(
+        judge(&in_mode(BindingsMode::Off), &facts).verdict,
+        Verdict::Allowed
+    );
+    let approved = facts.with_map(Some(approving(map(""), "@sre", None)));
+    assert_eq!(
+        judge(&Policy::default(), &approved).verdict,
+        Verdict::Overridden
+    );
+    assert_eq!(
+        judge(&Policy::default(), &facts.without_aws()).verdict,
+        Verdict::Allowed
+    );
+}
+
+#[test]
+fn eks_is_not_excused_while_a_ready_unmanaged_node_has_an_unknown_role() {
+    let eks = Caller {
+        username: "eks:node-manager".into(),
+        ..Caller::default()
+    };
+    let judge = |nodes| {
+        let facts = Facts {
+            nodes,
+            ..Facts::default()
+        };
+        let states = facts.around_write(Some(map(&node("nodes"))), Some(map("")));
+        Settings::default().into_policy().judge(&Write {
+            caller: &eks,
+            ..Write::between(&states, now())
+        })
+    };
+    let unknown = || Node {
+        name: "ip-10-0-0-1",
+        role: None,
+        is_ready: true,
+        is_managed: false,
+        kind: None,
+    };
+
+    let denial = judge(Fact::of_nodes([unknown()])).denial.unwrap();
+    assert!(denial.message().contains("ip-10-0-0-1"));
+    assert!(denial.command.unwrap().contains("role/nodes"));
+
+    let other_role = arn("other").key();
+    for harmless in [
+        Node {
+            is_ready: false,
+            ..unknown()
+        },
+        Node {
+            is_managed: true,
+            ..unknown()
+        },
+        Node {
+            role: Some(&other_role),
+            ..unknown()
+        },
+    ] {
+        assert_eq!(judge(Fact::of_nodes([harmless])).verdict, Verdict::Excused);
+    }
+    assert_eq!(judge(Fact::Unknown).verdict, Verdict::Excused);
+}
+
+#[test]
+fn an_approval_with_no_end_is_used_up_once_its_principal_has_come_back() {
+    let facts = Facts {
+        used_up_approvals: std::sync::Arc::new([arn("a").key()].into()),
+        ..Facts::default()
+    };
+    let judge = |until: Option<&str>, kept: &str| {
+        let old = approving(map(&(admin("a") + &admin("b"))), "@a @b", until);
+        let new = approving(map(&admin(kept)), "@a @b", until);
+        let states = facts.around_write(Some(old), Some(new));
+        Policy::default().judge(&Write::between(&states, now()))
+    };
+    let message = judge(None, "b").denial.unwrap().message();
+    assert!(message.contains("is used up for"), "{message}");
+    assert_eq!(judge(None, "a").verdict, Verdict::Overridden);
+    assert_eq!(
+        judge(Some("2026-01-02T00:00:00Z"), "b").verdict,
+        Verdict::Overridden
+    );
+
+    let annotations = approving(map(""), "@a @b", None).annotations;
+    let approval = Approval::in_cluster(&annotations, &facts, now());
+    assert!(!approval.covers(&arn("a").key()));
+    assert!(approval.covers(&arn("b").key()));
+}
+
+#[test]
+fn every_rule_is_stored_under_a_name_of_its_own() {
+    for &rule in Rule::ALL {
+        let stored = serde_json::to_value(rule).unwrap();
+        assert_eq!(stored, rule.name());
+        assert_eq!(serde_json::from_value::<Rule>(stored).unwrap(), rule);
+    }
 }

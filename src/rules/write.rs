@@ -1,4 +1,4 @@
-//! A change from one state of a cluster to another, wherever it came from: a review, two files or a plan.
+//! A change from one state of a cluster to another, whether it comes from a review, a file or a plan.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -18,10 +18,11 @@ pub struct Write<'a> {
     pub field_manager: Option<&'a str>,
     pub takeover: Option<&'a Takeover>,
     pub approvals: Option<&'a ApprovalList>,
-    /// What is written, where that is not the map.
+    /// The RBAC object that is written. A write to the map has none.
     pub object: Option<&'a RbacWrite>,
 }
 
+/// A write to a ClusterRole or a ClusterRoleBinding.
 pub enum RbacWrite {
     Create(Arc<RbacObject>),
     Update {
@@ -40,14 +41,17 @@ impl RbacWrite {
         })
     }
 
-    /// As it was, unless it is new.
+    /// The object as it was, or the new one if it is being created.
     pub fn object(&self) -> &Arc<RbacObject> {
         let (Self::Create(object) | Self::Update { old: object, .. } | Self::Delete(object)) = self;
         object
     }
 
     pub fn old(&self) -> Option<&Arc<RbacObject>> {
-        (!matches!(self, Self::Create(_))).then(|| self.object())
+        match self {
+            Self::Update { old, .. } | Self::Delete(old) => Some(old),
+            Self::Create(_) => None,
+        }
     }
 
     pub fn written(&self) -> Option<&Arc<RbacObject>> {
@@ -65,16 +69,17 @@ impl RbacWrite {
         };
         let kept: HashSet<_> = new.people().collect();
         if old.role_name().is_some() {
-            old.people().all(|own| kept.contains(&own))
+            old.people().all(|subject| kept.contains(&subject))
         } else {
             !old.may_make_admins()
         }
     }
 
-    /// Where `facts` are current, the object that they hold is newer than the one in a review.
-    pub fn states(&self, facts: &Facts, are_current: bool) -> BeforeAfter {
+    /// The cluster before and after this write. If `facts` have just been read, the object that they
+    /// hold is newer than the old object in the review, and is used in its place.
+    pub fn states(&self, facts: &Facts, were_just_read: bool) -> BeforeAfter {
         let object = &**self.object();
-        let is_held = are_current
+        let is_held = were_just_read
             && facts
                 .rbac
                 .seen()
@@ -113,39 +118,44 @@ impl<'a> Write<'a> {
         }
     }
 
-    /// `None` for a create.
+    /// The map before the write. A create has none.
     pub fn old_map(&self) -> Option<&'a Document> {
         self.before.document()
     }
 
-    /// `None` for a delete.
+    /// The map after the write. A delete has none.
     pub fn new_map(&self) -> Option<&'a Document> {
         self.after.document()
     }
 
     pub fn operation(&self) -> &'static str {
-        let map_exists = (self.old_map().is_some(), self.new_map().is_some());
-        match self.object.map_or(map_exists, |object| {
-            (object.old().is_some(), object.written().is_some())
-        }) {
-            (false, _) => "CREATE",
-            (true, true) => "UPDATE",
-            (true, false) => "DELETE",
+        let exists = match self.object {
+            Some(object) => BeforeAfter::new(object.old().is_some(), object.written().is_some()),
+            None => BeforeAfter::new(self.old_map().is_some(), self.new_map().is_some()),
+        };
+        if !exists.before {
+            "CREATE"
+        } else if exists.after {
+            "UPDATE"
+        } else {
+            "DELETE"
         }
     }
 
     /// The overrides on the ClusterRoles and ClusterRoleBindings that it changes, new and old.
     pub fn rbac_overrides(&self) -> Vec<&'a Annotations> {
-        let rbac = self.before.rbac.seen().zip(self.after.rbac.seen());
-        let changed = rbac
-            .into_iter()
-            .flat_map(|(before, after)| after.unlike(before).chain(before.unlike(after)));
-        changed
+        let (Some(before), Some(after)) = (self.before.rbac.seen(), self.after.rbac.seen()) else {
+            return Vec::new();
+        };
+        after
+            .unlike(before)
+            .chain(before.unlike(after))
             .map(RbacObject::overrides)
             .filter(|overrides| overrides.allow_removal.is_some())
             .collect()
     }
 
+    /// Whether the cluster is destroyed or replaced.
     pub fn destroys_cluster(&self) -> bool {
         self.before.cluster().is_some() && self.after.cluster().is_none_or(|cluster| cluster.is_new)
     }

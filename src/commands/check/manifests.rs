@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use crate::access::{Facts, IamArn, Tool};
+use crate::access::{Facts, IamArn};
 use crate::commands::flags::input::Input;
 use crate::commands::gate::{Proposed, Proposer};
 use crate::sources::manifest::{Base, Manifest, Placeholders};
@@ -80,13 +80,10 @@ impl Proposer for ManifestChange {
         self.new
             .is_of(place.and_then(|place| place.name))
             .with_context(|| self.name.clone())?;
-        let mut applied = self
+        let applied = self
             .new
             .applied_to(&base, self.is_patch)
             .context(self.name)?;
-        if applied.proposal.tool == Tool::Terraform {
-            applied.proposal.tool = Tool::Manifest;
-        }
         Ok(Proposed {
             proposals: vec![applied.proposal],
             notes: Vec::from_iter(placeholder_note(&applied.placeholders)),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::Proposed;
-use crate::access::{NotChecked, Tool};
+use crate::access::{IamArn, NotChecked, Tool};
 use crate::render::findings::findings_text;
 use crate::render::markdown::Markdown;
 use crate::render::views::of_a_change;
@@ -30,6 +30,9 @@ pub struct Report {
     /// The approved losses that `allow` passes on to the webhook.
     #[serde(skip)]
     pub to_arm: BTreeSet<String>,
+    /// The other names, such as logical IDs, by which an approval may name a principal.
+    #[serde(skip)]
+    pub aliases: Vec<(String, IamArn)>,
     #[serde(skip)]
     tool: Tool,
 }
@@ -42,10 +45,11 @@ impl Report {
             changes: judgement.changes,
             findings: judgement.findings,
             not_checked: judgement.not_checked,
-            notes: proposed.notes,
+            notes: [judgement.notes, proposed.notes].concat(),
             conclusion,
             writes: judgement.writes,
             to_arm: judgement.to_arm,
+            aliases: proposed.aliases,
             tool: tool.unwrap_or(Tool::Manifest),
         }
     }

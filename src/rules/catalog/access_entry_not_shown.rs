@@ -6,6 +6,7 @@ use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
 use crate::rules::gate::api_switch::{SWITCH, gaps, switching_cluster};
 use crate::text::shown;
+use crate::typed_text::{Text, text};
 
 pub const RULE: Definition = Definition {
     name: "access_entry_not_shown",
@@ -21,6 +22,8 @@ fn findings(change: &ProposedChange) -> Vec<Finding> {
     let Some(cluster) = switching_cluster(change) else {
         return Vec::new();
     };
+    let command = Text::command("aws eks list-access-entries");
+    let remedy = text!["Before you switch, check them with ", command, "."];
     let mut findings = Vec::new();
     for gap in gaps(change) {
         if !gap.is_protected_loss {
@@ -32,7 +35,7 @@ fn findings(change: &ProposedChange) -> Vec<Finding> {
                     .under(format!(
                         "{SWITCH} Nothing shows that these keep their access:"
                     ))
-                    .remedied("Before you switch, check them with aws eks list-access-entries."),
+                    .remedied(remedy.clone()),
             );
         }
     }

@@ -101,7 +101,7 @@ fn policy_without_entry(
         .iter()
         .any(|entry| entry.is_for(Some(arn)) || after.refusal_of_entry(entry).is_some());
     if has_declared_entry
-        || change.entries_of_unknown_principals().next().is_some()
+        || !change.unknown_entries.is_empty()
         || change.will_be.may_give_creator_an_entry(*change.was)
     {
         return None;

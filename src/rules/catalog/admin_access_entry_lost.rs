@@ -40,7 +40,7 @@ fn findings(change: &ProposedChange) -> Vec<Finding> {
             "{} is an admin by an access entry now, and the change does not show that it stays one.",
             shown(before.arn())
         );
-        if after.entry().is_none() && change.entries_of_unknown_principals().next().is_some() {
+        if after.entry().is_none() && !change.unknown_entries.is_empty() {
             message +=
                 " A new entry may be its own, but that one's principal is unknown until apply.";
         }

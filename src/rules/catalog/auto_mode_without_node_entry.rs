@@ -31,7 +31,8 @@ fn findings(change: &ProposedChange) -> Vec<Finding> {
         return Vec::new();
     }
     let has_unknown_entry = change
-        .entries_of_unknown_principals()
+        .unknown_entries
+        .iter()
         .any(|entry| matches!(entry.entry_type, None | Some(EntryType::Ec2)));
     let has_known_entry = change
         .will_be

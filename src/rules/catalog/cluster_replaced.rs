@@ -39,12 +39,12 @@ fn finding(deletion: &Deletion) -> Finding {
         "The cluster \"{}\" is replaced, with every workload in it.",
         shown(&deletion.name)
     )];
-    if deletion.forced_by.is_empty() {
-        lines.extend(deletion.reason.clone());
-    } else {
+    if !deletion.forced_by.is_empty() {
         let paths = deletion.forced_by.iter().map(|(path, _)| path);
         lines.push(format!("It is forced by {}.", listed(paths, 10)));
     }
+
+    lines.extend(deletion.reason.clone());
 
     let mut paths = Vec::new();
     let mut old_values = Vec::new();

@@ -53,7 +53,6 @@ mod permission_set_lost;
 mod principal_destroyed;
 mod principal_missing;
 mod principal_not_checked;
-mod principal_not_known;
 mod principal_recreated;
 mod protect_matches_nobody;
 mod protected_access_lost;
@@ -136,7 +135,6 @@ rules! {
     LiveMapNotKnown => live_map_not_known,
     DefaultTagsRepeated => default_tags_repeated,
     PartialPlan => partial_plan,
-    PrincipalNotKnown => principal_not_known,
     ChangeNotApplied => change_not_applied,
     AdminBindingLost => admin_binding_lost,
     ModeChangeRefused => mode_change_refused,

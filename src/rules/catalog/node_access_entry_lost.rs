@@ -63,7 +63,7 @@ fn finding(change: &ProposedChange, diff: &PrincipalDiff) -> Option<Finding> {
         }
         return None;
     };
-    let mut unknown_entries = change.entries_of_unknown_principals();
+    let mut unknown_entries = change.unknown_entries.iter();
     let may_be_replaced =
         unknown_entries.any(|new| new.entry_type.is_none() || new.entry_type == entry.entry_type);
     // The map cannot give Auto Mode the policy that it needs.

@@ -38,13 +38,13 @@ fn finding(change: &ProposedChange, key: &PrincipalKey, identity: &Identity) -> 
             "If the name changes, the new one needs an entry.",
         ),
     };
+    let place = what_still_names(change, key)?;
     let Write { before, after, .. } = change.write;
     let is_retired = change.retires_node_role(key);
     // EKS removes a node role's entries along with its last node group.
     if is_retired && before.compute_with(key).is_some() && change.declared_entry_of(key).is_none() {
         return None;
     }
-    let place = what_still_names(change, key)?;
     let mut message = format!("{} is {fate}, and {place} still names it.", identity.arn);
 
     let mut at_stake = change.policy.at_stake(&change.was.resolve(key));

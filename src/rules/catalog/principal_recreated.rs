@@ -8,6 +8,7 @@ use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
 use crate::rules::remedy::{Edit, Remedy};
 use crate::rules::write::Write;
+use crate::typed_text::{Text, text};
 
 pub const RULE: Definition = Definition {
     name: "principal_recreated",
@@ -32,9 +33,11 @@ fn under_a_seen_entry(change: &ProposedChange) -> Vec<Finding> {
         }
         let remedy = match change.declared_entry_of(&after.key) {
             Some(_) => Remedy::from(Edit::RemakeEntryWithRole),
-            None => Remedy::from(
-                "Give the new role another name, or delete that entry first with aws eks delete-access-entry.",
-            ),
+            None => Remedy::from(text![
+                "Give the new role another name, or delete that entry first with ",
+                Text::command("aws eks delete-access-entry"),
+                "."
+            ]),
         };
         let at_stake = change.policy.at_stake(before);
         findings.push(

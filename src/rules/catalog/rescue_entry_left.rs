@@ -6,6 +6,7 @@ use crate::rules::definition::{Check, Definition, Family, Severity};
 use crate::rules::finding::Finding;
 use crate::rules::protection::Protection;
 use crate::text::shown;
+use crate::typed_text::{Text, text};
 
 pub const RULE: Definition = Definition {
     name: "rescue_entry_left",
@@ -25,7 +26,12 @@ fn finding(_: Protection, principal: &Principal) -> Option<Finding> {
         "{} still has the access entry that rescue made.",
         shown(principal.arn())
     );
-    let remedy = "Once it gets in another way, delete the entry with aws eks delete-access-entry.";
+    let command = Text::command("aws eks delete-access-entry");
+    let remedy = text![
+        "Once it gets in another way, delete the entry with ",
+        command,
+        "."
+    ];
     Some(
         Finding::new(Rule::RescueEntryLeft, message)
             .about(principal.arn())

@@ -54,9 +54,14 @@ fn finding(change: &ProposedChange, group: &Compute, role: &IamArn) -> Option<Fi
         return None;
     }
 
-    let mut message = format!(
-        "This destroys the last managed node group of {role}, so EKS takes the role's access away, and its other nodes drop."
-    );
+    let gets_in_by_entry = change.will_be.resolve(key).entry().is_some() || !after.map_may_count();
+    let fate = if gets_in_by_entry {
+        "may delete the role's access entry, and its other nodes may drop"
+    } else {
+        "will take the role's access away, and its other nodes will drop"
+    };
+    let mut message =
+        format!("This destroys the last managed node group of {role}, so EKS {fate}.");
     if !uses.is_empty() {
         message += &format!(" It is also used by {}.", listed(uses, 5));
     }

@@ -1,7 +1,7 @@
 //! A role that its users can no longer assume is as good as gone, whatever its entry says.
 
 use super::Rule;
-use crate::access::Obstacle;
+use crate::access::Principal;
 use crate::rules::definition::{Check, Definition, Family, Severity};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
@@ -25,28 +25,39 @@ fn findings(change: &ProposedChange) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (key, trust) in &iam.trust {
         let role = change.was.resolve(key);
-        let afterwards = change.will_be.resolve(key);
-        if !afterwards.is_barred_by_trust() || !change.was.matters(&role) {
-            continue;
+        if change.was.matters(&role)
+            && let Some(lost) = change.policy.at_stake(&role)
+            && let Some(message) = who_is_shut_out(change, &role)
+        {
+            findings.push(
+                Finding::new(Rule::TrustLost, message)
+                    .loss(role.arn(), lost)
+                    .at(&trust.origin)
+                    .remedied("Keep the statement that lets its users assume it."),
+            );
         }
-        let Some(lost) = change.policy.at_stake(&role) else {
-            continue;
-        };
-        let arn = shown(role.arn());
-        let message = if afterwards.obstacle == Some(Obstacle::TrustsNobody) {
-            format!("The new trust policy of {arn} lets nobody assume it.")
-        } else {
-            format!(
-                "{arn} is a node role, and its new trust policy leaves out {}.",
-                listed(role.node_kind().services(), 3)
-            )
-        };
-        findings.push(
-            Finding::new(Rule::TrustLost, message)
-                .loss(role.arn(), lost)
-                .at(&trust.origin)
-                .remedied("Keep the statement that lets its users assume it."),
-        );
     }
     findings
+}
+
+fn who_is_shut_out(change: &ProposedChange, role: &Principal) -> Option<String> {
+    let arn = shown(role.arn());
+    let new = &change.write.after.trust(&role.key)?.policy;
+    if new.trusts_nobody() {
+        return Some(format!(
+            "The new trust policy of {arn} lets nobody assume it."
+        ));
+    }
+    // A node group's role counts even where the access entry that EKS made for it was not seen.
+    let old = change.write.before.trust(&role.key);
+    let afterwards = change.will_be.resolve(&role.key);
+    let mut kinds = afterwards.nodes.iter().map(|(kind, _)| *kind);
+    let shut_out = kinds.find(|kind| {
+        let was_trusted = old.is_none_or(|old| old.policy.trusts_service_of(*kind));
+        was_trusted && !new.trusts_service_of(*kind)
+    })?;
+    Some(format!(
+        "{arn} is a node role, and its new trust policy leaves out {}.",
+        listed(shut_out.services(), 3)
+    ))
 }

@@ -57,6 +57,13 @@ fn finding(tool: Tool, write: &JudgedWrite) -> Option<Finding> {
     }
     let explanation = denial.explanation.join("\n");
     lines.push(format!("{refusal} {action}, because {explanation}"));
+    let is_delete = matches!(
+        write.action,
+        Some(WriteAction::Destroy { .. } | WriteAction::Replace)
+    );
+    if tool == Tool::Cdk && is_delete {
+        lines.push("CDK's handler ignores a refused delete, so the stack would succeed and the map would stay. Without the webhook, the map goes.".to_owned());
+    }
     if decision.is_approvable() {
         lines.push(
             "To approve it in Git, name each ARN in the file that you pass as --approvals."

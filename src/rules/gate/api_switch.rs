@@ -129,7 +129,7 @@ fn why_it_has_no_entry(
         if declared.iter().any(|new| new.freshness == Freshness::New) {
             return "EKS will refuse its access entry".to_owned();
         }
-        if change.entries_of_unknown_principals().next().is_none() {
+        if change.unknown_entries.is_empty() {
             return format!("it has no {}", change.vocabulary().access_entry);
         }
         if !entry_comes_too_late {

@@ -5,44 +5,55 @@ use crate::text::fitted;
 
 const MAX_LIST_BYTES: usize = 20_000;
 
-/// Joins the findings that share a heading and an outcome, in the place of the first of them.
+/// A finding that stands for several, with a line for each.
+struct List {
+    /// Its place among all findings, which is that of its first member.
+    position: usize,
+    lines: Vec<String>,
+}
+
+/// Joins the findings that share a heading and an outcome.
 pub fn merged(findings: Vec<Finding>) -> Vec<Finding> {
-    let mut groups: Vec<Vec<Finding>> = Vec::new();
+    let mut merged: Vec<Finding> = Vec::new();
+    let mut lists: Vec<List> = Vec::new();
     for finding in findings {
-        let mut group = None;
-        if finding.heading.is_some() {
-            group = groups.iter_mut().find(|group| {
-                group
-                    .first()
-                    .is_some_and(|first| belong_together(first, &finding))
-            });
+        if finding.heading.is_none() {
+            merged.push(finding);
+            continue;
         }
-        match group {
-            Some(group) => group.push(finding),
-            None => groups.push(vec![finding]),
+        let line = format!("- {}", finding.message);
+        let list = lists.iter_mut().find(|list| {
+            let first = merged.get(list.position);
+            first.is_some_and(|first| belong_together(first, &finding))
+        });
+        if let Some(list) = list
+            && let Some(first) = merged.get_mut(list.position)
+        {
+            list.lines.push(line);
+            first.losses.extend(finding.losses);
+            first.not_seen.extend(finding.not_seen);
+        } else {
+            lists.push(List {
+                position: merged.len(),
+                lines: vec![line],
+            });
+            merged.push(finding);
         }
     }
-    groups.into_iter().filter_map(as_one).collect()
+
+    for list in lists {
+        if let Some(first) = merged.get_mut(list.position) {
+            let heading = first.heading.take().unwrap_or_default();
+            let lines = fitted(list.lines.iter(), MAX_LIST_BYTES).join("\n");
+            first.message = format!("{heading}\n{lines}");
+            first.arn = None;
+        }
+    }
+    merged
 }
 
 fn belong_together(first: &Finding, second: &Finding) -> bool {
     first.heading == second.heading
         && first.outcome == second.outcome
         && first.severity == second.severity
-}
-
-fn as_one(group: Vec<Finding>) -> Option<Finding> {
-    let lines = group.iter().map(|finding| format!("- {}", finding.message));
-    let lines = fitted(lines, MAX_LIST_BYTES).join("\n");
-    let mut members = group.into_iter();
-    let mut list = members.next()?;
-    if let Some(heading) = list.heading.take() {
-        list.message = format!("{heading}\n{lines}");
-        list.arn = None;
-    }
-    for member in members {
-        list.losses.extend(member.losses);
-        list.not_seen.extend(member.not_seen);
-    }
-    Some(list)
 }

@@ -23,7 +23,8 @@ use super::definition::{Check, Family, Severity};
 use super::finding::{Exemption, Finding, Outcome};
 use super::settings::Policy;
 use super::write::Write;
-use crate::access::{BeforeAfter, Caller, NotChecked, Proposal, Topic};
+use crate::access::{BeforeAfter, Caller, Circumstance, NotChecked, Proposal, Topic};
+use crate::text::shown;
 
 pub struct Gate<'a> {
     pub policy: &'a Policy,
@@ -43,6 +44,8 @@ pub struct Judgement {
     /// What the webhook would answer to each write.
     pub writes: Vec<JudgedWrite>,
     pub not_checked: NotChecked,
+    /// Sentences about what the list of changes cannot show.
+    pub notes: Vec<String>,
     /// The approved losses that the webhook may meet during the apply, as the map spells them.
     pub to_arm: BTreeSet<String>,
 }
@@ -97,6 +100,12 @@ impl Gate<'_> {
         if change.has_unknown_content() {
             let what = "what aws-auth will hold";
             judgement.not_checked.add(Topic::Map, what);
+        }
+        for (origin, circumstance) in &proposal.circumstances {
+            if matches!(circumstance, Circumstance::UnknownPrincipal) {
+                let note = format!("The principal of {} is unknown until apply.", shown(origin));
+                judgement.notes.push(note);
+            }
         }
         for facts in proposal.states.iter() {
             judgement.not_checked.add_those_of(facts);

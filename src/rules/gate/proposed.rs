@@ -21,6 +21,8 @@ pub struct ProposedChange<'a> {
     /// The proposals for every cluster in the input, this one among them.
     pub all_proposals: &'a [Proposal],
     pub writes: Vec<JudgedWrite>,
+    /// The new access entries whose principal is unknown until apply.
+    pub unknown_entries: Vec<&'a AccessEntry>,
 }
 
 /// One write that the change will make, with the answer that the webhook would give.
@@ -53,6 +55,7 @@ impl<'a> ProposedChange<'a> {
             proposal,
             all_proposals,
             writes: Vec::new(),
+            unknown_entries: unknown_entries(proposal),
         };
         change.writes = if change.is_one_write() {
             vec![change.judge_as_one_write(caller)]
@@ -124,22 +127,6 @@ impl<'a> ProposedChange<'a> {
         was_read_from_aws(self.write.before)
     }
 
-    /// The new access entries whose principal is unknown until apply.
-    pub fn entries_of_unknown_principals(&self) -> impl Iterator<Item = &'a AccessEntry> {
-        let entries = self
-            .write
-            .after
-            .eks
-            .seen()
-            .into_iter()
-            .flat_map(Eks::entries);
-        let is_terraform = self.proposal.tool == Tool::Terraform;
-        entries.filter(move |entry| {
-            let has_stand_in = |arn: &IamArn| is_terraform && arn.has_placeholder();
-            entry.is_being_made() && entry.principal.as_ref().is_none_or(has_stand_in)
-        })
-    }
-
     /// The roles and users that are known afterwards, with what the change does to each.
     pub fn identities(&self) -> impl Iterator<Item = (&'a PrincipalKey, &'a Identity)> + use<'a> {
         let iam = self.write.after.iam.seen();
@@ -153,6 +140,17 @@ impl<'a> ProposedChange<'a> {
             ..self.write.after.clone()
         }
     }
+}
+
+fn unknown_entries(proposal: &Proposal) -> Vec<&AccessEntry> {
+    // In a plan, a placeholder stands for an ARN that is unknown until apply. In a file or a
+    // template it is a name like any other.
+    let is_stand_in = |arn: &IamArn| proposal.tool == Tool::Terraform && arn.has_placeholder();
+    let eks = proposal.states.after.eks.seen();
+    eks.into_iter()
+        .flat_map(Eks::entries)
+        .filter(|entry| entry.is_being_made() && entry.principal.as_ref().is_none_or(is_stand_in))
+        .collect()
 }
 
 pub(super) fn was_read_from_aws(facts: &Facts) -> bool {
