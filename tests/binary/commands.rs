@@ -1,4 +1,4 @@
-//! Every case in `cases/commands.jsonl` and `cases/entries.jsonl`.
+//! Runs the cases in `cases/` that give a command line, its files and the expected result.
 
 use std::collections::BTreeMap;
 
@@ -24,6 +24,16 @@ fn every_case_gets_its_status_and_says_what_it_must() {
 #[test]
 fn so_does_every_case_about_access_entries() {
     run_cases(include_str!("../cases/entries.jsonl"), 21);
+}
+
+#[test]
+fn so_does_every_case_about_a_doubt() {
+    run_cases(include_str!("../cases/doubts.jsonl"), 18);
+}
+
+#[test]
+fn so_does_every_change_from_a_public_report() {
+    run_cases(include_str!("../cases/changes.jsonl"), 22);
 }
 
 pub fn run_cases(lines: &str, count: usize) {

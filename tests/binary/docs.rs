@@ -71,8 +71,14 @@ fn every_link_leads_to_a_page_and_a_heading() {
     let docs = std::fs::read_dir(Path::new(ROOT).join("docs"))
         .unwrap()
         .map(|page| page.unwrap().path());
+    let top_level = [
+        "README.md",
+        "SECURITY.md",
+        "CHANGELOG.md",
+        "CONTRIBUTING.md",
+    ];
     let pages: Vec<PathBuf> = docs
-        .chain(["README.md", "SECURITY.md"].map(|name| Path::new(ROOT).join(name)))
+        .chain(top_level.map(|name| Path::new(ROOT).join(name)))
         .collect();
     let anchor = |line: &str| {
         let heading = line

@@ -24,7 +24,7 @@ fn in_api_mode(changes: &[Value], flags: &[&str], kinds: &str) -> crate::support
 }
 
 #[test]
-fn the_last_admin_is_certain_only_where_every_way_in_was_seen() {
+fn the_last_admin_in_sight_may_not_go_whatever_is_approved() {
     let (ops, approved) = (admin("nodes"), "--approvals=nodes");
     let drop = |kept: &str| map_data(&(ops.clone() + kept)).updated_to(&map_data(kept));
     let (closed, open) = (cluster("CONFIG_MAP").kept(), cluster(BOTH).kept());
@@ -34,8 +34,8 @@ fn the_last_admin_is_certain_only_where_every_way_in_was_seen() {
         &[approved],
         "blocked:last_admin_lost note:loss_approved",
     );
-    let doubted = "warning:last_admin_lost note:loss_approved";
-    expect(&[open, drop("")], Some(&ops), &[approved], doubted).ends(0, "--aws");
+    let doubted = "blocked:last_admin_lost note:loss_approved";
+    expect(&[open, drop("")], Some(&ops), &[approved], doubted).ends(1, "--aws");
     let dev = entry("dev", "dev", "dev");
     expect(
         &[closed.clone(), drop(&dev)],
@@ -43,7 +43,7 @@ fn the_last_admin_is_certain_only_where_every_way_in_was_seen() {
         &[approved],
         doubted,
     )
-    .ends(0, "--live");
+    .ends(1, "--live");
     expect(
         &[closed, drop(&admin("sre"))],
         Some(&(ops.clone() + &admin("sre"))),
@@ -70,7 +70,7 @@ fn an_entry_that_is_made_again_needs_its_policies_made_again() {
     in_api_mode(
         &[dev.destroyed(), dev.created(), view.kept()],
         &[],
-        "warning:access_policies_dropped",
+        "warning:unordered_replacement",
     )
     .ends(0, "moved");
     in_api_mode(&[dev.replaced_by(&dev), view.replaced_by(&view)], &[], "");

@@ -28,10 +28,8 @@ type Module = Vec<String>;
 /// Each module's code, without its tests and comments.
 fn modules() -> BTreeMap<Module, String> {
     let source = Path::new(ROOT).join("src");
-    let (mut found, mut open) = (
-        BTreeMap::new(),
-        vec![(Module::new(), source.join("lib.rs"))],
-    );
+    let mut found = BTreeMap::new();
+    let mut open = vec![(Module::new(), source.join("lib.rs"))];
     while let Some((module, file)) = open.pop() {
         let text = std::fs::read_to_string(file).unwrap();
         let lines = text
@@ -42,7 +40,9 @@ fn modules() -> BTreeMap<Module, String> {
         let mut is_in_test = false;
         for line in lines {
             is_in_test |= line.starts_with("#[cfg(") && line.contains("test)");
-            code.extend((!is_in_test).then(|| format!("{line}\n")));
+            if !is_in_test {
+                code += &format!("{line}\n");
+            }
             is_in_test &= line.starts_with(' ') || !line.ends_with([';', '}']);
         }
         let declared = code
@@ -133,25 +133,32 @@ fn table() -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn each_layer_uses_only_those_that_the_table_allows() {
-    let (table, mut offences) = (table(), BTreeSet::new());
+    let table = table();
+    let mut offences = BTreeSet::new();
     assert_eq!(table.len(), 10);
     assert_eq!(
         table["sources"],
         BTreeSet::from(["access".to_owned(), "aws_auth".to_owned()])
     );
     for (module, code) in modules().iter().filter(|(module, _)| !module.is_empty()) {
-        let own = &module[0];
-        let is_pure = PURE_LAYERS.contains(&own.as_str()) || PURE_HELPERS.contains(&own.as_str());
+        let layer = &module[0];
+        let is_pure =
+            PURE_LAYERS.contains(&layer.as_str()) || PURE_HELPERS.contains(&layer.as_str());
         for used in paths(module, code)
             .iter()
             .filter_map(|path| path.first())
-            .filter(|used| *used != own)
+            .filter(|used| *used != layer)
         {
-            let is_allowed = match table.contains_key(used) {
-                true => table.get(own).is_some_and(|allowed| allowed.contains(used)),
-                false => !is_pure || PURE_HELPERS.contains(&used.as_str()),
+            let is_allowed = if table.contains_key(used) {
+                table
+                    .get(layer)
+                    .is_some_and(|allowed| allowed.contains(used))
+            } else {
+                !is_pure || PURE_HELPERS.contains(&used.as_str())
             };
-            offences.extend((!is_allowed).then(|| format!("{} uses {used}", module.join("/"))));
+            if !is_allowed {
+                offences.insert(format!("{} uses {used}", module.join("/")));
+            }
         }
         // The settings are also the definition of their flags. Deriving a parser does no I/O.
         let defines_flags = module == &["rules", "settings"];

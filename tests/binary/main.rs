@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod commands;
+mod deciding;
 mod decisions;
 mod docs;
 mod entry_files;
@@ -9,6 +10,7 @@ mod entry_rules;
 mod files;
 mod layers;
 mod limits;
+mod losses;
 mod manifests;
 mod map_rules;
 mod plan_rules;

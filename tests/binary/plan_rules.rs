@@ -8,16 +8,19 @@ use crate::support::{ROLE, admin, config_map, entry, node};
 #[test]
 fn a_node_keeps_a_way_in() {
     let (linux, nodes) = (access_entry("nodes", "EC2_LINUX"), node("nodes"));
-    let (lost, doubted) = (
-        "blocked:node_access_entry_lost",
-        "warning:node_access_entry_lost",
-    );
+    let lost = "blocked:node_access_entry_lost";
     let in_mode = |mode, change: Value| [cluster(mode).kept(), change];
     expect(&in_mode("API", linux.destroyed()), Some(&nodes), &[], lost);
     expect(&in_mode(BOTH, linux.destroyed()), Some(""), &[], lost);
     expect(&in_mode(BOTH, linux.destroyed()), Some(&nodes), &[], "");
-    expect(&in_mode(BOTH, linux.destroyed()), None, &[], doubted).ends(0, "--live");
-    expect(&[linux.destroyed()], Some(&nodes), &[], doubted).ends(0, "data source");
+    expect(&in_mode(BOTH, linux.destroyed()), None, &[], lost).ends(1, "--live");
+    expect(
+        &[linux.destroyed()],
+        Some(&nodes),
+        &[],
+        "warning:node_access_entry_lost",
+    )
+    .ends(0, "data source");
     expect(&in_mode("API", linux.forgotten()), None, &[], "");
     expect(
         &in_mode("API", linux.destroyed()),
@@ -28,9 +31,9 @@ fn a_node_keeps_a_way_in() {
     for (new_type, kinds) in [
         ("STANDARD", lost),
         ("FARGATE_LINUX", lost),
-        ("EC2_WINDOWS", ""),
+        ("EC2_WINDOWS", lost),
         ("EC2_LINUX", ""),
-        ("?", doubted),
+        ("?", lost),
     ] {
         expect(
             &in_mode("API", linux.replaced_by(&access_entry("nodes", new_type))),
@@ -61,7 +64,7 @@ fn a_node_keeps_a_way_in() {
         ),
         None,
         &[],
-        doubted,
+        lost,
     );
     expect(
         &[
@@ -71,7 +74,7 @@ fn a_node_keeps_a_way_in() {
         ],
         None,
         &[],
-        "",
+        lost,
     );
     expect(
         &[
@@ -82,7 +85,7 @@ fn a_node_keeps_a_way_in() {
         ],
         None,
         &[],
-        lost,
+        &format!("{lost} warning:unordered_replacement"),
     );
     expect(
         &[cluster("API").destroyed(), linux.destroyed()],
@@ -241,7 +244,7 @@ fn the_switch_waits_for_entries_that_exist() {
         ],
         Some(&ops),
         &[],
-        &format!("{missing} warning:admin_access_entry_lost warning:last_admin_lost"),
+        &format!("{missing} blocked:last_admin_lost"),
     );
     expect(
         &[
@@ -469,7 +472,8 @@ fn a_cluster_of_either_provider_is_not_replaced_for_a_flag_and_needs_an_admin() 
 
 #[test]
 fn a_role_that_something_still_names_may_not_go_unnoticed() {
-    let (nodes, gone) = (node("nodes"), "warning:principal_destroyed");
+    let nodes = node("nodes");
+    let gone = "blocked:principal_destroyed";
     let named = |name: &str| role("nodes").replaced_by(&role(name).with("arn", json!("?")));
     expect(&[role("nodes").destroyed()], Some(&nodes), &[], gone);
     expect(
@@ -485,8 +489,8 @@ fn a_role_that_something_still_names_may_not_go_unnoticed() {
         &[],
         "",
     );
-    expect(&[named("v2")], Some(&nodes), &["--approvals=none"], gone).ends(0, "renamed");
-    expect(&[named("?")], Some(&nodes), &[], gone).ends(0, "unknown until apply");
+    expect(&[named("v2")], Some(&nodes), &["--approvals=none"], gone).ends(1, "renamed");
+    expect(&[named("?")], Some(&nodes), &[], gone).ends(1, "unknown until apply");
     expect(
         &[
             named("nodes"),
@@ -507,7 +511,7 @@ fn a_role_that_something_still_names_may_not_go_unnoticed() {
         &[pat("pat").updated_to(&pat("patricia"))],
         Some(&admin("pat").replace(":role/", ":user/")),
         &[],
-        &format!("{gone} warning:last_admin_lost"),
+        &format!("{gone} blocked:last_admin_lost"),
     );
 
     let linux = access_entry("nodes", "EC2_LINUX");
@@ -516,7 +520,7 @@ fn a_role_that_something_still_names_may_not_go_unnoticed() {
         &[named("nodes"), linux.kept()],
         None,
         &[],
-        "warning:principal_recreated",
+        "blocked:principal_recreated",
     );
     expect(
         &[
@@ -544,13 +548,13 @@ fn the_last_node_group_takes_a_shared_role_with_it() {
         &[last.clone(), profile.kept()],
         None,
         &[],
-        "warning:shared_node_role",
+        "blocked:shared_node_role",
     );
     expect(
         &[last.clone(), node_class.kept()],
         None,
         &[],
-        "warning:shared_node_role",
+        "blocked:shared_node_role",
     );
     expect(&[last.clone(), profile.destroyed()], None, &[], "");
     expect(
@@ -588,7 +592,7 @@ fn the_last_node_group_takes_a_shared_role_with_it() {
 fn a_binding_in_any_resource_type_makes_an_admin() {
     let (sre, lost) = (
         entry("sre", "sre", "sre") + &admin("ops"),
-        "warning:admin_binding_lost",
+        "blocked:admin_binding_lost",
     );
     let subjects = json!([{"kind": "Group", "name": "sre"}]);
     let object = json!({"kind": "ClusterRoleBinding", "metadata": {"name": "sre"}, "roleRef": {"name": "cluster-admin"}, "subjects": subjects});
@@ -607,14 +611,14 @@ fn a_binding_in_any_resource_type_makes_an_admin() {
         Thing("kubernetes_manifest", json!({"manifest": object})),
         body.clone(),
     ] {
-        expect(&[binding.destroyed()], Some(&sre), &[], lost).ends(0, "role/sre");
+        expect(&[binding.destroyed()], Some(&sre), &[], lost).ends(1, "role/sre");
         expect(
             &[binding.destroyed()],
             Some(&sre),
-            &["--bindings-mode=enforce"],
-            "blocked:admin_binding_lost",
+            &["--bindings-mode=warn"],
+            "warning:admin_binding_lost",
         );
-        expect(&[binding.destroyed()], None, &[], lost).ends(0, "group sre");
+        expect(&[binding.destroyed()], None, &[], lost).ends(1, "group sre");
         expect(&[binding.destroyed()], Some(&admin("sre")), &[], "");
         expect(&[binding.forgotten()], Some(&sre), &[], "");
         expect(
@@ -681,7 +685,7 @@ fn drift_names_only_a_protected_stranger_under_unknown_content() {
 }
 
 #[test]
-fn approvals_follow_the_file_a_destroyed_role_and_a_teardown() {
+fn approvals_follow_the_file_a_retired_node_role_and_a_teardown() {
     let (nodes, denied, approved) = (node("nodes"), "blocked:write_denied", "note:loss_approved");
     let drop = || map_data(&nodes).updated_to(&map_data(""));
     let strictly = |file| ["--strict", file];
@@ -696,9 +700,21 @@ fn approvals_follow_the_file_a_destroyed_role_and_a_teardown() {
     expect(
         &[drop(), role("nodes").destroyed()],
         Some(&nodes),
+        &["--approvals=none"],
+        denied,
+    );
+    let retired = [
+        drop(),
+        role("nodes").destroyed(),
+        node_group("nodes").destroyed(),
+    ];
+    expect(
+        &retired,
+        Some(&nodes),
         &strictly("--approvals=none"),
         approved,
     );
+    expect(&retired, Some(&nodes), &[], denied);
     expect(
         &[drop(), role("nodes").replaced_by(&role("nodes"))],
         Some(&nodes),
@@ -739,30 +755,30 @@ fn approvals_follow_the_file_a_destroyed_role_and_a_teardown() {
 
 #[test]
 fn a_kind_can_fail_the_plan_or_be_ignored() {
-    let warned = plan(&[role("nodes").destroyed()]);
+    let warned = plan(&[access_entry("dev", "STANDARD").created()]);
     let with = |flags: &[&str]| judge(&warned, Some(&config_map(&node("nodes"))), flags);
     with(&[
         "--fail-on=two_owners",
         "--fail-on",
-        "principal_destroyed",
+        "access_entry_grants_nothing",
         "--output=text",
     ])
-    .ends(1, "--fail-on names principal_destroyed");
+    .ends(1, "--fail-on names access_entry_grants_nothing");
     with(&["--fail-on=two_owners"]).ends(0, "\"passed\": true");
     assert_eq!(
         with(&[
             "--strict",
             "--ignore=two_owners",
-            "--ignore=principal_destroyed"
+            "--ignore=access_entry_grants_nothing"
         ])
         .ends(0, "Ignored")
         .kinds(),
-        "note:principal_destroyed"
+        "note:access_entry_grants_nothing"
     );
     with(&["--ignore=principal"]).could_not_run("principal_destroyed");
     with(&["--output=markdown"]).ends(
         0,
-        "**WARNING: `principal_destroyed`**\n\n```text\naws_iam_role.r0\n",
+        "**WARNING: `access_entry_grants_nothing`**\n\n```text\naws_eks_access_entry.r0\n",
     );
     let unseen = |plan: &Value| judge(plan, None, &[]).json()["notChecked"].take();
     assert_eq!(

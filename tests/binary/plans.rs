@@ -53,7 +53,7 @@ fn the_shared_plans() {
         (
             "data-resource-destroyed",
             1,
-            "blocked:write_denied note:annotations_not_known",
+            "blocked:write_denied blocked:last_admin_lost note:annotations_not_known",
             "removed block",
         ),
         (
@@ -76,8 +76,8 @@ fn the_shared_plans() {
         ),
         (
             "aws-auth-switched-off",
-            0,
-            "warning:live_map_not_known",
+            1,
+            "blocked:live_map_not_known",
             "cannot be undone",
         ),
         (
@@ -184,7 +184,7 @@ fn api_mode_needs_an_equivalent_entry_for_each_node_and_admin() {
     }
     assert_eq!(
         with_map("api-mode-with-unknown-entry", &admin("ops")).kinds(),
-        "blocked:access_entry_missing warning:last_admin_lost"
+        "blocked:access_entry_missing blocked:last_admin_lost"
     );
     let in_plan = judge(&load("plans/api-mode-with-map-in-plan"), &[]).json();
     let missing = in_plan["findings"]
@@ -227,11 +227,11 @@ fn a_weak_access_entry_demotes_an_admin() {
     );
     assert_eq!(
         with_map("admin-policy-removed", &admin("ops")).kinds(),
-        "blocked:access_entry_demotes"
+        "blocked:access_entry_demotes blocked:last_admin_lost"
     );
     assert_eq!(
         with_map("admin-policy-removed", "").kinds(),
-        "warning:admin_access_entry_lost warning:last_admin_lost"
+        "blocked:admin_access_entry_lost blocked:last_admin_lost"
     );
 }
 

@@ -62,9 +62,9 @@ pub fn run(arguments: &[&str], stdin: impl AsRef<[u8]>) -> Ran {
 /// Runs the words of `command_line` in a new folder that holds `files`.
 pub fn run_among(files: &[(&str, &str)], command_line: &[&str]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
-    files
-        .iter()
-        .for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    for (name, text) in files {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
     finish(guard().args(command_line).current_dir(&folder), "")
 }
 

@@ -118,14 +118,16 @@ def test_two_owners_cannot_revert_each_other(no_map, workspace):
 
 def test_the_life_of_a_data_resource(workspace, cluster):
     workspace.plan(data(maps.NO_NODES))
-    assert workspace.kinds == {"live_map_not_known": "warning"}
+    assert workspace.kinds == {"live_map_not_known": "blocked"}
     workspace.is_refused(data(maps.NO_NODES), with_live_map=True)
     workspace.passes(data(maps.GOOD + maps.node("spot-1")), with_live_map=True)
     workspace.passes(data(maps.GOOD + maps.node("spot-1") + maps.node("spot-2")))
     assert workspace.kinds == {}
     workspace.is_refused(data(maps.NO_NODES + maps.node("spot-3")))
     cluster.shell(printed_command(workspace.is_refused("")))
-    workspace.passes("", with_live_map=True)
+    workspace.plan("", with_live_map=True)
+    assert workspace.kinds == {"last_admin_lost": "blocked", "write_allowed": "warning"}
+    workspace.terraform.apply()
     assert "data" not in cluster.stored()
 
 

@@ -65,11 +65,10 @@ def test_a_replaced_entry_loses_the_association_that_stays_in_the_state(cloud, w
         policy("sre", sre),
     ]
     space.applied(resources)
-    found = space.judge(resources, "-replace=aws_eks_access_entry.sre", status=0)
-    assert found == {"access_policies_dropped": "warning", "admin_access_entry_lost": "warning"}
-    assert [(own["arn"], own["before"]["admin"], own["after"]["admin"]) for own in space.changes] == [
-        (sre, True, False)
-    ]
+    found = space.judge(resources, "-replace=aws_eks_access_entry.sre", status=1)
+    assert found == {"access_policies_dropped": "warning", "admin_access_entry_lost": "blocked"}
+    [change] = space.changes
+    assert (change["arn"], change["before"]["admin"], change["after"]["admin"]) == (sre, True, False)
     space.terraform.apply()
     assert cloud.eks.entries[sre].policies == {}
 
@@ -102,5 +101,5 @@ def test_an_entry_in_another_region_is_neither_a_second_one_nor_a_way_in(cloud, 
     there[1]["aws_eks_access_policy_association"]["far"]["region"] = "us-east-1"
     space.applied(here)
     assert space.judge(here + there, status=0) == {}
-    assert [own["cluster"] for own in space.changes] == ["prod (us-east-1)"]
+    assert [change["cluster"] for change in space.changes] == ["prod (us-east-1)"]
     assert space.judge(there, status=1)["last_admin_lost"] == "blocked"

@@ -69,7 +69,7 @@ def test_each_recipe_stops_and_nothing_is_applied(cloud, pipeline, tmp_path):
 
     cloud.conditions.denied = {"eks:ListAccessEntries"}
     result = step(check, pipeline, tmp_path)
-    assert result.returncode == 1 and "--fail-on names last_admin_lost" in result.stdout, result
+    assert result.returncode == 1 and "no other admin was seen" in result.stdout, result
 
     cloud.conditions.denied = set()
     cloud.eks.associate(cloud.eks.create_entry(cloud.account.role("sre")).principal, cloud.eks.admin_policy)
