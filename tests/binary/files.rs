@@ -4,8 +4,19 @@ use serde_json::json;
 
 use crate::support::{ROLE, admin, check, entry, manifest, node, run, run_among};
 
-const BINDING: &str = "kind: ClusterRoleBinding\nmetadata: {name: sre}\nroleRef: {name: cluster-admin}\nsubjects: [{kind: Group, name: sre}]\n---\n";
-const ROLE_OBJECT: &str = "kind: ClusterRole\nmetadata: {name: all}\nrules: [{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]\n---\n";
+const BINDING: &str = "\
+kind: ClusterRoleBinding
+metadata: {name: sre}
+roleRef: {name: cluster-admin}
+subjects: [{kind: Group, name: sre}]
+---
+";
+const ROLE_OBJECT: &str = "\
+kind: ClusterRole
+metadata: {name: all}
+rules: [{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]
+---
+";
 
 fn good() -> String {
     manifest(&(node("nodes") + &admin("ops")))
@@ -36,19 +47,12 @@ fn a_pass_claims_only_what_it_saw() {
 #[test]
 fn rbac_beside_the_map_decides_who_is_an_admin_on_each_side() {
     let map = |group| manifest(&entry("sre", "sre", group));
-    let (old, own_role) = (
-        BINDING.to_owned() + &map("sre"),
-        BINDING.replace("cluster-admin", "all") + &map("sre"),
-    );
-    check(&old, &map("sre"), &[]).ends(0, "ClusterRoleBinding sre no longer makes it one");
-    check(&old, &map("sre"), &["--strict"]).ends(1, "--strict");
-    check(&old, &map("sre"), &["--bindings-mode=enforce"]).ends(1, "denied");
-    check(
-        &old,
-        &map("sre"),
-        &["--bindings-mode=enforce", "--mode=warn"],
-    )
-    .ends(0, "warned");
+    let old = BINDING.to_owned() + &map("sre");
+    let custom_role = BINDING.replace("cluster-admin", "all") + &map("sre");
+    check(&old, &map("sre"), &[]).ends(1, "ClusterRoleBinding sre no longer makes it one");
+    check(&old, &map("sre"), &["--bindings-mode=warn"]).ends(0, "ClusterRoleBinding sre");
+    check(&old, &map("sre"), &["--bindings-mode=warn", "--strict"]).ends(1, "--strict");
+    check(&old, &map("sre"), &["--mode=warn"]).ends(0, "warned");
     check(&old, &map("sre"), &["--bindings-mode=off", "--strict"]).ends(0, "allowed");
     check(&old, &map("sre"), &["--admin-group=sre", "--strict"]).ends(0, "allowed");
     check(&old, &map("sre"), &["--patch", "--strict"]).ends(0, "allowed");
@@ -65,14 +69,14 @@ fn rbac_beside_the_map_decides_who_is_an_admin_on_each_side() {
         &["--strict"],
     )
     .ends(0, "allowed");
-    let with_role = ROLE_OBJECT.to_owned() + &own_role;
+    let with_role = ROLE_OBJECT.to_owned() + &custom_role;
     check(
         &with_role,
         &with_role.replace("verbs: ['*']", "verbs: [get]"),
         &["--strict"],
     )
     .ends(1, "loses admin access");
-    check(&own_role, &map("sre"), &["--strict"]).ends(0, "Not checked: the cluster's RBAC");
+    check(&custom_role, &map("sre"), &["--strict"]).ends(0, "Not checked: the cluster's RBAC");
 }
 
 #[test]
@@ -130,7 +134,7 @@ fn eksctl_appends_its_mappings() {
         apply(format!(
             "arn: '{ROLE}ops', groups: [view], noDuplicateARNs: true"
         ))
-        .ends(0, "allowed");
+        .ends(1, "eksctl fails on this mapping");
     }
     check(
         &good(),
@@ -159,13 +163,17 @@ fn bare_text_is_read_as_its_key_and_leaves_the_others() {
 #[test]
 fn a_placeholder_of_the_old_file_stands_for_one_value() {
     let with = |text: String, account: &str| text.replace("111122223333", account);
-    let (old, whole) = (
-        with(good(), "${ID}"),
-        manifest(&node("nodes").replace(&format!("{ROLE}nodes"), "$NODE_ROLE")),
-    );
+    let old = with(good(), "${ID}");
     check(&old, &with(good(), "$ID"), &["--strict"]).ends(0, "taken for one valid value");
     check(&old, &with(good(), "${OTHER}"), &[]).ends(1, "arn:aws:iam::${ID}:role/nodes loses");
-    check(&whole, &manifest(""), &[]).ends(1, "${NODE_ROLE} loses node access");
+    for placeholder in ["$NODE_ROLE", "NODE_ROLE", "<NODE_ROLE>"] {
+        let whole = manifest(&node("nodes").replace(&format!("{ROLE}nodes"), placeholder));
+        check(&whole, &manifest(""), &[]).ends(1, "${NODE_ROLE} loses node access");
+    }
+    for account in ["<ACCOUNT_ID>", "ACCOUNT_ID"] {
+        let without_nodes = with(manifest(&admin("ops")), account);
+        check(&with(good(), account), &without_nodes, &[]).ends(1, "role/nodes loses node access");
+    }
     check(&good(), &old, &[]).ends(1, "not 12 digits");
     let stored = old.replace("metadata:\n", "metadata:\n  resourceVersion: '7'\n");
     check(&stored, &good(), &["--strict"]).ends(0, &format!("+ {ROLE}nodes"));
@@ -205,6 +213,49 @@ fn a_template_is_told_from_a_typo() {
 }
 
 #[test]
+fn a_form_that_is_not_read_is_named_with_the_command_that_renders_it() {
+    for (text, said) in [
+        (
+            r#"[{"op": "remove", "path": "/data/mapRoles"}]"#,
+            "JSON patch",
+        ),
+        (
+            "- {op: remove, path: /data/mapRoles}\n- {op: test, path: /a}",
+            "kubectl patch --local",
+        ),
+        ("resources: [aws-auth.yaml]", "kubectl kustomize"),
+        (
+            "kind: Kustomization\nresources: [aws-auth.yaml]",
+            "kubectl kustomize",
+        ),
+        (
+            "apiVersion: v2\nname: auth\nversion: 1.0.0",
+            "helm template",
+        ),
+        ("awsAuth: {mapRoles: []}", "chart's values"),
+        (
+            "kind: HelmRelease\nspec: {values: {mapRoles: []}}",
+            "helm template",
+        ),
+        (
+            "resource \"aws_eks_access_entry\" \"a\" {\n}",
+            "terraform show -json",
+        ),
+        (r#"{"format_version": "1.2"}"#, "aws-auth-guard plan"),
+        (
+            "Name:  aws-auth\n\nData\n====\nmapRoles:\n----",
+            "kubectl describe",
+        ),
+        ("diff --git a/x b/x\n--- a/x\n+++ b/x\n", "it is a diff"),
+        (&(good() + "sops: {version: 3}"), "sops --decrypt"),
+    ] {
+        check(text, &good(), &[]).could_not_run(said);
+        check(&good(), text, &[]).could_not_run(said);
+        check(&good(), text, &["--patch"]).could_not_run(said);
+    }
+}
+
+#[test]
 fn what_kubectl_accepts_in_another_object_is_ignored() {
     for flaw in [
         "{a: 1, a: 2}",
@@ -238,10 +289,8 @@ fn what_kubectl_accepts_in_another_object_is_ignored() {
 
 #[test]
 fn an_approvals_file_holds_arns_and_comments_only() {
-    let (old, new) = (
-        manifest(&(node("nodes") + &entry("dev", "d", ""))),
-        manifest(""),
-    );
+    let old = manifest(&(node("nodes") + &entry("dev", "d", "")));
+    let new = manifest("");
     let approving = |text: &str| {
         run_among(
             &[("old", &old), ("new", &new), ("ok", text)],

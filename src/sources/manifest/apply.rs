@@ -165,8 +165,10 @@ impl Manifest {
                 states_eks || !base.stated.is_empty() || base.facts.document().is_some()
             }
         };
+        // A lone Kustomization or HelmRelease was passed in place of what it renders.
+        let is_only_unrendered = self.renderer.is_some() && self.descriptions.len() == 1;
         // An empty file is more often a failed command than a wish to delete everything.
-        if self.descriptions.is_empty() || !is_judgeable {
+        if self.descriptions.is_empty() || !is_judgeable || is_only_unrendered {
             return Err(self.lacks_the_map());
         }
         let deletes_the_map = match base.source {

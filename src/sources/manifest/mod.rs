@@ -98,7 +98,7 @@ impl Manifest {
         if matches!(manifest.map, MapPart::Absent) && !manifest.stated.has_cluster_config {
             manifest.take_fragment(&mut objects, text)?;
         }
-        manifest.unread_objects = objects.iter().filter_map(Unread::of).collect();
+        manifest.unread_objects = objects.iter().flat_map(unread::parts_of).collect();
         if matches!(manifest.map, MapPart::Absent) && manifest.stated.is_empty() {
             manifest.refuse_other_forms(text)?;
         }

@@ -12,6 +12,10 @@ use crate::aws_auth::NAME;
 use crate::text::shown;
 
 const RUN_DOCTOR: &str = "Review it yourself, and run aws-auth-guard doctor once it is applied.";
+const RENDER_WITH_FLUX: &str =
+    "Render it with flux build kustomization NAME --path FOLDER, and check the result.";
+/// Crossplane's name for the thing in AWS, where that is not the object's name.
+const EXTERNAL_NAME: &str = "crossplane.io/external-name";
 /// An object that holds one of these words carries a part of the map, or access entries.
 const SIGNS: [&str; 6] = [
     "mapRoles",
@@ -54,8 +58,17 @@ pub struct Unread {
     form: Form,
     /// The part of it whose change can change who gets in.
     content: Value,
-    /// An IAM role or user matters only if the cluster lets a principal of this name in.
-    principal_name: Option<String>,
+    relevance: Relevance,
+}
+
+/// When an object decides access.
+#[derive(Clone, PartialEq)]
+enum Relevance {
+    Always,
+    /// An IAM role or user matters if the cluster lets a principal of this name in.
+    IfPrincipal(String),
+    /// A value that Flux substitutes matters if an ARN holds this placeholder.
+    IfPlaceholder(String),
 }
 
 #[derive(Clone, Copy)]
@@ -65,36 +78,79 @@ struct Form {
     advice: &'static str,
 }
 
+/// Lists what decides access in an object that was not read. For most objects, that is nothing.
+pub fn parts_of(object: &Value) -> Vec<Unread> {
+    if let Some(principal) = iam_principal(object) {
+        return vec![principal];
+    }
+    let mut parts = substitutions(object);
+    if let Some(form) = form_of(object) {
+        parts.push(Unread::new(
+            object,
+            form,
+            declared_part(object),
+            Relevance::Always,
+        ));
+    }
+    parts
+}
+
+/// Only the name, the path and the trust policy of a role or user decide whether it gets in.
+fn iam_principal(object: &Value) -> Option<Unread> {
+    if !matches!(kind(object)?, "Role" | "User") || !is_iam_operator(api_group(object)) {
+        return None;
+    }
+    let spec = object.pointer("/spec/forProvider").or(object.get("spec"))?;
+    let name = metadata_annotation(object, EXTERNAL_NAME)
+        .or(spec.get("name").and_then(Value::as_str))
+        .or(metadata(object, "name"))?;
+    let content = ["path", "assumeRolePolicy", "assumeRolePolicyDocument"]
+        .iter()
+        .map(|field| spec.get(field).cloned().unwrap_or_default())
+        .chain([name.into()])
+        .collect();
+    let form = Form {
+        why: "is a principal that this cluster lets in, as Crossplane or ACK manages it",
+        advice: RUN_DOCTOR,
+    };
+    Some(Unread::new(
+        object,
+        form,
+        content,
+        Relevance::IfPrincipal(name.to_owned()),
+    ))
+}
+
+fn substitutions(object: &Value) -> Vec<Unread> {
+    let Some(Value::Object(variables)) = object.pointer("/spec/postBuild/substitute") else {
+        return Vec::new();
+    };
+    let form = Form {
+        why: "fills in a placeholder in an ARN",
+        advice: RENDER_WITH_FLUX,
+    };
+    let mut parts = Vec::new();
+    for (name, value) in variables {
+        let relevance = Relevance::IfPlaceholder(format!("${{{name}}}"));
+        let mut part = Unread::new(object, form, value.clone(), relevance);
+        part.id += &format!("/{name}");
+        parts.push(part);
+    }
+    parts
+}
+
 impl Unread {
-    /// Call this only for an object that was not read. It gives `None` if it does not decide access.
-    pub fn of(object: &Value) -> Option<Self> {
-        let group = api_group(object);
-        let kind = kind(object).unwrap_or("document with no kind");
+    fn new(object: &Value, form: Form, content: Value, relevance: Relevance) -> Self {
+        let kind = kind(object).unwrap_or("A document with no kind");
         let name = metadata(object, "name").unwrap_or_default();
-        let unread = |form, content, principal_name| Self {
+        let namespace = metadata(object, "namespace").unwrap_or_default();
+        Self {
             label: shown(format!("{kind} {name}").trim_end()),
-            id: format!("{group}/{kind}/{:?}/{name}", metadata(object, "namespace")),
+            id: format!("{}/{kind}/{namespace}/{name}", api_group(object)),
             form,
             content,
-            principal_name,
-        };
-        if matches!(kind, "Role" | "User") && is_iam_operator(group) {
-            let spec = object.pointer("/spec/forProvider").or(object.get("spec"))?;
-            let principal = metadata_annotation(object, "crossplane.io/external-name")
-                .or(spec.get("name").and_then(Value::as_str))
-                .unwrap_or(name);
-            let content = ["path", "assumeRolePolicy", "assumeRolePolicyDocument"]
-                .iter()
-                .map(|field| spec.get(field).cloned().unwrap_or_default())
-                .chain([principal.into()])
-                .collect();
-            let form = Form {
-                why: "is a principal that this cluster lets in, as Crossplane or ACK manages it",
-                advice: RUN_DOCTOR,
-            };
-            return Some(unread(form, content, Some(principal.to_owned())));
+            relevance,
         }
-        Some(unread(form_of(object)?, declared_part(object), None))
     }
 
     /// Says what the object is and how to get it checked, for a file that holds nothing else.
@@ -106,9 +162,9 @@ impl Unread {
         ))
     }
 
-    /// Gives its kind and name, unless it is a role or user, which may be nobody's way in.
+    /// Gives its kind and name, if it decides access in any cluster.
     pub fn label(&self) -> Option<&str> {
-        self.principal_name.is_none().then_some(&self.label)
+        (self.relevance == Relevance::Always).then_some(&self.label)
     }
 
     fn circumstance(&self, difference: &str) -> (String, Circumstance) {
@@ -121,10 +177,12 @@ impl Unread {
     }
 
     fn concerns(&self, principals: &[IamArn]) -> bool {
-        self.principal_name.as_ref().is_none_or(|name| {
-            let is_named = |arn: &IamArn| arn.name().eq_ignore_ascii_case(name);
-            principals.iter().any(is_named)
-        })
+        let mut arns = principals.iter();
+        match &self.relevance {
+            Relevance::Always => true,
+            Relevance::IfPrincipal(name) => arns.any(|arn| arn.name().eq_ignore_ascii_case(name)),
+            Relevance::IfPlaceholder(text) => arns.any(|arn| arn.as_str().contains(text)),
+        }
     }
 }
 
@@ -138,8 +196,8 @@ pub fn added_or_changed(
     let mut found = Vec::new();
     for object in new {
         match earlier.get(object.id.as_str()) {
-            // A new role takes nothing from anyone.
-            None if object.principal_name.is_some() => {}
+            // A new role or a new variable takes nothing from anyone.
+            None if object.relevance != Relevance::Always => {}
             None => found.push(object.circumstance("added")),
             Some(namesakes) => {
                 let is_same = namesakes.iter().any(|old| old.content == object.content);
@@ -203,7 +261,7 @@ fn form_of(object: &Value) -> Option<Form> {
                 return None;
             }
             let advice = if group.ends_with("fluxcd.io") {
-                "Render it with flux build kustomization NAME --path FOLDER, and check the result."
+                RENDER_WITH_FLUX
             } else {
                 "Render it with kubectl kustomize FOLDER, and check the result."
             };
@@ -277,7 +335,7 @@ fn declared_part(object: &Value) -> Value {
     let mut declared = object.clone();
     if let Some(fields) = declared.as_object_mut() {
         fields.remove("status");
-        let external_name = metadata_annotation(object, "crossplane.io/external-name");
+        let external_name = metadata_annotation(object, EXTERNAL_NAME);
         fields.insert("metadata".to_owned(), external_name.into());
     }
     declared
