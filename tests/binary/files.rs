@@ -46,7 +46,7 @@ fn a_pass_claims_only_what_it_saw() {
 
 #[test]
 fn rbac_beside_the_map_decides_who_is_an_admin_on_each_side() {
-    let map = |group| manifest(&entry("sre", "sre", group));
+    let map = |group| manifest(&(entry("sre", "sre", group) + &admin("ops")));
     let old = BINDING.to_owned() + &map("sre");
     let custom_role = BINDING.replace("cluster-admin", "all") + &map("sre");
     check(&old, &map("sre"), &[]).ends(1, "ClusterRoleBinding sre no longer makes it one");
@@ -93,6 +93,22 @@ fn objects_without_the_map_delete_it_and_nothing_at_all_is_no_verdict() {
 }
 
 #[test]
+fn the_live_map_fills_in_what_the_old_file_lacks_and_is_never_pruned() {
+    let config =
+        |mode: &str| format!("kind: ClusterConfig\naccessConfig: {{authenticationMode: {mode}}}\n");
+    let old = config("API_AND_CONFIG_MAP");
+    let check_with_map = |new: &str| {
+        let files = [("old", &*old), ("new", new), ("live", &good())];
+        run_among(
+            &files,
+            &["check", "old", "new", "--aws-auth=live", "--strict"],
+        )
+    };
+    check_with_map(&old).ends(0, "allowed");
+    check_with_map(&config("API")).ends(1, "role/nodes: it has no access entry");
+}
+
+#[test]
 fn a_patch_keeps_what_it_leaves_out_and_null_removes() {
     let patch = |patch: serde_json::Value| check(&good(), &patch.to_string(), &["--patch"]);
     patch(json!({"metadata": {"labels": {"a": "b"}}})).ends(0, "allowed");
@@ -101,8 +117,8 @@ fn a_patch_keeps_what_it_leaves_out_and_null_removes() {
     patch(json!({"data": null})).ends(1, "role/nodes");
     patch(json!({"immutable": true})).ends(1, "immutable");
     let approval =
-        json!({"annotations": {"aws-auth-guard.io/allow-removal": format!("{ROLE}ops")}});
-    patch(json!({"metadata": approval, "data": {"mapRoles": node("nodes")}})).ends(0, "overridden");
+        json!({"annotations": {"aws-auth-guard.io/allow-removal": format!("{ROLE}nodes")}});
+    patch(json!({"metadata": approval, "data": {"mapRoles": admin("ops")}})).ends(0, "overridden");
     patch(json!({"$patch": "delete"})).could_not_run("$patch");
     patch(json!({"mapRoles": ""})).could_not_run("under data");
     check(&good(), "data: {mapUsers: '[]'}", &[]).could_not_run("--patch");

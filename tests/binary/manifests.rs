@@ -69,20 +69,36 @@ fn a_manifest_reads_the_same_however_it_is_saved() {
     let windows = format!("\u{feff}{}", yaml(&map).replace('\n', "\r\n"));
     let expected = run(&["show", "-"], yaml(&map)).stdout;
     assert!(expected.contains("role/ops"));
+    let json_with_tabs = format!("{map:#}")
+        .replace("  ", "\t")
+        .replace("\\n\t", "\\n  ");
+    let item_without_kind = json!({"metadata": map["metadata"], "data": map["data"]});
+    let typed_list = json!({"kind": "ConfigMapList", "items": [item_without_kind]});
+    let rendered_chart = format!(
+        "---\n# Source: chart\n---\n{}---\n{}---\n",
+        yaml(&other),
+        yaml(&map)
+    );
     for saved in [
-        format!("{map:#}").replace("  ", "\t").replace("\\n\t", "\\n  ").replace('/', "\\/").into_bytes(),
+        json_with_tabs.replace('/', "\\/").into_bytes(),
         format!("{other}\n{map}").into_bytes(),
-        json!({"kind": "ConfigMapList", "items": [{"metadata": map["metadata"], "data": map["data"]}]})
-            .to_string()
-            .into_bytes(),
+        json!([other, map]).to_string().into_bytes(),
+        typed_list.to_string().into_bytes(),
         yaml(&json!({"kind": "List", "items": [other, secret, map]})).into_bytes(),
-        format!("---\n# Source: chart\n---\n{}---\n{}---\n", yaml(&other), yaml(&map)).into_bytes(),
-        yaml(&map).replace("  namespace: kube-system\n", "").into_bytes(),
+        rendered_chart.into_bytes(),
+        yaml(&map)
+            .replace("  namespace: kube-system\n", "")
+            .into_bytes(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.into_bytes(),
     ] {
         let shown = run(&["show", "-"], &saved);
-        assert_eq!(shown.stdout, expected, "{}\n{shown:?}", String::from_utf8_lossy(&saved));
+        assert_eq!(
+            shown.stdout,
+            expected,
+            "{}\n{shown:?}",
+            String::from_utf8_lossy(&saved)
+        );
     }
 }
 

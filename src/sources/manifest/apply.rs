@@ -8,15 +8,12 @@ use super::base::{Base, BaseSource};
 use super::eks_change::{self, Omitted};
 use super::stated::Stated;
 use super::{Manifest, MapPart, Placeholders, config_map, mappings, unread};
-use crate::access::{
-    AuthMode, BeforeAfter, Circumstance, Fact, Facts, Iam, IamArn, Proposal, Rbac, Tool,
-};
+use crate::access::{AuthMode, BeforeAfter, Circumstance, Fact, Facts, Iam, Proposal, Rbac, Tool};
 use crate::aws_auth::{Document, NAME, NAMESPACE};
 
 pub struct Applied {
     pub proposal: Proposal,
     pub placeholders: Placeholders,
-    pub left_in_eks: Vec<IamArn>,
 }
 
 /// How the new file is applied.
@@ -84,7 +81,7 @@ impl Manifest {
         }
         config_map::refuse_templates(&after, old.document())?;
 
-        let unread = &self.unread_objects;
+        let unread = &self.unread;
         circumstances.extend(unread::added_or_changed(&base.unread, unread, &known));
         if omitted == Omitted::Removed {
             circumstances.extend(unread::removed(&base.unread, unread, &known));
@@ -104,7 +101,6 @@ impl Manifest {
         Ok(Applied {
             proposal,
             placeholders,
-            left_in_eks: Vec::new(),
         })
     }
 

@@ -120,7 +120,7 @@ impl Manifest {
             base.facts.rbac = Fact::Unknown.changed([], self.rbac.iter().cloned());
         }
         base.rbac = self.rbac;
-        base.unread = self.unread_objects;
+        base.unread = self.unread;
         Ok(base)
     }
 

@@ -25,7 +25,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-pub use apply::Applied;
 pub use base::Base;
 pub use config_map::{document, is_namesake};
 pub use objects::{kind, metadata, objects};
@@ -48,8 +47,7 @@ pub struct Manifest {
     stated: Stated,
     /// The roles that Karpenter's and Auto Mode's node classes use.
     role_uses: Vec<RoleUse>,
-    unread_objects: Vec<Unread>,
-    pub unread: Vec<String>,
+    unread: Vec<Unread>,
     /// The kind and name of each object, for a message that says what the file lacks.
     descriptions: Vec<String>,
     /// The command that renders the file, if an object in it only points at other files.
@@ -98,7 +96,7 @@ impl Manifest {
         if matches!(manifest.map, MapPart::Absent) && !manifest.stated.has_cluster_config {
             manifest.take_fragment(&mut objects, text)?;
         }
-        manifest.unread_objects = objects.iter().flat_map(unread::parts_of).collect();
+        manifest.unread = objects.iter().flat_map(unread::parts_of).collect();
         if matches!(manifest.map, MapPart::Absent) && manifest.stated.is_empty() {
             manifest.refuse_other_forms(text)?;
         }
@@ -135,7 +133,7 @@ impl Manifest {
     /// For a file with nothing to judge, this names what it is instead, if anything shows that.
     fn refuse_other_forms(&self, text: &str) -> Result<()> {
         forms::refuse_text(text)?;
-        match self.unread_objects.iter().find_map(Unread::refusal) {
+        match self.unread.iter().find_map(Unread::refusal) {
             Some(refusal) => bail!("{}", refusal.trim_end_matches('.')),
             None => Ok(()),
         }
