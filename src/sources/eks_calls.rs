@@ -51,7 +51,7 @@ pub struct Outcome {
 /// Where the order is not fixed, this gives the worst result.
 pub fn apply(mut resources: Vec<EksResource>, order: CallOrder) -> Outcome {
     let mut outcome = Outcome::default();
-    outcome.undo_refused_creates(&mut resources, order);
+    let refused = outcome.undo_refused_creates(&mut resources, order);
 
     let mut fates = BTreeMap::new();
     for (principal, calls) in calls_by_target::<AccessEntry>(&resources) {
@@ -63,6 +63,10 @@ pub fn apply(mut resources: Vec<EksResource>, order: CallOrder) -> Outcome {
             ..target
         });
         outcome.settle_association(&calls, order, entry.copied());
+    }
+    // These come after the stored entries, since a look-up by principal finds the first.
+    for entry in refused {
+        outcome.eks.after.add_entry(entry);
     }
     for resource in &resources {
         add_unknown_targets(&mut outcome.eks.before, &resource.declared.before);
@@ -193,7 +197,7 @@ fn calls_by_target<T: EksObject>(resources: &[EksResource]) -> BTreeMap<Target, 
 }
 
 /// How the calls of two resources get in each other's way.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Collision {
     /// One is created and the other is deleted, in no fixed order.
     Unordered,
@@ -263,8 +267,13 @@ enum EntryFate {
 
 impl Outcome {
     /// EKS refuses a second entry for a principal. Where the delete waits for that create, it never
-    /// runs, so both resources stay as they were. The refused entry is listed for the rules to find.
-    fn undo_refused_creates(&mut self, resources: &mut [EksResource], order: CallOrder) {
+    /// runs, so both resources stay as they were. This gives the refused entries.
+    fn undo_refused_creates(
+        &mut self,
+        resources: &mut [EksResource],
+        order: CallOrder,
+    ) -> Vec<AccessEntry> {
+        let mut refused = Vec::new();
         let mut unchanged = Vec::new();
         for calls in calls_by_target::<AccessEntry>(resources).values() {
             let (Some(create), Some(delete)) = (calls.creates.first(), calls.deletes.first())
@@ -278,7 +287,7 @@ impl Outcome {
             };
             if delete_waits {
                 self.report(create.object, delete.object, Collision::CreateRefused);
-                self.eks.after.add_entry(AccessEntry {
+                refused.push(AccessEntry {
                     freshness: Freshness::New,
                     ..create.object.clone()
                 });
@@ -291,6 +300,7 @@ impl Outcome {
                 resource.lifecycle = Lifecycle::InPlace;
             }
         }
+        refused
     }
 
     fn settle_entry(&mut self, calls: &Calls<AccessEntry>, order: CallOrder) -> EntryFate {
@@ -336,8 +346,9 @@ impl Outcome {
             return;
         }
         // An old policy goes before its entry and a new one comes after it, which fixes their order.
-        let is_ordered_by_entry = entry == Some(EntryFate::Remade) && !calls.creates.is_empty();
-        if !is_ordered_by_entry && let Some(late) = calls.late_delete(order) {
+        if let Some(late) = calls.late_delete(order)
+            && !(late.kind == Collision::Unordered && entry == Some(EntryFate::Remade))
+        {
             self.report(late.undone, late.deleted, late.kind);
             return;
         }

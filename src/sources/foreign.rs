@@ -1,6 +1,10 @@
 //! Recognizes other tools' formats that can hold access entries, so that none passes for a harmless
 //! file.
 
+use crate::typed_text::{Text, text};
+
+pub const CHECK_A_PLAN: &str =
+    "terraform plan -out=plan.out && terraform show -json plan.out | aws-auth-guard plan -";
 const NOT_READ: &str =
     "which is not read, so nothing was checked. After you deploy it, run aws-auth-guard doctor";
 const COMPARE_TEMPLATES: &str =
@@ -61,4 +65,9 @@ pub fn refuse(text: &str) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Makes an error that ends in a command, which a terminal keeps on one line.
+pub fn with_command(problem: &str, command: &str) -> anyhow::Error {
+    anyhow::anyhow!(text![problem, ": ", Text::command(command)])
 }

@@ -1,6 +1,7 @@
 //! Works out what EKS holds before and after eksctl or ACK applies a file.
 
 use super::entry::{StatedEntry, Upkeep};
+use super::node_group::NodeGroup;
 use super::stated::{Stated, StatedCluster};
 use crate::access::{
     AccessEntry, AuthMode, AutoMode, BeforeAfter, Circumstance, Cluster, Deletion, Eks, Fact,
@@ -134,9 +135,10 @@ impl Builder<'_> {
                 self.keep_unedited(entry);
                 continue;
             }
-            entry.add_as_change(&mut self.share.after, &self.share.before);
-            if !exists {
-                self.add_entry_of_self_managed_nodes(entry);
+            if !exists && let Some(group) = self.group_in_the_way_of(entry) {
+                self.refuse_beside_node_entry(entry, &group);
+            } else {
+                entry.add_as_change(&mut self.share.after, &self.share.before);
             }
         }
     }
@@ -159,27 +161,26 @@ impl Builder<'_> {
 
     /// eksctl gives a self-managed group's role an entry of its own, which no file lists. That is
     /// taken for granted only where it gets in this entry's way, so that it never hides a loss.
-    fn add_entry_of_self_managed_nodes(&mut self, entry: &StatedEntry) {
+    fn group_in_the_way_of(&self, entry: &StatedEntry) -> Option<NodeGroup> {
         let arn = entry.arn();
-        let groups = self.new.self_managed_groups();
-        let sharing: Vec<_> = groups
-            .filter(|group| group.role.arn().is_some_and(|role| role.is(&arn)))
-            .collect();
-        let Some(group) = sharing.first() else {
-            return;
-        };
-        if sharing
-            .iter()
-            .any(|it| it.kind.entry_type() == entry.entry_type())
-        {
-            return;
-        }
         let mode = self.share.after.mode();
         let is_in_map =
             mode != Some(AuthMode::Api) && self.known.mapped().get(&arn.key()).is_some();
         if is_in_map || mode == Some(AuthMode::ConfigMap) {
-            return;
+            return None;
         }
+        let sharing = || {
+            let groups = self.new.self_managed_groups();
+            groups.filter(|group| group.role.arn().is_some_and(|role| role.is(&arn)))
+        };
+        if sharing().any(|group| group.kind.entry_type() == entry.entry_type()) {
+            return None;
+        }
+        sharing().next().cloned()
+    }
+
+    fn refuse_beside_node_entry(&mut self, entry: &StatedEntry, group: &NodeGroup) {
+        let arn = entry.arn();
         let node_entry = AccessEntry {
             origin: group.origin.clone(),
             freshness: Freshness::Stored,
@@ -187,6 +188,7 @@ impl Builder<'_> {
         };
         self.share.before.add_entry(node_entry.clone());
         self.share.after.add_entry(node_entry);
+        entry.add_as_change(&mut self.share.after, &self.share.before);
         self.share.after.remove_associations(&arn, |_| true);
         self.report_not_applied(
             entry,

@@ -5,15 +5,14 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use crate::sources::foreign;
+use crate::sources::foreign::{self, CHECK_A_PLAN, with_command};
 use crate::text::{clipped, shown};
 
+pub const GET_THE_MAP: &str = "kubectl get configmap aws-auth -n kube-system -o yaml";
 const GO_KEYWORDS: [&str; 12] = [
     "if", "else", "end", "range", "with", "include", "template", "define", "toYaml", "tpl",
     "printf", "required",
 ];
-const CHECK_A_PLAN: &str =
-    "Run: terraform plan -out=plan.out && terraform show -json plan.out | aws-auth-guard plan -";
 
 /// Fails if a line shows what the text is.
 pub fn refuse_text(text: &str) -> Result<()> {
@@ -29,13 +28,13 @@ pub fn refuse_text(text: &str) -> Result<()> {
         bail!("it is a diff. Pass both whole files; git show main:FILE gives the old one");
     }
     if has_line(&["resource \"", "module \"", "terraform {", "locals {"]) {
-        bail!("it is Terraform code. {CHECK_A_PLAN}");
+        bail!(with_command("it is Terraform code. Run", CHECK_A_PLAN));
     }
     if has_line(&["Name: "]) && has_line(&["===="]) {
-        bail!(
-            "it is the output of kubectl describe. Run: kubectl get configmap aws-auth -n \
-             kube-system -o yaml"
-        );
+        bail!(with_command(
+            "it is the output of kubectl describe. Run",
+            GET_THE_MAP
+        ));
     }
     Ok(())
 }
@@ -44,19 +43,25 @@ pub fn refuse_text(text: &str) -> Result<()> {
 pub fn refuse_kindless(object: &Value) -> Result<()> {
     let has = |field| object.get(field).is_some();
     if has("op") && has("path") {
-        bail!(
-            "it is a JSON patch, and --patch takes only a merge patch. Render it first: kubectl \
-             patch --local -f OLD --type json --patch-file PATCH -o yaml"
-        );
+        bail!(with_command(
+            "it is a JSON patch, and --patch takes only a merge patch. Render it first",
+            "kubectl patch --local -f OLD --type json --patch-file PATCH -o yaml"
+        ));
     }
     if has("format_version") || has("terraform_version") {
-        bail!("it is Terraform's JSON. {CHECK_A_PLAN}");
+        bail!(with_command("it is Terraform's JSON. Run", CHECK_A_PLAN));
     }
     if has("resources") || has("patches") || has("configMapGenerator") {
-        bail!("it looks like a kustomization.yaml. Render it first: kubectl kustomize FOLDER");
+        bail!(with_command(
+            "it looks like a kustomization.yaml. Render it first",
+            "kubectl kustomize FOLDER"
+        ));
     }
     if has("apiVersion") && has("name") && has("version") {
-        bail!("it is a Helm chart's Chart.yaml. Render the chart first: helm template FOLDER");
+        bail!(with_command(
+            "it is a Helm chart's Chart.yaml. Render the chart first",
+            "helm template FOLDER"
+        ));
     }
     Ok(())
 }

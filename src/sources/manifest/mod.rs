@@ -22,7 +22,7 @@ mod unread;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 pub use base::Base;
@@ -32,6 +32,7 @@ pub use placeholders::Placeholders;
 
 use crate::access::{RbacObject, RoleUse};
 use crate::aws_auth::{NAME, NAMESPACE};
+use crate::sources::foreign::with_command;
 use crate::text::{listed, shown};
 use bare_key::BareKey;
 use stated::Stated;
@@ -140,11 +141,11 @@ impl Manifest {
     }
 
     fn lacks_the_map(&self) -> anyhow::Error {
-        let get_it = format!("kubectl get configmap {NAME} -n {NAMESPACE} -o yaml");
         if matches!(self.map, MapPart::Fragment(_)) {
-            return anyhow!(
+            return with_command(
                 "it has no kind, so it may be a patch or a chart's values, and the whole ConfigMap \
-                 is needed here. To get it: {get_it}"
+                 is needed here. To get it",
+                forms::GET_THE_MAP,
             );
         }
         let mut message = format!("it holds no ConfigMap named {NAME} in {NAMESPACE}");
@@ -154,7 +155,10 @@ impl Manifest {
         if let Some(command) = self.renderer {
             message += &format!(". Render it first: {command}");
         }
-        anyhow!("{message}. To get the live map: {get_it}")
+        with_command(
+            &format!("{message}. To get the live map"),
+            forms::GET_THE_MAP,
+        )
     }
 }
 

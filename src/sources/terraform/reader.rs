@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{BufReader, Read};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::error::Category;
@@ -16,8 +16,6 @@ use super::stream::Relevant;
 use crate::sources::foreign;
 use crate::text::{clipped, shown};
 
-const RIGHT_COMMAND: &str =
-    "Run: terraform plan -out=plan.out && terraform show -json plan.out | aws-auth-guard plan -";
 /// This much of a file is enough to tell what else it may be.
 const HEAD_BYTES: usize = 1 << 16;
 
@@ -93,12 +91,9 @@ fn parse(mut input: impl Read) -> Result<File> {
         .read_to_end(&mut head)?;
     ensure!(
         !head.is_empty(),
-        "it is empty; did the command before it fail? {RIGHT_COMMAND}"
+        refusal("it is empty, so the command before it may have failed")
     );
-    ensure!(
-        !head.starts_with(b"PK"),
-        "it is a binary plan. {RIGHT_COMMAND}"
-    );
+    ensure!(!head.starts_with(b"PK"), refusal("it is a binary plan"));
     let whole = BufReader::with_capacity(HEAD_BYTES, head.as_slice().chain(input));
     let mut json = serde_json::Deserializer::from_reader(whole);
     let file = File::deserialize(&mut json);
@@ -114,10 +109,14 @@ fn parse(mut input: impl Read) -> Result<File> {
     let file = file.map_err(not_a_plan)?;
     ensure!(
         file.event_level.is_none(),
-        "it is the event stream of `terraform plan -json`, which holds no values. {RIGHT_COMMAND}"
+        refusal("it is the event stream of `terraform plan -json`, which holds no values")
     );
     json.end().map_err(not_a_plan)?;
     Ok(file)
+}
+
+fn refusal(problem: &str) -> anyhow::Error {
+    foreign::with_command(&format!("{problem}. Run"), foreign::CHECK_A_PLAN)
 }
 
 /// serde's own text may quote a value, and plans hold secrets.
@@ -128,17 +127,17 @@ fn not_a_plan(error: serde_json::Error) -> anyhow::Error {
         Category::Syntax => "it is not one JSON document in UTF-8",
         Category::Data => "it does not have the shape of a plan",
     };
-    anyhow!(
-        "{what} (line {}, column {}). {RIGHT_COMMAND}",
+    refusal(&format!(
+        "{what} (line {}, column {})",
         error.line(),
         error.column()
-    )
+    ))
 }
 
 fn well_formed(list: Option<Relevant>) -> Result<Relevant> {
     let list = list.unwrap_or_default();
     match &list.fault {
-        Some(fault) => bail!("{fault}. {RIGHT_COMMAND}"),
+        Some(fault) => Err(refusal(fault)),
         None => Ok(list),
     }
 }
@@ -147,23 +146,24 @@ impl File {
     fn ensure_is_a_plan(&self) -> Result<()> {
         let Some(version) = &self.format_version else {
             if self.lineage.is_some() {
-                bail!("it is a state file, not a plan. {RIGHT_COMMAND}");
+                bail!(refusal("it is a state file, not a plan"));
             }
-            bail!("it has no format_version, so it is not a plan. {RIGHT_COMMAND}");
+            bail!(refusal("it has no format_version, so it is not a plan"));
         };
         ensure!(
             matches!(version.split('.').next(), Some("0" | "1")),
-            "its format version {} is newer than the 1.x that this release reads; upgrade \
-             aws-auth-guard. {RIGHT_COMMAND}",
-            shown(&clipped(version, 20))
+            refusal(&format!(
+                "its format version {} is newer than the 1.x that this release reads; upgrade aws-auth-guard",
+                shown(&clipped(version, 20))
+            ))
         );
         ensure!(
             self.errored != Some(true),
-            "planning errored, so the plan is incomplete; fix that first. {RIGHT_COMMAND}"
+            refusal("planning errored, so the plan is incomplete; fix that first")
         );
         ensure!(
             self.planned_values.is_some() || self.resource_changes.is_some(),
-            "it shows a state, not a plan: `terraform show -json` was given no plan file. {RIGHT_COMMAND}"
+            refusal("it shows a state, not a plan: `terraform show -json` was given no plan file")
         );
         Ok(())
     }

@@ -228,13 +228,19 @@ fn an_entry_is_lost_unless_its_create_is_sure_to_follow_its_delete() {
     let refused = replaced("create,delete");
     assert_eq!(admin_states(&refused, "ops"), [true, true]);
     let after = &refused.states.after;
+    let stored = after
+        .eks
+        .seen()
+        .unwrap()
+        .entry(&IamArn::new(format!("{ROLE}ops")));
+    assert!(!stored.unwrap().is_being_made());
     assert!(
         after
             .eks
             .seen()
             .unwrap()
             .entries()
-            .any(|it| after.entry_refusal(it).is_some())
+            .any(|it| after.refusal_of_entry(it).is_some())
     );
 
     // Taking the first item out of a list with count moves every other to a new index.
