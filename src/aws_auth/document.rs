@@ -18,9 +18,25 @@ pub struct Document {
     pub resource_version: Option<String>,
     /// The field managers. This is empty if the source does not show `managedFields`.
     pub managers: Vec<Manager>,
+    /// The Helm release that deletes the map when it is uninstalled, as `NAMESPACE/NAME`.
+    pub helm_release: Option<String>,
 }
 
 impl Document {
+    /// Notes the Helm release that the object's annotations name, if they name one.
+    pub fn with_helm_release(mut self, annotations: &BTreeMap<String, String>) -> Self {
+        if let Some(namespace) = annotations.get("meta.helm.sh/release-namespace")
+            && let Some(name) = annotations.get("meta.helm.sh/release-name")
+        {
+            self.helm_release = Some(format!("{namespace}/{name}"));
+        }
+        self
+    }
+
+    pub fn helm_release(&self) -> Option<&str> {
+        self.helm_release.as_deref()
+    }
+
     pub fn text(&self, key: Key) -> Option<&str> {
         self.data.get(key.name()).map(String::as_str)
     }

@@ -10,7 +10,7 @@ use super::annotations::{ALLOW_REMOVAL, ALLOW_UNTIL};
 use super::key::Key;
 
 /// One field manager's share of the object.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Manager {
     #[serde(default, rename = "manager")]
     pub name: String,
@@ -21,9 +21,6 @@ pub struct Manager {
     pub time: Option<Timestamp>,
     #[serde(default, rename = "fieldsV1")]
     fields: Fields,
-    /// For Helm, the release as `NAMESPACE/NAME`. This comes from the object's annotations.
-    #[serde(skip)]
-    pub(super) helm_release: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -65,13 +62,6 @@ fn time_if_valid<'de, D: Deserializer<'de>>(
 }
 
 impl Manager {
-    pub(super) fn named(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            ..Self::default()
-        }
-    }
-
     pub fn owns(&self, key: Key) -> bool {
         self.fields.data.as_ref().is_some_and(|data| match key {
             Key::Roles => data.roles,

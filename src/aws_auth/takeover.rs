@@ -1,12 +1,10 @@
 //! Uses `managedFields` to tell who made a write, and whose keys it took over.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use super::document::Document;
 use super::key::Key;
 use super::managers::Manager;
-
-const HELM: &str = "helm";
 
 /// A key that other field managers owned before a write.
 pub struct Takeover {
@@ -28,38 +26,6 @@ impl Document {
             self.annotations.allow_until = None;
         }
         Self { managers, ..self }
-    }
-
-    /// Notes the Helm release that the object's annotations name. Call it after
-    /// [`Self::managed_by`].
-    pub fn with_helm_release(mut self, annotations: &BTreeMap<String, String>) -> Self {
-        let Some(namespace) = annotations.get("meta.helm.sh/release-namespace") else {
-            return self;
-        };
-        let Some(name) = annotations.get("meta.helm.sh/release-name") else {
-            return self;
-        };
-        let release = Some(format!("{namespace}/{name}"));
-        match self
-            .managers
-            .iter_mut()
-            .find(|manager| manager.name == HELM)
-        {
-            Some(helm) => helm.helm_release = release,
-            None => {
-                let mut helm = Manager::named(HELM);
-                helm.helm_release = release;
-                self.managers.push(helm);
-            }
-        }
-        self
-    }
-
-    /// The Helm release that deletes the map when it is uninstalled, as `NAMESPACE/NAME`.
-    pub fn helm_release(&self) -> Option<&str> {
-        self.managers
-            .iter()
-            .find_map(|manager| manager.helm_release.as_deref())
     }
 
     pub fn owners(&self, key: Key) -> impl Iterator<Item = &Manager> {

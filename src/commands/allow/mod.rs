@@ -239,6 +239,11 @@ fn approved_entries(
     approvals: &ApprovalList,
     watched: &Watched,
 ) -> Vec<String> {
+    // An approval may name a logical ID, and only the gate knows the ARN behind that.
+    let mut approvals = approvals.clone();
+    for (logical_id, arn) in &report.aliases {
+        approvals.add_alias(logical_id, arn);
+    }
     let is_changed = |key: &PrincipalKey| {
         report
             .changes

@@ -99,7 +99,7 @@ impl Migrate {
             .with_text(text::of(&report))
             .with_cells(text::fleet_cells(&report))
             .with_advice([&report.message])
-            .with_advice(report.not_checked.sentence())
+            .with_advice(report.not_checked.text())
             .deliver(&report, &self.output)
     }
 }

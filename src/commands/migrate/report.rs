@@ -94,7 +94,7 @@ fn problems_to_mend_first(protection: Protection) -> Vec<Text> {
             Rule::FargateByEntryAlone => true,
             _ => false,
         });
-    findings.map(|finding| text![finding.in_words()]).collect()
+    findings.map(|finding| finding.full_text()).collect()
 }
 
 fn message(next: NextStep, rows: &[Row]) -> Text {

@@ -47,7 +47,7 @@ pub fn of(report: &Report) -> Text {
         Text::section("Notes", notes),
         "\n",
     ];
-    if let Some(sentence) = report.not_checked.sentence() {
+    if let Some(sentence) = report.not_checked.text() {
         text += text![sentence, "\n"];
     }
     text += &report.message;

@@ -35,7 +35,7 @@ pub fn of(report: &Report) -> Text {
     }
     text += Text::section("Override not counted", &report.idle_overrides);
     text += Text::section("Notes", &report.notes);
-    if let Some(sentence) = report.not_checked.sentence() {
+    if let Some(sentence) = report.not_checked.text() {
         text += text!["\n", sentence];
     }
     text

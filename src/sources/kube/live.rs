@@ -26,7 +26,7 @@ pub fn document(map: &ConfigMap) -> Document {
         immutable: map.immutable.unwrap_or_default(),
         annotations: Annotations::pick(map.annotations()),
         resource_version: map.resource_version(),
-        managers: Vec::new(),
+        ..Document::default()
     };
     document
         .managed_by(managers.unwrap_or_default())
