@@ -169,7 +169,7 @@ impl Report {
     }
 
     fn what_was_not_checked(&self) -> Vec<Text> {
-        let mut sentences = Vec::from_iter(self.not_checked.sentence().map(Text::from));
+        let mut sentences = Vec::from_iter(self.not_checked.text());
         if let Some(why) = self.open_losses.why_not_read() {
             sentences.push(text![
                 Text::label(Tone::Warning, "Not checked"),
