@@ -69,10 +69,6 @@ impl AuthMode {
 }
 
 impl Facts {
-    pub fn entry_refusal(&self, entry: &AccessEntry) -> Option<String> {
-        Some(self.refusal_of_entry(entry)?.to_string())
-    }
-
     /// The access entries for this key that EKS has or will accept. With `None`, it gives those
     /// whose principal is not known.
     pub fn accepted_entries<'a>(
