@@ -78,7 +78,7 @@ pub fn review(body: &[u8]) -> bool {
     let states = attempt.take_states(&Facts::default(), false, &Default::default());
     let decision = policy().judge(&attempt.write(&states, Timestamp::UNIX_EPOCH));
     assert_inert(&decision);
-    let answer = Response::of(&uid, &decision, attempt.field_manager.as_deref()).into_json();
+    let answer = Response::of(&uid, &decision, attempt.field_manager.as_deref(), &[]).into_json();
     assert!(serde_json::from_str::<serde_json::Value>(&answer).is_ok());
     true
 }

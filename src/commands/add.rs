@@ -94,7 +94,7 @@ impl Add {
             connection.state(settings).await
         };
         if let Some(ledger) = &watched.ledger {
-            state.facts.eks = ledger.facts_at(u64::MAX).eks;
+            state.facts.eks = ledger.latest_aws().eks;
         }
         if is_admin {
             sources.inform(&mut state.facts, Vec::new).await?;

@@ -14,7 +14,6 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::aws_auth::RecentReadings;
 use crate::commands::Exit;
 use crate::commands::flags::cluster::ClusterFlags;
 use crate::commands::flags::rules::RuleFlags;
@@ -22,19 +21,19 @@ use crate::kube_api::watch::{Latest, READ_TIMEOUT};
 use crate::log;
 use crate::log::Log;
 use crate::render::output::remark;
+use crate::server::Audit;
 use crate::server::WatchedState;
 use crate::server::metrics::Metrics;
-use crate::server::reconcilers;
 use crate::server::reconcilers::{NodeReconciler, Recorder};
 use crate::server::registration;
 use crate::server::secret_paths::{self, BelievedPaths};
 use crate::server::tls::files::Files;
 use crate::server::tls::{ServedCertificate, self_managed};
 use crate::server::webhook;
-use crate::server::webhook::{Health, Reviewer, Server, Staleness};
+use crate::server::webhook::{Health, Reviewer, Server};
 use crate::signals::StopSignals;
 use crate::sources::kube::installation::GUARD_NAME;
-use crate::store::{Retention, Store};
+use crate::store::Retention;
 use crate::supervisor::Supervisor;
 use crate::{duration, kube_api};
 
@@ -99,7 +98,7 @@ struct Backend {
     paths: BelievedPaths,
     /// Cancelled once the Nodes have been read, or need not be.
     are_nodes_read: CancellationToken,
-    audit: Option<(Recorder, Staleness)>,
+    audit: Option<Audit>,
 }
 
 impl Serve {
@@ -137,12 +136,8 @@ impl Serve {
         };
         supervisor.spawn("the plain port", plain_server.run(plain_port));
 
-        let recorder = backend.audit.as_ref().map(|(recorder, _)| recorder.clone());
-        let reviewer = Reviewer {
-            metrics,
-            audit: backend.audit,
-            recent: RecentReadings::default(),
-        };
+        let recorder = backend.audit.as_ref().map(|audit| audit.recorder.clone());
+        let reviewer = Reviewer::new(metrics, backend.audit.as_ref());
         let tasks = TaskTracker::new();
         let server = Server {
             router: webhook::router(reviewer, backend.state, backend.paths, tasks.clone())?,
@@ -255,13 +250,19 @@ impl Serve {
             record_age: self.keep_records_for,
             versions: self.keep_versions.into(),
         };
-        let store = Store::new(&client, Some(namespace));
-        let recorder = reconcilers::start(store, retention, &state, &metrics, supervisor);
+        let audit = Audit::start(
+            client.clone(),
+            namespace,
+            retention,
+            &state,
+            &metrics,
+            supervisor,
+        );
         Ok(Backend {
             state,
             paths,
             are_nodes_read,
-            audit: Some((recorder, Staleness::new(client))),
+            audit: Some(audit),
         })
     }
 

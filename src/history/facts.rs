@@ -14,11 +14,11 @@ use crate::access::{
 };
 use crate::aws_auth::PrincipalKey;
 
-/// Of the bindings that make admins, and their roles.
+/// One part of a binding that makes admins, or of a role that gives it that power.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum RbacFact {
-    /// Without its users and groups, as JSON.
+    /// An object's manifest as JSON, without its users and groups.
     Object {
         name: String,
         head: String,
@@ -43,10 +43,6 @@ pub enum AwsFact {
     Absent(String),
 }
 
-pub fn binding_name(name: &str) -> String {
-    format!("{} {name}", RbacKind::ClusterRoleBinding)
-}
-
 impl RbacFact {
     pub fn of_object(object: &RbacObject) -> impl Iterator<Item = Self> {
         let bound = |(name, is_user): (&String, bool)| Bound {
@@ -63,22 +59,32 @@ impl RbacFact {
             .chain(object.people().map(bound).map(Self::Subject))
     }
 
-    /// Of two heads for one object, the later counts.
+    pub fn subject(&self) -> Option<&Bound> {
+        match self {
+            Self::Subject(bound) => Some(bound),
+            Self::Object { .. } => None,
+        }
+    }
+
+    /// Puts the objects together again. Of two heads for one object, the later counts.
     pub fn read<'a>(facts: impl Iterator<Item = &'a Self>) -> Fact<Rbac> {
-        let (mut heads, mut subjects) = (BTreeMap::new(), BTreeMap::<String, Vec<Value>>::new());
+        let mut heads = BTreeMap::new();
+        let mut subjects = BTreeMap::<String, Vec<Value>>::new();
         for fact in facts {
             match fact {
-                Self::Object { name, head } => drop(heads.insert(name, head)),
-                Self::Subject(bound) => subjects
-                    .entry(binding_name(&bound.binding))
-                    .or_default()
-                    .push(bound.as_subject()),
+                Self::Object { name, head } => {
+                    heads.insert(name, head);
+                }
+                Self::Subject(bound) => {
+                    let name = format!("{} {}", RbacKind::ClusterRoleBinding, bound.binding);
+                    subjects.entry(name).or_default().push(bound.as_subject());
+                }
             }
         }
         Fact::of_cluster(heads.into_iter().filter_map(|(name, head)| {
             let mut manifest: Value = serde_json::from_str(head).ok()?;
-            if let Some(Value::Array(own)) = manifest.get_mut("subjects") {
-                own.extend(subjects.remove(name).unwrap_or_default());
+            if let Some(Value::Array(listed)) = manifest.get_mut("subjects") {
+                listed.extend(subjects.remove(name).unwrap_or_default());
             }
             RbacObject::read(&manifest).ok().map(Arc::new)
         }))
@@ -87,38 +93,42 @@ impl RbacFact {
 
 impl AwsFact {
     pub fn all_of(facts: &Facts) -> BTreeSet<Self> {
-        let mode = facts.mode().map(|mode| Self::Mode(mode.name().to_owned()));
-        let entries = facts
-            .eks
-            .seen()
-            .into_iter()
-            .flat_map(|eks| eks.entries().filter_map(|entry| SavedEntry::of(entry, eks)));
-        let compute = facts.compute().filter_map(|own| {
-            Some(Self::Compute {
-                role: own.role.as_ref()?.as_str().to_owned(),
-                kind: own.kind,
-            })
-        });
-        let identities =
-            facts
-                .named_principals()
-                .filter_map(|arn| match facts.identity(&arn.key()) {
-                    Some(own) => Some(Self::Identity {
-                        arn: own.arn.as_str().to_owned(),
-                        created: own.created,
-                    }),
-                    None => (facts.iam.has(&arn.key()) == Some(false))
-                        .then(|| Self::Absent(arn.key().as_str().to_owned())),
+        let mut all = BTreeSet::new();
+        if let Some(mode) = facts.mode() {
+            all.insert(Self::Mode(mode.name().to_owned()));
+        }
+        if let Some(eks) = facts.eks.seen() {
+            all.extend(
+                eks.entries()
+                    .filter_map(|entry| SavedEntry::of(entry, eks))
+                    .map(Self::Entry),
+            );
+        }
+        for compute in facts.compute() {
+            if let Some(role) = &compute.role {
+                all.insert(Self::Compute {
+                    role: role.as_str().to_owned(),
+                    kind: compute.kind,
                 });
-        mode.into_iter()
-            .chain(entries.map(Self::Entry))
-            .chain(compute)
-            .chain(identities)
-            .collect()
+            }
+        }
+        for key in facts.named_principals().map(|arn| arn.key()) {
+            if let Some(identity) = facts.identity(&key) {
+                all.insert(Self::Identity {
+                    arn: identity.arn.as_str().to_owned(),
+                    created: identity.created,
+                });
+            } else if facts.iam.has(&key) == Some(false) {
+                all.insert(Self::Absent(key.as_str().to_owned()));
+            }
+        }
+        all
     }
 
+    /// Both results are unknown where no watcher has stored anything.
     pub fn read<'a>(facts: impl Iterator<Item = &'a Self>) -> (Fact<Eks>, Fact<Iam>) {
-        let (mut eks, mut iam) = (Eks::default(), Iam::default());
+        let mut eks = Eks::default();
+        let mut iam = Iam::default();
         for fact in facts {
             match fact {
                 Self::Mode(name) => {
@@ -145,7 +155,9 @@ impl AwsFact {
                         },
                     );
                 }
-                Self::Absent(key) => drop(iam.absent.insert(PrincipalKey::of(key))),
+                Self::Absent(key) => {
+                    iam.absent.insert(PrincipalKey::of(key));
+                }
             }
         }
         eks.has_every_entry = true;

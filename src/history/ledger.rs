@@ -1,302 +1,276 @@
-//! The `AwsAuthState` named `access`: the states of RBAC and AWS, and the losses that are open.
+//! The `AwsAuthState` named `access`: the past states of RBAC and AWS, and the fold's checkpoint.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::FORMAT;
 use super::facts::{AwsFact, RbacFact};
-use super::incident::{Incident, Position, Source};
-use super::packing::{packed, unpacked};
+use super::fold::State;
+use super::incident::{Position, Source};
+use super::packing::unpacked;
 use super::timeline::Timeline;
-use super::version::Damage;
-use crate::access::{AuthMode, Fact, Facts, Rbac};
+use crate::access::{AuthMode, Bound, Facts};
 use crate::aws_auth::{Annotations, PrincipalKey};
-
-const KEPT_STEPS: u64 = 500;
-/// etcd takes 1.5 MiB.
-const MAX_PACKED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Ledger {
-    /// How far `incidents` is up to date.
-    pub assessed: Position,
-    /// Up to this version, what an earlier release concluded stands.
-    pub(super) adopted_through: u64,
-    /// The last version that was judged with its writer as the cluster's creator.
-    pub(super) creators_through: u64,
-    /// Oldest first.
-    pub incidents: Vec<Incident>,
-    pub steps: Vec<Step>,
-    /// Of earlier steps, only what open losses need is kept.
-    pub(super) kept_from: u64,
-    pub rbac: Timeline<RbacFact>,
-    /// The resourceVersion of each object in `rbac`, as last seen.
-    pub(super) revisions: BTreeMap<String, u64>,
-    /// The last version of the map beside which `rbac` was seen as it stands.
-    pub rbac_seen_with: u64,
-    pub(super) aws: Timeline<AwsFact>,
+    /// The uid of the namespace kube-system in the cluster whose history this is.
+    pub cluster_uid: String,
+    /// It only ever grows, so an earlier time shows that a backup has replaced the ledger.
+    pub written_at: Timestamp,
     #[serde(flatten)]
-    of_later_releases: Map<String, Value>,
+    pub state: State,
+    /// Oldest first.
+    pub steps: Vec<Step>,
+    /// Of the steps before this one, only what open losses need is kept.
+    pub kept_from: u64,
+    /// The steps before this one were taken in another cluster.
+    #[serde(default)]
+    pub own_from: u64,
+    pub rbac: Timeline<RbacFact>,
+    /// The resourceVersion that each object in `rbac` was last seen at, by its kind and name.
+    pub revisions: BTreeMap<String, u64>,
+    /// The latest version of the map during which RBAC was seen to be as it is stored.
+    pub rbac_seen_with: u64,
+    pub aws: Timeline<AwsFact>,
+    /// The ARN of the EKS cluster that `aws` was read from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eks_cluster: Option<String>,
+    /// Those that the checkpoint may not hold yet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) acceptances: Vec<Acceptance>,
+    /// Only `store/migrate` reads this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversion: Option<Conversion>,
+    #[serde(flatten)]
+    fields_of_later_releases: Map<String, Value>,
 }
 
-/// One change to RBAC or in AWS.
+/// When, and how far, this cluster's history was taken over from a release that named no cluster.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Conversion {
+    pub at: Timestamp,
+    pub through_version: u64,
+}
+
+/// One observed change to RBAC or in AWS.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Step {
     pub number: u64,
     pub source: Source,
-    /// When it was seen.
+    /// When the change was seen.
     pub at: Timestamp,
-    /// The pass before, for a change in AWS.
+    /// The change was made after this time, if that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
     pub after_version: u64,
-    /// What held before it is not known, so it gives and takes nothing.
+    /// What held before this step is not known, so it gives and takes nothing.
     pub is_first: bool,
     /// It may be the sum of several changes, made at any time since the step before.
     pub follows_outage: bool,
-    /// Those that were armed as it was seen.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) approvals: Vec<Annotations>,
-    /// Of the objects that it changed, before it did.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) revisions: BTreeMap<String, u64>,
-    /// Those who got the name that was bound only since the binding was last seen, so perhaps after it went.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) latecomers: BTreeSet<String>,
-    /// The principals whose loss in it was meant.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) approved: BTreeSet<String>,
-    /// Those that `restore --accept` has closed.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) accepted: BTreeSet<String>,
+    #[serde(flatten)]
+    pub context: StepContext,
 }
 
+/// What was known as a step was observed. It is needed once, to fold that step, and then dropped.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepContext {
+    /// The approvals that were on the map and on the objects that changed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) approvals: Vec<Annotations>,
+    /// The resourceVersions that the changed objects had before.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) revisions: BTreeMap<String, u64>,
+    /// The subjects that stopped being admins by their binding.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) unbound: Vec<Bound>,
+    /// The principals who joined a bound group since RBAC was last seen, so perhaps after the binding went.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) latecomers: BTreeSet<String>,
+    /// The principals whose loss in AWS someone had approved.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) approved: BTreeSet<String>,
+    /// The node roles whose loss in AWS leaves no node out.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) excused: BTreeSet<String>,
+}
+
+/// One run of `restore --accept`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Acceptance {
+    principals: BTreeSet<String>,
+    /// It covers the changes up to here. A later loss of the same principal is another one.
+    pub(super) through: Position,
+}
+
+impl Acceptance {
+    pub(super) fn names(&self, key: &PrincipalKey) -> bool {
+        self.principals.contains(key.as_str())
+    }
+}
+
+/// The ledger as it stands in the custom resource: readable if it is small, and packed otherwise.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredLedger {
-    format: u32,
+    pub format: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    ledger: Option<Value>,
+    pub(super) ledger: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    packed: Option<String>,
-}
-
-impl Step {
-    /// Once it is assessed.
-    pub(super) fn forget_grounds(&mut self) {
-        (
-            self.approvals,
-            self.revisions,
-            self.latecomers,
-            self.approved,
-        ) = Default::default();
-    }
+    pub(super) packed: Option<String>,
 }
 
 impl StoredLedger {
     pub const NAME: &str = "access";
+    pub const FORMAT: u32 = 2;
 
-    pub fn open(&self) -> Result<Ledger> {
-        let plain = || {
-            Ok(Ledger::deserialize(
-                self.ledger.as_ref().unwrap_or(&Value::Null),
-            )?)
+    /// Reads the content as the type that its format has.
+    pub fn content<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        let content = match &self.packed {
+            Some(packed) => unpacked(packed),
+            None => {
+                T::deserialize(self.ledger.as_ref().unwrap_or(&Value::Null)).map_err(Into::into)
+            }
         };
-        self.packed
-            .as_deref()
-            .map_or_else(plain, unpacked)
-            .context("the ledger of access is damaged")
+        content.context("the ledger of access is damaged")
     }
 }
 
 impl Ledger {
-    /// Old steps go first. Open losses never do.
-    pub fn stored(&mut self) -> Result<StoredLedger> {
-        let fits = |packed: &Option<String>| {
-            packed
-                .as_ref()
-                .is_none_or(|own| own.len() <= MAX_PACKED_BYTES)
+    /// Goes on in another cluster. The old steps stay readable, and approve and open nothing there.
+    pub fn start_over(&mut self, cluster_uid: &str) {
+        let last_step = self.last_step_number();
+        self.cluster_uid = cluster_uid.to_owned();
+        self.state = State {
+            assessed: Position {
+                step: last_step,
+                ..self.state.assessed
+            },
+            ..State::default()
         };
-        self.forget_before(self.assessed.step.saturating_sub(KEPT_STEPS));
-        while !packed(self).is_ok_and(|own| fits(&own)) && self.kept_from < self.assessed.step {
-            self.forget_before((self.kept_from + self.assessed.step).div_ceil(2));
-        }
-        let packed = packed(self)?;
-        ensure!(
-            fits(&packed),
-            "the open losses are too many to store; restore or accept some"
-        );
-        let ledger = packed
-            .is_none()
-            .then(|| serde_json::to_value(&self))
-            .transpose()?;
-        Ok(StoredLedger {
-            format: FORMAT,
-            ledger,
-            packed,
-        })
+        self.own_from = last_step + 1;
+        self.rbac.set(self.own_from, BTreeSet::new());
+        self.aws.set(self.own_from, BTreeSet::new());
+        self.revisions.clear();
+        self.acceptances.clear();
+        self.conversion = None;
     }
 
-    fn forget_before(&mut self, first: u64) {
-        let needed: BTreeSet<u64> = self
-            .incidents
+    pub fn accept(&mut self, principals: &[PrincipalKey], through: Position) {
+        let principals = principals
             .iter()
-            .flat_map(|own| [own.before.step, own.after.step])
+            .map(|key| key.as_str().to_owned())
             .collect();
-        let baselines = [Source::Rbac, Source::Aws]
-            .map(|source| self.last_step(source, first).map(|step| step.number));
-        self.kept_from = self.kept_from.max(first);
-        self.steps.retain(|own| {
-            own.number >= first
-                || needed.contains(&own.number)
-                || baselines.contains(&Some(own.number))
+        self.acceptances.push(Acceptance {
+            principals,
+            through,
         });
-        self.rbac.forget_before(first, &needed, |fact| {
-            matches!(fact, RbacFact::Object { .. })
-        });
-        self.aws.forget_before(first, &needed, |_| false);
     }
 
-    pub(super) fn next_step(&self, source: Source, at: Timestamp, after_version: u64) -> Step {
+    /// A step that is yet to be added. It never goes before an earlier step's version.
+    pub fn next_step(&self, source: Source, at: Timestamp, after_version: u64) -> Step {
         let last = self.steps.last();
         Step {
-            number: last.map_or(1, |last| last.number + 1),
+            number: self.last_step_number() + 1,
             source,
             at,
-            after_version: after_version.max(last.map_or(0, |last| last.after_version)),
-            is_first: self.last_step(source, u64::MAX).is_none(),
             since: None,
+            after_version: after_version.max(last.map_or(0, |last| last.after_version)),
+            is_first: self.last_step(source).is_none(),
             follows_outage: false,
-            approvals: Vec::new(),
-            revisions: BTreeMap::new(),
-            latecomers: BTreeSet::new(),
-            approved: BTreeSet::new(),
-            accepted: BTreeSet::new(),
+            context: StepContext::default(),
         }
     }
 
-    pub fn last_step(&self, source: Source, through: u64) -> Option<&Step> {
+    /// No step ever gets the number of an earlier one, even if that was forgotten.
+    pub fn last_step_number(&self) -> u64 {
         self.steps
-            .iter()
-            .rfind(|step| step.source == source && step.number <= through)
+            .last()
+            .map_or(0, |step| step.number)
+            .max(self.state.assessed.step)
     }
 
-    /// Those of which both sides are kept.
+    /// This cluster's latest step of one source.
+    pub fn last_step(&self, source: Source) -> Option<&Step> {
+        self.last_step_through(source, u64::MAX)
+            .filter(|step| step.number >= self.own_from)
+    }
+
+    pub fn last_step_through(&self, source: Source, number: u64) -> Option<&Step> {
+        self.steps
+            .iter()
+            .rfind(|step| step.source == source && step.number <= number)
+    }
+
+    /// The steps for which both the state before and the state after are kept.
     pub fn known_steps(&self) -> impl Iterator<Item = &Step> {
         self.steps
             .iter()
             .filter(|step| step.number > self.kept_from && !step.is_first)
     }
 
-    pub fn unassessed(&self) -> impl Iterator<Item = &Step> {
+    pub fn is_known_step(&self, number: u64) -> bool {
+        self.known_steps().any(|step| step.number == number)
+    }
+
+    pub fn unassessed_steps(&self) -> impl Iterator<Item = &Step> {
         self.steps
             .iter()
-            .filter(|step| step.number > self.assessed.step)
+            .filter(|step| step.number > self.state.assessed.step)
     }
 
-    pub fn rbac_at(&self, step: u64) -> Fact<Rbac> {
-        self.last_step(Source::Rbac, step)
-            .map(|_| RbacFact::read(self.rbac.at(step)))
-            .unwrap_or_default()
-    }
-
-    /// Everything but the map and the nodes.
+    /// RBAC and AWS as they were after a step.
     pub fn facts_at(&self, step: u64) -> Facts {
+        let mut facts = self.aws_at(step);
+        if self.last_step_through(Source::Rbac, step).is_some() {
+            facts.rbac = RbacFact::read(self.rbac.at(step));
+        }
+        facts
+    }
+
+    fn aws_at(&self, step: u64) -> Facts {
         let (eks, iam) = AwsFact::read(self.aws.at(step));
         Facts {
-            rbac: self.rbac_at(step),
             eks,
             iam,
             ..Facts::default()
         }
     }
 
-    /// As `watch` last stored it.
+    /// AWS alone, as it was last seen.
+    pub fn latest_aws(&self) -> Facts {
+        self.aws_at(u64::MAX)
+    }
+
+    /// RBAC and AWS as they were last seen.
+    pub fn latest_facts(&self) -> Facts {
+        self.facts_at(u64::MAX)
+    }
+
+    /// The authentication mode as the watcher last stored it.
     pub fn mode(&self) -> Option<AuthMode> {
-        self.aws.at(u64::MAX).find_map(|fact| {
-            if let AwsFact::Mode(name) = fact {
-                AuthMode::parse(name)
-            } else {
-                None
-            }
+        self.aws.at(u64::MAX).find_map(|fact| match fact {
+            AwsFact::Mode(name) => AuthMode::parse(name),
+            _ => None,
         })
     }
 
-    /// The saved versions were deleted, and count from 1 again.
-    pub fn follow_versions_up_to(&mut self, highest: u64) {
-        if highest < self.assessed.version {
-            (
-                self.assessed.version,
-                self.adopted_through,
-                self.creators_through,
-                self.rbac_seen_with,
-            ) = (0, 0, 0, 0);
-            self.steps
-                .iter_mut()
-                .for_each(|step| step.after_version = 0);
-            self.incidents
-                .iter_mut()
-                .for_each(|own| (own.before.version, own.after.version) = (0, 0));
-        }
-    }
-
-    /// Those with an open loss from one of these sources.
-    pub fn open_principals(&self, sources: &[Source]) -> HashSet<PrincipalKey> {
+    /// The principals that have an open loss from one source.
+    pub fn open_principals(&self, source: Source) -> HashSet<PrincipalKey> {
         let incidents = self
+            .state
             .incidents
             .iter()
-            .filter(|incident| sources.contains(&incident.source));
+            .filter(|incident| incident.source == source);
         incidents
-            .flat_map(Incident::open)
+            .flat_map(|incident| incident.open())
             .map(|loss| loss.key())
             .collect()
-    }
-
-    /// What a version is to say of its own open losses.
-    pub fn damage_of(&self, version: u64) -> Damage {
-        let own = self
-            .incidents
-            .iter()
-            .filter(|own| own.source == Source::Map && own.after.version == version);
-        own.fold(Damage::default(), |mut damage, incident| {
-            for loss in &incident.losses {
-                if loss.is_protected {
-                    &mut damage.protected
-                } else {
-                    &mut damage.others
-                }
-                .insert(Damage::id(&loss.key()));
-            }
-            Damage {
-                checked_through: self.assessed.version,
-                records: incident.records.clone(),
-                ..damage
-            }
-        })
-    }
-
-    /// For an incident that it holds, or will once it is assessed. One of a version that is kept is accepted there.
-    pub fn accept(&mut self, incident: &Incident, keys: &[PrincipalKey]) {
-        for own in self
-            .steps
-            .iter_mut()
-            .filter(|own| incident.source != Source::Map && own.number == incident.after.step)
-        {
-            own.accepted
-                .extend(keys.iter().map(|key| key.as_str().to_owned()));
-        }
-        for own in self
-            .incidents
-            .iter_mut()
-            .filter(|own| (own.source, own.after) == (incident.source, incident.after))
-        {
-            own.losses.retain(|loss| !keys.contains(&loss.key()));
-        }
-        self.incidents.retain(Incident::is_open);
     }
 }

@@ -1,37 +1,50 @@
-//! One history of access. A version is a stored state of the map, and a step of the ledger is one
-//! of RBAC or of AWS. `open_losses.rs` goes through both in order, and alone says what is open.
+//! The history of access, and the losses that are open in it.
+//!
+//! Two things are stored. Each state of the aws-auth ConfigMap is a [`Version`], and each change to
+//! the admins' RBAC or in AWS is a [`Step`] of the [`Ledger`]. `order.rs` merges them, with the
+//! webhook's records, into one list of events. `fold.rs` turns that list into a state for each
+//! loss. The server and every command get their open losses from there.
 
-mod aws_sighting;
-pub mod earlier_admins;
+mod admitted_write;
+mod costs;
+mod earlier_grant;
 mod facts;
-mod harm;
+mod fold;
 mod incident;
 mod ledger;
-mod let_through;
-mod open_losses;
+mod loss;
+mod observe_aws;
+mod observe_rbac;
+mod order;
 mod packing;
 mod past;
-mod rbac_sighting;
+mod retention;
 mod saved_entry;
-mod settlement;
-mod step_losses;
+#[cfg(test)]
+mod tests;
 mod timeline;
+mod used_approvals;
 mod version;
 mod watching;
 
-pub use aws_sighting::AwsObservation;
+pub use admitted_write::{AdmittedWrite, Grounds};
+pub use costs::step_findings;
+pub use earlier_grant::EarlierGrant;
 pub use facts::RbacFact;
-pub use harm::EarlierGrant;
-pub use incident::{Incident, Loss, Position, Source};
-pub use ledger::{Ledger, Step, StoredLedger};
-pub use let_through::{AdmittedWrite, Grounds};
-pub use open_losses::{Assessment, Assessor, Unreviewed};
+pub use fold::State;
+pub use incident::{Incident, Position, Source};
+pub use ledger::{Conversion, Ledger, Step, StoredLedger};
+pub use loss::{CloseReason, Loss, LossState};
+pub use observe_aws::AwsObservation;
+pub use observe_rbac::RbacObservation;
+pub use order::Inputs;
 pub use past::{Moment, Past};
-pub use rbac_sighting::RbacObservation;
+pub use retention::Needed;
 pub use saved_entry::SavedEntry;
-pub use version::{Damage, Outcome, Version, Versions};
+pub use timeline::Timeline;
+pub use version::{Outcome, Version, Versions, loses_access};
 pub use watching::Watching;
 
-/// Of the stored formats. A release may add fields to it. One that changes a field takes the next
-/// number, and must still read this.
+/// The number of every stored format but the ledger's. A release may add fields to a format. One
+/// that changes a field takes the next number, and must still read this one.
 pub const FORMAT: u32 = 1;

@@ -13,9 +13,10 @@ use serde::de::DeserializeOwned;
 const MAX_PLAIN_BYTES: usize = 128 << 10;
 const MAX_UNPACKED_BYTES: usize = 16 << 20;
 
-/// `None` for what is small enough to stay readable.
+/// Gives `None` for what is small enough to stay readable.
 pub fn packed(value: &impl Serialize) -> Result<Option<String>> {
-    let (json, mut packed) = (serde_json::to_vec(value)?, Vec::new());
+    let json = serde_json::to_vec(value)?;
+    let mut packed = Vec::new();
     anyhow::ensure!(json.len() <= MAX_UNPACKED_BYTES, "it is too large to store");
     if json.len() <= MAX_PLAIN_BYTES {
         return Ok(None);

@@ -20,30 +20,26 @@ pub struct SavedEntry {
 }
 
 impl SavedEntry {
-    /// `None` unless all of it is known.
+    /// Gives `None` unless every field of the entry is known.
     pub fn of(entry: &AccessEntry, eks: &Eks) -> Option<Self> {
         let arn = entry.principal.as_ref()?;
-        let policies = eks
-            .associations_of(Some(&arn.key()))
-            .iter()
-            .filter(|own| entry.is_for(own.principal.as_ref()));
-        let policies = policies.map(|own| {
-            let is_wide = own.is_cluster_wide?;
-            Some((
-                own.policy_arn.clone()?,
-                own.namespaces
-                    .iter()
-                    .filter(|_| !is_wide)
-                    .cloned()
-                    .collect(),
-            ))
-        });
+        let mut policies = BTreeMap::new();
+        for policy in eks.associations_of(Some(&arn.key())) {
+            if entry.is_for(policy.principal.as_ref()) {
+                let namespaces = if policy.is_cluster_wide? {
+                    BTreeSet::new()
+                } else {
+                    policy.namespaces.iter().cloned().collect()
+                };
+                policies.insert(policy.policy_arn.clone()?, namespaces);
+            }
+        }
         Some(Self {
             principal: arn.as_str().to_owned(),
             entry_type: entry.entry_type.as_ref()?.name().to_owned(),
             username: entry.username.clone()?,
             groups: entry.groups.clone()?.into_iter().collect(),
-            policies: policies.collect::<Option<_>>()?,
+            policies,
             created: entry.created,
         })
     }

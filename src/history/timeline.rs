@@ -29,7 +29,7 @@ impl<T> Span<T> {
 }
 
 impl<T: Ord + Clone> Timeline<T> {
-    /// Oldest first.
+    /// The facts that held after a step, oldest first.
     pub fn at(&self, step: u64) -> impl Iterator<Item = &T> {
         self.0
             .iter()
@@ -48,10 +48,13 @@ impl<T: Ord + Clone> Timeline<T> {
             .map(|span| &span.fact)
     }
 
-    /// From this step on, exactly these hold.
+    /// Makes exactly these facts hold from this step on.
     pub fn set(&mut self, step: u64, mut facts: BTreeSet<T>) {
         for span in self.0.iter_mut().filter(|span| span.until.is_none()) {
-            span.until = (!facts.remove(&span.fact)).then_some(step);
+            let still_holds = facts.remove(&span.fact);
+            if !still_holds {
+                span.until = Some(step);
+            }
         }
         self.0.extend(facts.into_iter().map(|fact| Span {
             fact,
@@ -60,7 +63,8 @@ impl<T: Ord + Clone> Timeline<T> {
         }));
     }
 
-    /// Keeps what held at `first` or later, and what `is_needed` picks of that which held at one of `steps`.
+    /// Forgets the facts that had ended by step `first`. One stays if it held at one of `steps`
+    /// and `is_needed` picks it.
     pub fn forget_before(
         &mut self,
         first: u64,

@@ -1,4 +1,4 @@
-//! The `AwsAuthVersion` format: one stored state of aws-auth.
+//! The `AwsAuthVersion` format: one stored state of the aws-auth ConfigMap.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,20 +8,26 @@ use serde::{Deserialize, Serialize};
 
 use super::FORMAT;
 use super::packing::{packed, unpacked};
-use crate::aws_auth::{Annotations, Document, Key, PrincipalKey, Snapshot};
+use crate::access::{BeforeAfter, Facts};
+use crate::aws_auth::{
+    Annotations, AuthMap, Document, Key, PrincipalKey, RecentReadings, Snapshot,
+};
 use crate::digest::digest;
-use crate::rules::{ClusterState, Decision, Rule, Write};
+use crate::rules::{Approval, Decision, Rule, Write};
 
 const REMEMBERED_REASONS: usize = 256;
 
 pub type Versions = BTreeMap<u64, Version>;
 
-/// What became of the protected access that the version before this one granted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What became of the protected access that held before a change, from the best to the worst.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Outcome {
     Harmless,
-    /// Some was lost, and the record of the replica that let it through may still arrive.
+    /// Some was lost, and the record of the replica that let the write pass may still arrive.
     Pending,
     Approved,
     Warned,
@@ -30,13 +36,7 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Harmless => "harmless",
-            Self::Pending => "pending",
-            Self::Approved => "approved",
-            Self::Warned => "warned",
-            Self::Unguarded => "unguarded",
-        }
+        self.into()
     }
 }
 
@@ -47,6 +47,9 @@ pub struct Version {
     pub number: u64,
     pub changed_at: Timestamp,
     pub outcome: Outcome,
+    /// The uid of the namespace kube-system in the cluster that it was saved in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_uid: Option<String>,
     /// The resourceVersion at which this state was first seen.
     pub revision: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,26 +60,26 @@ pub struct Version {
     pub immutable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     data: Option<BTreeMap<String, String>>,
-    /// Large data, as base64 of gzip of JSON.
+    /// Large data stands here instead, as base64 of gzip of JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     packed_data: Option<String>,
-    /// As the write left them.
+    /// The guard's annotations as the write left them.
     pub overrides: Annotations,
-    /// As they stood last, if they changed while the data did not.
+    /// The annotations as they stood last, if they changed while the data did not.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub later: Option<LaterOverrides>,
-    /// The version that it was compared with, where that is not the one before it.
+    later: Option<LaterOverrides>,
+    /// The version that came before it, where that does not have the number before.
     #[serde(skip_serializing_if = "Option::is_none")]
     previous: Option<u64>,
+    /// The versions before it were replaced, so it is compared with none of them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub starts_over: bool,
     /// Writes before it may have gone unseen, so an approval that it lacks may have been withdrawn first.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub follows_outage: bool,
-    /// A copy of what the ledger has open, for earlier releases and for a ledger that starts afresh.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub damage: Option<Damage>,
-    /// The losses that `restore --accept` has closed, as [`Damage::id`]s.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub accepted: BTreeSet<String>,
+    /// Each principal that an `allow-removal` with no end names, with the resourceVersion since which it has.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    approved_since: BTreeMap<String, u64>,
     /// Digests of the break-glass reasons that earlier versions carried, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     seen_reasons: Vec<String>,
@@ -84,7 +87,7 @@ pub struct Version {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct LaterOverrides {
+struct LaterOverrides {
     revision: u64,
     overrides: Annotations,
     /// Digests of the break-glass reasons that came and went meanwhile.
@@ -92,81 +95,57 @@ pub struct LaterOverrides {
     seen_reasons: Vec<String>,
 }
 
-/// Who is still missing of those whom a version removed or weakened. Digests keep it small.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Damage {
-    pub protected: BTreeSet<String>,
-    pub others: BTreeSet<String>,
-    /// The last version that has been searched for repairs.
-    pub checked_through: u64,
-    /// The names of the records that say who did it.
-    pub records: Vec<String>,
-}
-
-impl Damage {
-    pub fn id(key: &PrincipalKey) -> String {
-        digest([key.as_str().as_bytes()])
-    }
-
-    pub fn is_open(&self) -> bool {
-        !self.protected.is_empty()
-    }
-}
-
-fn remember<'a>(
-    seen: &mut Vec<String>,
-    digests: impl IntoIterator<Item = &'a String>,
-    overrides: &[&Annotations],
-) {
-    let reasons = overrides
-        .iter()
-        .filter_map(|own| own.break_glass.as_ref())
-        .map(|reason| digest([reason.as_bytes()]));
-    for reason in digests.into_iter().cloned().chain(reasons) {
-        seen.retain(|own| *own != reason);
-        seen.push(reason);
-    }
-    seen.drain(..seen.len().saturating_sub(REMEMBERED_REASONS));
-}
-
-pub(super) fn loses_access(write: &Write, decision: &Decision) -> bool {
-    let had_entries = write.before.mapped().principals().next().is_some();
-    decision
-        .violations
-        .iter()
-        .any(|loss| loss.arn.is_some() || (loss.rule == Rule::Unreadable && had_entries))
-}
-
 impl Version {
-    /// Pending if it loses protected access. `highest` is the highest number in use.
-    pub fn after(
-        previous: Option<&Self>,
-        highest: u64,
+    /// The state of a map that is compared with nothing.
+    pub fn first(number: u64, cluster_uid: &str, snapshot: &Snapshot, now: Timestamp) -> Self {
+        let mut version = Self::of(number, cluster_uid, snapshot, &Document::default(), now);
+        version.note_approved(snapshot.revision);
+        version
+    }
+
+    /// The state that follows this one. Its outcome is harmless until someone judges it.
+    pub fn next(
+        &self,
+        number: u64,
+        cluster_uid: &str,
         snapshot: &Snapshot,
-        state: &ClusterState,
         now: Timestamp,
     ) -> Result<Self> {
+        let old = self.document()?.unwrap_or_default();
+        let mut version = Self::of(number, cluster_uid, snapshot, &old, now);
+        if self.number + 1 != number {
+            version.previous = Some(self.number);
+        }
+        version.follows_outage = !snapshot.is_watched;
+        version.approved_since.clone_from(&self.approved_since);
+        version.note_approved(snapshot.revision);
+        version.remember_reasons_of(self);
+        Ok(version)
+    }
+
+    fn of(
+        number: u64,
+        cluster_uid: &str,
+        snapshot: &Snapshot,
+        old: &Document,
+        now: Timestamp,
+    ) -> Self {
         let document = snapshot.document.clone().unwrap_or_default();
         // Changing a key makes the writer its owner. A write that only removes keys leaves no trace.
-        let old = previous
-            .map(Self::document)
-            .transpose()?
-            .flatten()
-            .unwrap_or_default();
-        let changed = Key::ALL
+        let changed_keys = Key::ALL
             .into_iter()
             .filter(|&key| old.text(key) != document.text(key));
-        let writer = changed
+        let writer = changed_keys
             .flat_map(|key| document.owners(key))
             .max_by_key(|owner| owner.time)
             .cloned();
-        let mut version = Self {
+        Self {
             format: FORMAT,
-            number: highest.saturating_add(1),
-            // A change made while no replica ran is judged as of then, when its override was in force.
+            number,
+            // A change made while no replica ran is judged as of then, when its approval was active.
             changed_at: writer.as_ref().and_then(|owner| owner.time).unwrap_or(now),
             outcome: Outcome::Harmless,
+            cluster_uid: Some(cluster_uid.to_owned()),
             revision: snapshot.revision,
             object_uid: snapshot.uid.clone(),
             field_manager: writer.map(|owner| owner.name),
@@ -176,159 +155,162 @@ impl Version {
             packed_data: None,
             overrides: document.annotations,
             later: None,
-            previous: previous
-                .map(|previous| previous.number)
-                .filter(|&number| number != highest),
-            follows_outage: previous.is_some() && !snapshot.is_watched,
-            damage: None,
-            accepted: BTreeSet::new(),
+            previous: None,
+            starts_over: false,
+            follows_outage: false,
+            approved_since: BTreeMap::new(),
             seen_reasons: Vec::new(),
-        };
-        if let Some(previous) = previous {
-            version.remember_reasons_of(previous);
-            if version.rejudge(previous, state, |write, decision| {
-                loses_access(write, &decision)
-            })? {
-                version.outcome = Outcome::Pending;
-            }
         }
-        Ok(version)
     }
 
-    /// As it must be for storing.
+    /// The same state under a new number, for a history whose stored versions were replaced.
+    pub fn saved_again(&self, number: u64) -> Self {
+        Self {
+            number,
+            outcome: Outcome::Harmless,
+            previous: None,
+            starts_over: true,
+            follows_outage: false,
+            ..self.clone()
+        }
+    }
+
+    /// Packs large data, as it must be for storing.
     pub fn packed(mut self) -> Result<Self> {
         if let Some(packed) = packed(&self.data)? {
-            (self.data, self.packed_data) = (None, Some(packed));
+            self.data = None;
+            self.packed_data = Some(packed);
         }
         Ok(self)
     }
 
-    /// Whether it is this state of the map, overrides apart.
-    pub fn holds(&self, map: Option<&Document>) -> Result<bool> {
-        let content = |map: &Document| (map.data.clone(), map.immutable);
-        Ok(self.document()?.as_ref().map(content) == map.map(content))
+    /// The map as it was written. It is `None` for a deletion.
+    pub fn document(&self) -> Result<Option<Document>> {
+        if self.deleted {
+            return Ok(None);
+        }
+        let data = match &self.packed_data {
+            Some(packed) => {
+                unpacked(packed).with_context(|| format!("version {} is damaged", self.number))?
+            }
+            None => self.data.clone().unwrap_or_default(),
+        };
+        Ok(Some(Document {
+            data,
+            immutable: self.immutable,
+            annotations: self.overrides.clone(),
+            resource_version: Some(self.revision.to_string()),
+            ..Document::default()
+        }))
     }
 
+    /// Whether it is this state of the map, whatever the annotations say.
+    pub fn holds(&self, map: Option<&Document>) -> Result<bool> {
+        Ok(match (self.document()?, map) {
+            (Some(saved), Some(map)) => saved.data == map.data && saved.immutable == map.immutable,
+            (saved, map) => saved.is_none() && map.is_none(),
+        })
+    }
+
+    /// The number of the version that came before it.
     pub fn follows(&self) -> u64 {
         self.previous.unwrap_or(self.number.saturating_sub(1))
     }
 
-    /// Whether it has an open loss, or may have.
-    pub fn needs_attention(&self) -> bool {
-        match self.outcome {
-            Outcome::Harmless | Outcome::Approved => false,
-            Outcome::Pending => true,
-            Outcome::Warned | Outcome::Unguarded => {
-                self.damage.as_ref().is_none_or(Damage::is_open)
-            }
-        }
+    pub fn comes_directly_after(&self, previous: &Self) -> bool {
+        !self.starts_over && self.follows() == previous.number && previous.revision < self.revision
     }
 
-    /// Takes over what the ledger has found. A loss that it lists as closed stays so.
-    pub fn conclude(&mut self, outcome: Option<Outcome>, damage: Option<Damage>) {
-        self.outcome = outcome
-            .filter(|_| matches!(self.outcome, Outcome::Pending | Outcome::Harmless))
-            .unwrap_or(self.outcome);
-        let count = |own: &Damage| own.protected.len() + own.others.len();
-        let is_settled = !matches!(self.outcome, Outcome::Pending | Outcome::Harmless);
-        let is_news = |new: &Damage| {
-            is_settled
-                && self
-                    .damage
-                    .as_ref()
-                    .is_none_or(|old| count(new) < count(old))
-        };
-        self.damage = damage.filter(is_news).or(self.damage.take());
-    }
-
+    /// The resourceVersion at which this state was last seen to change its annotations.
     pub fn last_revision(&self) -> u64 {
         self.later
             .as_ref()
             .map_or(self.revision, |later| later.revision)
     }
 
-    /// As the next write found them.
+    /// The annotations as the next write found them.
     pub fn final_overrides(&self) -> &Annotations {
         self.later
             .as_ref()
             .map_or(&self.overrides, |later| &later.overrides)
     }
 
-    /// The next write may rest on an override that it strips, so the override is kept.
-    pub fn note_overrides(&mut self, revision: u64, overrides: &Annotations, last_read: u64) {
-        // Another replica may have noted later ones since this version was read.
-        if (revision > self.last_revision() || last_read == self.last_revision())
-            && self.final_overrides() != overrides
-        {
-            let mut seen_reasons = self
-                .later
-                .take()
-                .map(|later| later.seen_reasons)
-                .unwrap_or_default();
-            remember(&mut seen_reasons, [], &[overrides]);
-            self.later = Some(LaterOverrides {
-                revision,
-                overrides: overrides.clone(),
-                seen_reasons,
-            });
+    /// Keeps annotations that were set after the write, since the next write may rest on them.
+    pub fn note_overrides(&mut self, revision: u64, overrides: &Annotations) {
+        // Another replica may have noted these already, or later ones.
+        if revision <= self.last_revision() || self.final_overrides() == overrides {
+            return;
         }
+        let mut seen_reasons = self
+            .later
+            .take()
+            .map(|later| later.seen_reasons)
+            .unwrap_or_default();
+        remember(&mut seen_reasons, reason_digest(overrides));
+        self.later = Some(LaterOverrides {
+            revision,
+            overrides: overrides.clone(),
+            seen_reasons,
+        });
+        self.note_approved(revision);
+    }
+
+    /// Brings `approved_since` up to date with the annotations, which were written at `revision`.
+    pub fn note_approved(&mut self, revision: u64) {
+        let annotations = self.final_overrides();
+        // `allow` sets an end while its command runs, and then puts the earlier approval back as it was.
+        if annotations.allow_removal.is_some() && annotations.allow_until.is_some() {
+            return;
+        }
+        let named = named_in(annotations);
+        self.approved_since.retain(|name, _| named.contains(name));
+        for name in named {
+            self.approved_since.entry(name).or_insert(revision);
+        }
+    }
+
+    /// The resourceVersion since which an approval with no end has named this principal.
+    pub(super) fn approved_since(&self, key: &PrincipalKey) -> Option<u64> {
+        self.approved_since.get(key.as_str()).copied()
     }
 
     pub fn remember_reasons_of(&mut self, earlier: &Self) {
-        let digests = earlier
-            .seen_reasons
-            .iter()
-            .chain(earlier.later.iter().flat_map(|later| &later.seen_reasons));
-        remember(
-            &mut self.seen_reasons,
-            digests,
-            &[&earlier.overrides, earlier.final_overrides()],
+        let mut digests = earlier.seen_reasons.clone();
+        digests.extend(
+            earlier
+                .later
+                .iter()
+                .flat_map(|later| later.seen_reasons.clone()),
         );
+        digests.extend(reason_digest(&earlier.overrides));
+        digests.extend(reason_digest(earlier.final_overrides()));
+        remember(&mut self.seen_reasons, digests);
     }
 
-    /// The break-glass reason that it has and the version before did not end with.
+    /// Its break-glass reason, unless the version before ended with the same one.
     pub fn break_glass_after(&self, previous: &Self) -> Option<&str> {
-        let reason = self
-            .overrides
-            .break_glass
-            .as_ref()
-            .filter(|reason| !reason.is_empty());
-        reason
-            .filter(|&reason| Some(reason) != previous.final_overrides().break_glass.as_ref())
-            .map(String::as_str)
+        let reason = self.overrides.break_glass.as_deref()?;
+        let is_left_over = previous.final_overrides().break_glass.as_deref() == Some(reason);
+        if reason.is_empty() || is_left_over {
+            None
+        } else {
+            Some(reason)
+        }
     }
 
-    pub fn has_seen(&self, reason: &str) -> bool {
+    pub(super) fn has_seen(&self, reason: &str) -> bool {
         self.seen_reasons.contains(&digest([reason.as_bytes()]))
     }
 
-    /// As it was written; `None` for a deletion.
-    pub fn document(&self) -> Result<Option<Document>> {
-        if self.deleted {
-            return Ok(None);
-        }
-        let unpacked = self.packed_data.as_deref().map(unpacked).transpose();
-        let data = unpacked
-            .with_context(|| format!("version {} is damaged", self.number))?
-            .or_else(|| self.data.clone());
-        Ok(Some(Document {
-            data: data.unwrap_or_default(),
-            immutable: self.immutable,
-            annotations: self.overrides.clone(),
-            resource_version: Some(self.revision.to_string()),
-            managers: Vec::new(),
-        }))
-    }
-
-    /// Judges the stored pair again, and hands over the write with its decision. Break-glass is left
-    /// out, since only a record can show that it came with this very write.
-    pub fn rejudge<T>(
+    /// The cluster before and after this version was written. Break-glass is left out, since only
+    /// a record can show that a reason came with this very write.
+    pub fn change_from(
         &self,
         previous: &Self,
-        state: &ClusterState,
-        then: impl FnOnce(&Write, Decision) -> T,
-    ) -> Result<T> {
-        let with = |version: &Self, overrides: &Annotations| {
+        facts: &Facts,
+        recent: &RecentReadings,
+    ) -> Result<BeforeAfter> {
+        let annotated = |version: &Self, overrides: &Annotations| {
             let annotations = Annotations {
                 break_glass: None,
                 ..overrides.clone()
@@ -338,18 +320,58 @@ impl Version {
                 ..document
             }))
         };
-        let earlier = if self.follows_outage {
+        // After an outage, an approval that is no longer there may have gone before the write.
+        let found = if self.follows_outage {
             &self.overrides
         } else {
             previous.final_overrides()
         };
-        let states = state
-            .facts
-            .around_write(with(previous, earlier)?, with(self, &self.overrides)?);
-        let write = Write {
-            field_manager: self.field_manager.as_deref(),
-            ..Write::between(&states, self.changed_at)
-        };
-        Ok(then(&write, state.policy.enforcing().judge(&write)))
+        Ok(facts.around_write_after(
+            recent,
+            annotated(previous, found)?,
+            annotated(self, &self.overrides)?,
+        ))
     }
+
+    /// The write that made this version, given what [`Self::change_from`] returned.
+    pub fn as_write<'a>(&'a self, states: &'a BeforeAfter) -> Write<'a> {
+        Write {
+            field_manager: self.field_manager.as_deref(),
+            ..Write::between(states, self.changed_at)
+        }
+    }
+}
+
+/// Whether a write took access from anyone. Setting `immutable`, for one, is denied and takes none.
+pub fn loses_access(write: &Write, decision: &Decision) -> bool {
+    let had_entries = write.before.mapped().principals().next().is_some();
+    decision.violations.iter().any(|violation| {
+        violation.arn.is_some() || (violation.rule == Rule::Unreadable && had_entries)
+    })
+}
+
+/// The principals that `allow-removal` names, whether it has an end or not.
+pub(super) fn named_in(annotations: &Annotations) -> BTreeSet<String> {
+    let without_end = Annotations {
+        allow_until: None,
+        ..annotations.clone()
+    };
+    let approval = Approval::on_map(&without_end, &AuthMap::default(), Timestamp::UNIX_EPOCH);
+    approval.items().map(str::to_owned).collect()
+}
+
+fn reason_digest(annotations: &Annotations) -> Option<String> {
+    annotations
+        .break_glass
+        .as_ref()
+        .map(|reason| digest([reason.as_bytes()]))
+}
+
+/// Moves each digest to the end, and drops the oldest past the limit.
+fn remember(seen: &mut Vec<String>, digests: impl IntoIterator<Item = String>) {
+    for digest in digests {
+        seen.retain(|known| *known != digest);
+        seen.push(digest);
+    }
+    seen.drain(..seen.len().saturating_sub(REMEMBERED_REASONS));
 }

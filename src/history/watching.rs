@@ -1,4 +1,4 @@
-//! The `AwsAuthState` named `watch`: when AWS was last read whole, and the approvals since.
+//! The `AwsAuthState` named `watch`: when AWS was last read whole, and the approvals since then.
 
 use std::collections::BTreeMap;
 
@@ -6,27 +6,34 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::FORMAT;
-use crate::aws_auth::{Annotations, AuthMap};
+use crate::access::Facts;
+use crate::aws_auth::Annotations;
 use crate::rules::Approval;
 
+/// The watcher counts as stale after missing this many passes, and never within a minute.
 const MISSED_PASSES: i64 = 3;
+const SHORTEST_STALE_SECONDS: i64 = 60;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Watching {
     format: u32,
-    /// Its ARN.
+    /// The ARN of the EKS cluster.
     pub cluster: String,
+    /// The uid of the namespace kube-system in that cluster. A rebuilt cluster keeps its ARN.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_uid: Option<String>,
     /// When the last whole pass began.
     pub last_read: Option<Timestamp>,
     pub interval_seconds: i64,
-    /// By whoever holds each. There may be no map to annotate, and a pass may come only after the withdrawal.
-    approvals: BTreeMap<String, Armed>,
+    /// The approvals by their holder. They are kept here because there may be no map to annotate,
+    /// and because the next pass may come only after one was withdrawn.
+    approvals: BTreeMap<String, HeldApproval>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Armed {
+struct HeldApproval {
     overrides: Annotations,
     at: Timestamp,
     until: Timestamp,
@@ -37,6 +44,7 @@ impl Default for Watching {
         Self {
             format: FORMAT,
             cluster: String::new(),
+            cluster_uid: None,
             last_read: None,
             interval_seconds: 0,
             approvals: BTreeMap::new(),
@@ -48,16 +56,19 @@ impl Watching {
     pub const NAME: &str = "watch";
 
     pub fn is_stale(&self, now: Timestamp) -> bool {
-        let longest =
-            SignedDuration::from_secs(self.interval_seconds.saturating_mul(MISSED_PASSES).max(60));
-        self.last_read
-            .is_none_or(|last| now.duration_since(last) > longest)
+        let seconds = self
+            .interval_seconds
+            .saturating_mul(MISSED_PASSES)
+            .max(SHORTEST_STALE_SECONDS);
+        self.last_read.is_none_or(|last_read| {
+            now.duration_since(last_read) > SignedDuration::from_secs(seconds)
+        })
     }
 
     pub fn arm(&mut self, holder: &str, overrides: Annotations, at: Timestamp, until: Timestamp) {
         self.approvals.insert(
             holder.to_owned(),
-            Armed {
+            HeldApproval {
                 overrides,
                 at,
                 until,
@@ -65,30 +76,33 @@ impl Watching {
         );
     }
 
-    /// They still count for the next pass.
+    /// Ends the approvals of the chosen holders. They still count for the next pass.
     pub fn withdraw(&mut self, is_chosen: impl Fn(&str) -> bool, now: Timestamp) {
-        self.approvals
-            .iter_mut()
-            .filter(|(holder, _)| is_chosen(holder))
-            .for_each(|(_, own)| own.until = own.until.min(now));
+        for (holder, approval) in &mut self.approvals {
+            if is_chosen(holder) {
+                approval.until = approval.until.min(now);
+            }
+        }
     }
 
-    pub fn armed_since_last_read(&self) -> Vec<Approval> {
+    pub fn active_since_last_read(&self, facts: &Facts) -> Vec<Approval> {
         let recent = self
             .approvals
             .values()
-            .filter(|own| Some(own.until) >= self.last_read);
+            .filter(|approval| Some(approval.until) >= self.last_read);
         recent
-            .map(|own| Approval::on_map(&own.overrides, &AuthMap::default(), own.at))
+            .map(|approval| Approval::in_cluster(&approval.overrides, facts, approval.at))
             .collect()
     }
 
-    /// `on_map` is what the map carried in this pass, which may stand for some time yet.
+    /// The approval that the map carried during this pass is kept, since it may go before the next.
     pub fn note_pass(&mut self, began: Timestamp, on_map: Option<&Annotations>) {
         self.last_read = self.last_read.max(Some(began));
-        self.approvals.retain(|_, own| own.until >= began);
-        on_map
-            .filter(|own| own.allow_removal.is_some())
-            .inspect(|own| self.arm("map", (*own).clone(), began, began));
+        self.approvals.retain(|_, approval| approval.until >= began);
+        if let Some(annotations) = on_map
+            && annotations.allow_removal.is_some()
+        {
+            self.arm("map", annotations.clone(), began, began);
+        }
     }
 }

@@ -15,7 +15,7 @@ use super::status_code;
 use crate::retry::Retry;
 use crate::supervisor::Supervisor;
 
-const WATCH_SECONDS: u32 = 60;
+pub const WATCH_SECONDS: u32 = 60;
 /// This is longer than a watch lasts, so a watch with no events does not time out.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
 

@@ -124,20 +124,6 @@ fn associations(wanted: &Policies, live: &Policies) -> Vec<EntryWrite> {
 }
 
 impl Protection<'_> {
-    #[cfg(test)]
-    pub fn entry_repair(
-        self,
-        had: &SavedEntry,
-        is_named: bool,
-    ) -> Result<EntryRepair, NotRepaired> {
-        let chosen = if is_named {
-            Chosen::ByName
-        } else {
-            Chosen::AmongOthers
-        };
-        self.repair_entry(had, chosen)
-    }
-
     pub fn repair_entry(
         self,
         had: &SavedEntry,

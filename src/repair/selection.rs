@@ -1,4 +1,4 @@
-//! What `restore` puts back, and what it leaves alone.
+//! Chooses whom `restore` puts back, and whom it leaves alone.
 
 use std::collections::HashSet;
 
@@ -6,17 +6,13 @@ use anyhow::{Context, Result};
 
 use super::rbac::LostBinding;
 use super::restoration::Returning;
-use crate::aws_auth::{AuthMap, PrincipalKey};
-use crate::history::EarlierGrant;
-use crate::history::Ledger;
-use crate::history::RbacFact;
-use crate::history::{Incident, Loss, Source};
-use crate::history::{Outcome, Versions};
+use crate::aws_auth::{AuthMap, PrincipalKey, RecentReadings};
+use crate::history::{EarlierGrant, Incident, Ledger, Loss, Outcome, RbacFact, Source, Versions};
 use crate::rules::{ClusterState, Finding, Protection};
 
-/// Oldest loss first, since that is what a principal had before any of the damage.
 #[derive(Default)]
 pub struct Selection {
+    /// The oldest loss comes first, since that is what a principal had before any of the damage.
     pub returning: Vec<Returning>,
     /// The version that the earliest entry of the map comes from.
     pub last_good: Option<u64>,
@@ -24,17 +20,20 @@ pub struct Selection {
 
 impl Selection {
     pub fn keys(&self) -> HashSet<PrincipalKey> {
-        self.returning.iter().map(|own| own.had.key()).collect()
+        self.returning
+            .iter()
+            .map(|returning| returning.had.key())
+            .collect()
     }
 }
 
 impl Incident {
-    /// Otherwise it takes a write to AWS.
+    /// Whether a write to the cluster can undo it. Otherwise that takes a write to AWS.
     pub fn is_of_the_cluster(&self) -> bool {
         self.source != Source::Aws
     }
 
-    fn follows(&self, earlier: &Self) -> bool {
+    fn directly_follows(&self, earlier: &Self) -> bool {
         match self.source {
             Source::Map => self.before.version == earlier.after.version,
             Source::Rbac | Source::Aws => self.before.step == earlier.after.step,
@@ -43,33 +42,37 @@ impl Incident {
 }
 
 impl Ledger {
-    /// The latest incident of one source, and those directly before it.
+    /// The most recent open incident of one source. If several changes in a row each lost someone, it gives them all.
     pub fn latest_damage(&self, source: Source) -> Vec<&Incident> {
-        let mut all: Vec<&Incident> = self
-            .incidents
-            .iter()
+        let mut in_a_row: Vec<&Incident> = Vec::new();
+        for incident in self
+            .state
+            .open_incidents()
             .filter(|incident| incident.source == source)
-            .collect();
-        let gap = all
-            .windows(2)
-            .rposition(|pair| matches!(pair, [earlier, later] if !later.follows(earlier)));
-        all.split_off(gap.map_or(0, |index| index + 1))
+        {
+            if in_a_row
+                .last()
+                .is_some_and(|earlier| !incident.directly_follows(earlier))
+            {
+                in_a_row.clear();
+            }
+            in_a_row.push(incident);
+        }
+        in_a_row
     }
 
-    /// The map comes before the bindings, since nodes depend on it.
+    /// Selects every open loss, or else the most recent.
     pub fn to_restore(&self, all: bool) -> Selection {
-        let latest = [Source::Map, Source::Rbac]
-            .map(|source| self.latest_damage(source))
-            .into_iter()
-            .find(|own| !own.is_empty());
-        self.select(
-            if all {
-                self.incidents.iter().collect()
-            } else {
-                latest.unwrap_or_default()
-            },
-            |_| true,
-        )
+        let mut incidents = if all {
+            self.state.open_incidents().collect()
+        } else {
+            self.latest_damage(Source::Map)
+        };
+        // The map comes before the bindings, since nodes depend on it.
+        if incidents.is_empty() {
+            incidents = self.latest_damage(Source::Rbac);
+        }
+        self.select(incidents, |_| true)
     }
 
     fn select(&self, incidents: Vec<&Incident>, is_chosen: impl Fn(&Loss) -> bool) -> Selection {
@@ -78,69 +81,84 @@ impl Ledger {
             .into_iter()
             .filter(|incident| incident.is_of_the_cluster())
         {
-            let chosen: Vec<&Loss> = incident
-                .losses
-                .iter()
+            let losses: Vec<&Loss> = incident
+                .restorable()
                 .filter(|loss| is_chosen(loss))
                 .collect();
-            // The subjects of an old step may be forgotten, and its objects are not.
-            let subjects: Vec<RbacFact> = chosen
-                .iter()
-                .filter_map(|loss| loss.bound.clone())
-                .map(RbacFact::Subject)
-                .collect();
-            let objects = self
-                .rbac
-                .at(incident.before.step)
-                .filter(|fact| matches!(fact, RbacFact::Object { .. }));
-            let rbac = RbacFact::read(objects.chain(&subjects));
-            let binding = |loss: &Loss| {
-                let bound = loss.bound.clone()?;
-                let chain = rbac
-                    .seen()?
-                    .chain_of(&bound.binding)
-                    .into_iter()
-                    .map(|object| object.head())
-                    .collect();
-                let strangers = incident
-                    .strangers
-                    .iter()
-                    .filter(|own| own.binding == bound.binding)
-                    .cloned()
-                    .collect();
-                Some(LostBinding {
-                    bound,
-                    chain,
-                    strangers,
-                })
-            };
-            let is_of_map = incident.source == Source::Map && !chosen.is_empty();
-            selection.last_good = selection
-                .last_good
-                .or(is_of_map.then_some(incident.before.version));
-            let returning = chosen.into_iter().map(|loss| Returning {
-                had: loss.had.clone(),
-                binding: binding(loss),
-                lost_its_entry: is_of_map,
-            });
-            selection.returning.extend(returning);
+            if losses.is_empty() {
+                continue;
+            }
+            let is_of_map = incident.source == Source::Map;
+            if is_of_map {
+                selection.last_good.get_or_insert(incident.before.version);
+            }
+            for (loss, binding) in losses.iter().zip(self.lost_bindings(incident, &losses)) {
+                selection.returning.push(Returning {
+                    had: loss.had.clone(),
+                    binding,
+                    lost_its_entry: is_of_map,
+                });
+            }
         }
         selection
     }
 
-    /// One principal as it was before its open loss, or else as it last was when it had more than now.
+    /// For each loss, the binding and the roles that made it an admin, as they were before the incident.
+    fn lost_bindings(&self, incident: &Incident, losses: &[&Loss]) -> Vec<Option<LostBinding>> {
+        // The ledger may have forgotten the subjects of an old step, but each loss holds its own.
+        let subjects: Vec<RbacFact> = losses
+            .iter()
+            .filter_map(|loss| loss.bound.clone())
+            .map(RbacFact::Subject)
+            .collect();
+        if subjects.is_empty() {
+            return vec![None; losses.len()];
+        }
+        let objects = self
+            .rbac
+            .at(incident.before.step)
+            .filter(|fact| fact.subject().is_none());
+        let rbac = RbacFact::read(objects.chain(&subjects));
+        let lost_binding = |loss: &&Loss| {
+            let bound = loss.bound.clone()?;
+            let chain = rbac
+                .seen()?
+                .chain_of(&bound.binding)
+                .into_iter()
+                .map(|object| object.head())
+                .collect();
+            let strangers = incident
+                .strangers
+                .iter()
+                .filter(|stranger| stranger.binding == bound.binding)
+                .cloned()
+                .collect();
+            Some(LostBinding {
+                bound,
+                chain,
+                strangers,
+            })
+        };
+        losses.iter().map(lost_binding).collect()
+    }
+
+    /// Selects one principal as it was before its open loss. If it has none, it selects the last
+    /// entry that gave it more than it has now.
     pub fn to_restore_of(
         &self,
         key: &PrincipalKey,
         versions: &Versions,
         live: Protection,
     ) -> Result<Selection> {
-        let open = self.select(self.incidents.iter().collect(), |loss| loss.key() == *key);
+        let open = self.select(self.state.open_incidents().collect(), |loss| {
+            loss.key() == *key
+        });
         if !open.returning.is_empty() {
             return Ok(open);
         }
-        let now = live.facts.mapped().get(key);
+        let live_entry = live.facts.mapped().get(key);
         for version in versions.values().rev() {
+            // Searching the text spares parsing the versions that cannot hold the principal.
             let document = version
                 .document()
                 .ok()
@@ -149,7 +167,7 @@ impl Ledger {
             let Some(entry) = AuthMap::of(document.as_ref()).get(key).cloned() else {
                 continue;
             };
-            if now.is_some_and(|now| now.grants_the_same_as(&entry)) {
+            if live_entry.is_some_and(|live_entry| live_entry.grants_the_same_as(&entry)) {
                 continue;
             }
             let had = EarlierGrant::Entry(entry);
@@ -161,13 +179,15 @@ impl Ledger {
                 last_good: Some(version.number),
             });
         }
-        now.map(|_| Selection::default())
-            .context("no saved version has an entry for it; to write a new one: aws-auth-guard add")
+        live_entry.context(
+            "no saved version has an entry for it; to write a new one: aws-auth-guard add",
+        )?;
+        Ok(Selection::default())
     }
 }
 
-/// The latest loss, if break-glass alone approved it: its version, the one before, and who is still
-/// missing. Such a loss is not open, but it may well be a slip.
+/// If break-glass alone approved the latest loss, gives its version, the one before, and who is
+/// still missing. Such a loss is not open, but it may well be a slip.
 pub fn forced_out(
     versions: &Versions,
     state: &ClusterState,
@@ -178,20 +198,23 @@ pub fn forced_out(
         .rev()
         .find(|version| version.outcome != Outcome::Harmless)?;
     let previous = versions.get(&version.follows())?;
-    version
-        .break_glass_after(previous)
-        .filter(|_| version.outcome == Outcome::Approved)?;
-    let missing = version.rejudge(previous, state, |write, decision| {
-        let standing = decision.violations.iter().filter(|loss| loss.stands());
-        let forced: HashSet<PrincipalKey> = standing.filter_map(Finding::principal_key).collect();
-        let harmed = state
-            .policy
-            .harmed(write, &decision)
-            .into_iter()
-            .map(|(had, _)| had);
-        harmed
-            .filter(|had| forced.contains(&had.key()) && !had.is_mended(false, live))
-            .collect()
-    });
-    Some((version.number, previous.number, missing.ok()?))
+    if version.outcome != Outcome::Approved || version.break_glass_after(previous).is_none() {
+        return None;
+    }
+    let states = version
+        .change_from(previous, &state.facts, &RecentReadings::default())
+        .ok()?;
+    let write = version.as_write(&states);
+    let decision = state.policy.enforcing().judge(&write);
+    let forced: HashSet<PrincipalKey> = decision
+        .standing()
+        .filter_map(Finding::principal_key)
+        .collect();
+    let harmed = state
+        .policy
+        .harmed(&write, &decision)
+        .into_iter()
+        .map(|harm| harm.had);
+    let missing = harmed.filter(|had| forced.contains(&had.key()) && !had.is_mended(false, live));
+    Some((version.number, previous.number, missing.collect()))
 }

@@ -1,5 +1,7 @@
 //! What runs in the cluster: the webhook with its background tasks, and the watcher.
 
+mod audit;
+mod history;
 pub mod metrics;
 pub mod reconcilers;
 pub mod registration;
@@ -10,4 +12,5 @@ mod watched;
 pub mod watcher;
 pub mod webhook;
 
+pub use audit::Audit;
 pub use watched::WatchedState;

@@ -1,5 +1,6 @@
 //! The cluster's state as the server's watches show it.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 
 use futures_util::StreamExt;
@@ -8,32 +9,11 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
 use crate::access::{Fact, Facts, Map};
-use crate::aws_auth::{NAME, Snapshot};
+use crate::aws_auth::{NAME, PrincipalKey};
 use crate::kube_api::watch::{Observation, one};
 use crate::rules::{ClusterState, Policy};
 use crate::sources::kube::{live, rbac};
 use crate::supervisor::Supervisor;
-
-impl ClusterState {
-    /// With the map and RBAC as they are right now, where a watch may lag. Also gives the map's uid.
-    pub async fn refreshed(&self, client: &Client) -> kube::Result<(Self, Option<String>)> {
-        let (snapshot, rbac) = tokio::try_join!(Snapshot::take(client), rbac::read_once(client))?;
-        let is_same =
-            self.facts.map.is_whole() && self.facts.document() == snapshot.document.as_ref();
-        let facts = if is_same {
-            self.facts.clone()
-        } else {
-            self.facts.with_map(snapshot.document)
-        };
-        Ok((
-            Self {
-                facts: Facts { rbac, ..facts },
-                ..self.clone()
-            },
-            snapshot.uid,
-        ))
-    }
-}
 
 #[derive(Clone)]
 pub struct WatchedState {
@@ -65,18 +45,20 @@ impl WatchedState {
             "the watch on the map",
             current.clone().follow_map(client.clone()),
         );
-        let own = current.clone();
+        let updated = current.clone();
         supervisor.spawn(
             "the watch on RBAC",
-            rbac::keep_current(client, move |rbac| own.update(|facts| facts.rbac = rbac)),
+            rbac::keep_current(client, move |rbac| {
+                updated.update(|facts| facts.rbac = rbac)
+            }),
         );
         current
     }
 
     async fn follow_map(self, client: Client) {
         // Of the changes that pile up meanwhile, only the last needs reading.
-        let mut sightings = pin!(one(live::api(&client), NAME).ready_chunks(4));
-        while let Some(mut batch) = sightings.next().await {
+        let mut observations = pin!(one(live::api(&client), NAME).ready_chunks(4));
+        while let Some(mut batch) = observations.next().await {
             let document = if let Some(Observation::Present(map, _)) = batch.pop() {
                 Some(live::document(&map))
             } else {
@@ -94,6 +76,12 @@ impl WatchedState {
         self.sender.send_modify(|state| change(&mut state.facts));
     }
 
+    pub fn set_used_up_approvals(&self, used_up: BTreeSet<PrincipalKey>) {
+        if *self.receiver.borrow().facts.used_up_approvals != used_up {
+            self.update(|facts| facts.used_up_approvals = used_up.into());
+        }
+    }
+
     fn knows(&self, state: &ClusterState) -> bool {
         !self.needs_rbac || state.facts.rbac.is_whole()
     }
@@ -102,7 +90,7 @@ impl WatchedState {
         self.knows(&self.receiver.borrow())
     }
 
-    /// Waits until it is known.
+    /// Gives the current state, once the cluster's admins are known.
     pub async fn get(&self) -> ClusterState {
         let mut receiver = self.receiver.clone();
         receiver
@@ -112,7 +100,7 @@ impl WatchedState {
             .unwrap_or_default()
     }
 
-    /// The same, and [`Self::changed`] then waits for a later one.
+    /// Gives the current state, and makes [`Self::changed`] wait for a later one.
     pub async fn latest(&mut self) -> ClusterState {
         self.receiver.mark_unchanged();
         self.get().await

@@ -6,24 +6,36 @@
 
 use std::marker::PhantomData;
 
+use futures_util::{Stream, StreamExt, future};
 use kube::api::{
     ApiResource, DeleteParams, GroupVersionKind, ListParams, NotUsed, Object, ObjectMeta,
     PostParams, Preconditions,
 };
+use kube::core::PartialObjectMeta;
+use kube::runtime::watcher::{Config, Event};
+use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::history::FORMAT;
+use crate::kube_api::watch::WATCH_SECONDS;
 use crate::kube_api::{list_all, unless_outrun};
 use crate::text::shown;
 
 /// Whole objects can be a megabyte each.
 const PAGE_OF_OBJECTS: u32 = 20;
+/// Metadata is small, so one call lists it even with hundreds of losses open.
+const PAGE_OF_METADATA: u32 = 5000;
+
+type RawObject = Object<Value, NotUsed>;
 
 /// A stored format.
 pub trait Spec: Serialize + DeserializeOwned {
+    /// The latest format that this release can read.
+    const FORMAT: u32 = FORMAT;
+
     /// Sets the labels and annotations that let a list be searched and pruned by its metadata alone.
     fn describe(&self, metadata: &mut ObjectMeta);
 }
@@ -41,7 +53,7 @@ pub struct Listing<T> {
 
 /// The objects of one kind.
 pub struct Collection<T> {
-    api: Api<Object<Value, NotUsed>>,
+    api: Api<RawObject>,
     resource: ApiResource,
     spec: PhantomData<fn() -> T>,
 }
@@ -56,9 +68,34 @@ impl<T> Clone for Collection<T> {
     }
 }
 
+#[derive(PartialEq)]
+pub enum Found<T> {
+    Readable(T),
+    Missing,
+    /// A later release may have written it, so it must be left as it is.
+    Unreadable,
+}
+
+impl<T> Found<T> {
+    pub fn as_ref(&self) -> Found<&T> {
+        match self {
+            Self::Readable(spec) => Found::Readable(spec),
+            Self::Missing => Found::Missing,
+            Self::Unreadable => Found::Unreadable,
+        }
+    }
+
+    pub fn readable(self) -> Option<T> {
+        match self {
+            Self::Readable(spec) => Some(spec),
+            Self::Missing | Self::Unreadable => None,
+        }
+    }
+}
+
 pub enum Amended<T> {
     Written(T),
-    /// The change declined, or changed nothing.
+    /// The change left it the same, so nothing was written.
     AsItWas(T),
     Missing,
     Unreadable,
@@ -75,7 +112,7 @@ impl<T> Amended<T> {
 
 pub fn decode<T: Spec>(spec: &Value) -> Result<T, String> {
     match spec.get("format").and_then(Value::as_u64) {
-        Some(format) if format > FORMAT.into() => {
+        Some(format) if format > T::FORMAT.into() => {
             Err(format!("its format {format} is newer than this release"))
         }
         _ => T::deserialize(spec).map_err(|error| shown(&error.to_string())),
@@ -114,12 +151,22 @@ impl<T: Spec> Collection<T> {
         }
     }
 
+    /// The same objects, read as another type.
+    pub(super) fn of_type<U>(&self) -> Collection<U> {
+        Collection {
+            api: self.api.clone(),
+            resource: self.resource.clone(),
+            spec: PhantomData,
+        }
+    }
+
     pub async fn list<Kept>(
         &self,
         labels: &str,
         mut keep: impl FnMut(Stored<T>) -> Option<Kept>,
     ) -> kube::Result<Listing<Kept>> {
-        let (api, mut skipped) = (&self.api, Vec::new());
+        let api = &self.api;
+        let mut skipped = Vec::new();
         let params = ListParams::default().labels(labels).limit(PAGE_OF_OBJECTS);
         let items = list_all(
             params,
@@ -148,25 +195,49 @@ impl<T: Spec> Collection<T> {
     pub async fn list_metadata(&self) -> kube::Result<Vec<ObjectMeta>> {
         let api = &self.api;
         let fetch = |page| async move { api.list_metadata(&page).await };
-        list_all(ListParams::default(), fetch, |object| {
-            Some(ObjectMeta {
-                managed_fields: None,
-                ..object.metadata
-            })
-        })
+        list_all(
+            ListParams::default().limit(PAGE_OF_METADATA),
+            fetch,
+            |object| {
+                Some(ObjectMeta {
+                    managed_fields: None,
+                    ..object.metadata
+                })
+            },
+        )
         .await
     }
 
-    /// `None` if it is missing or cannot be read.
-    pub async fn get(&self, name: &str) -> kube::Result<Option<T>> {
-        Ok(self
-            .api
-            .get_opt(name)
-            .await?
-            .and_then(|object| decode(&object.spec).ok()))
+    pub async fn find(&self, name: &str) -> kube::Result<Found<Stored<T>>> {
+        let Some(object) = self.api.get_opt(name).await? else {
+            return Ok(Found::Missing);
+        };
+        Ok(match decode(&object.spec) {
+            Ok(spec) => Found::Readable(Stored {
+                metadata: object.metadata,
+                spec,
+            }),
+            Err(_) => Found::Unreadable,
+        })
     }
 
-    /// False if the name is taken.
+    /// Gives `None` if the object is missing or cannot be read.
+    pub async fn get(&self, name: &str) -> kube::Result<Option<T>> {
+        Ok(self.find(name).await?.readable().map(|stored| stored.spec))
+    }
+
+    /// Reports changes by their metadata alone. It is only a hint to look again, so errors are not reported.
+    pub fn watch(
+        &self,
+        namespace: &str,
+        config: Config,
+    ) -> impl Stream<Item = Event<PartialObjectMeta<RawObject>>> + Send + use<T> {
+        let api = Api::namespaced_with(self.api.clone().into_client(), namespace, &self.resource);
+        let events = watcher(api, config.timeout(WATCH_SECONDS)).default_backoff();
+        events.filter_map(|event| future::ready(event.ok()))
+    }
+
+    /// Says whether it was created, which it is not if the name is taken.
     pub async fn create(&self, name: &str, spec: &T) -> kube::Result<bool> {
         let mut object = Object::new(
             name,
@@ -211,7 +282,7 @@ impl<T: Spec> Collection<T> {
         }
     }
 
-    /// One that cannot be read is left as it is.
+    /// An object that cannot be read is left as it is.
     pub async fn amend_or_create(
         &self,
         name: &str,
@@ -230,7 +301,7 @@ impl<T: Spec> Collection<T> {
         Ok(())
     }
 
-    /// Only if it has not changed since it was listed.
+    /// Deletes an object unless it has changed since it was listed.
     pub async fn delete(
         &self,
         ObjectMeta {

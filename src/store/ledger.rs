@@ -1,109 +1,184 @@
 //! Reads and writes the ledger of access, which any replica, watcher or command may change at once.
 
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use kube::api::ObjectMeta;
 
-use super::Store;
-use super::collection::{Amended, Stored};
+use super::collection::{Amended, Found, Spec, Stored};
 use super::record::{Activity, Record};
+use super::{Store, label_state, migrate};
 use crate::access::Facts;
-use crate::history::earlier_admins::EarlierAdmins;
-use crate::history::{AdmittedWrite, Ledger, StoredLedger, Version, Watching};
+use crate::digest::digest;
+use crate::history::{Ledger, StoredLedger, Watching};
 use crate::kube_api::is_permanent;
 use crate::rules::{Approval, Policy};
 
-/// A guard whose custom resources are older than it is keeps no state.
-fn if_kept<T>(read: kube::Result<Option<T>>) -> kube::Result<Option<T>> {
-    read.or_else(|error| {
-        if is_permanent(&error) {
-            Ok(None)
+impl Spec for StoredLedger {
+    const FORMAT: u32 = StoredLedger::FORMAT;
+
+    fn describe(&self, metadata: &mut ObjectMeta) {
+        let name = metadata.name.clone().unwrap_or_default();
+        label_state(metadata, &name);
+    }
+}
+
+impl Spec for Watching {
+    fn describe(&self, metadata: &mut ObjectMeta) {
+        label_state(metadata, Self::NAME);
+    }
+}
+
+impl StoredLedger {
+    /// The ledger exactly as it is stored, if this release's format holds it.
+    pub fn current(&self) -> Option<Ledger> {
+        if self.format == Self::FORMAT {
+            self.content().ok()
         } else {
-            Err(error)
+            None
         }
-    })
+    }
 }
 
 impl Store {
-    pub async fn stored_ledger(&self) -> kube::Result<Option<StoredLedger>> {
-        if_kept(self.ledger.get(StoredLedger::NAME).await)
+    pub async fn find_ledger(&self) -> kube::Result<Found<StoredLedger>> {
+        Ok(match self.ledger.find(StoredLedger::NAME).await? {
+            Found::Readable(stored) => Found::Readable(stored.spec),
+            Found::Missing => Found::Missing,
+            Found::Unreadable => Found::Unreadable,
+        })
     }
 
-    /// Where none is stored, it starts from what an earlier release left. `versions` is listed after it was read.
+    /// This cluster's ledger, whatever is stored. It writes nothing.
     pub async fn open_ledger(
         &self,
         stored: Option<&StoredLedger>,
-        versions: &[ObjectMeta],
         policy: &Policy,
     ) -> Result<Ledger> {
-        if let Some(stored) = stored {
-            return stored.open();
-        }
-        let unsettled = versions
-            .iter()
-            .filter(|own| Version::may_need_attention(own))
-            .filter_map(Version::number_in)
-            .min();
-        let mut ledger = Ledger::starting(
-            unsettled,
-            versions
-                .iter()
-                .filter_map(Version::number_in)
-                .max()
-                .unwrap_or_default(),
-        );
-        if let Some(earlier) = if_kept(self.earlier_admins.get(EarlierAdmins::NAME).await)? {
-            ledger.adopt(&earlier, &AdmittedWrite::all_in(self, false).await?, policy);
+        let Some(stored) = stored.filter(|stored| stored.format == StoredLedger::FORMAT) else {
+            return migrate::convert(self, stored, policy).await;
+        };
+        let mut ledger: Ledger = stored.content()?;
+        match self.cluster_uid().await {
+            Ok(uid) if uid != ledger.cluster_uid => ledger.start_over(uid),
+            Ok(_) => {}
+            // A missing right to read the namespace must not stand in the way of a repair.
+            Err(error) if is_permanent(&error) => {}
+            Err(error) => return Err(error.into()),
         }
         Ok(ledger)
     }
 
-    /// Each that was armed at any time since the last whole pass: by `allow`, in a write that the webhook saw, or on the live map.
-    pub async fn approvals_since(
-        &self,
-        watching: &Watching,
-        live: &Facts,
-    ) -> kube::Result<Vec<Approval>> {
-        let armed = |Stored { spec, .. }: Stored<Record>| {
-            let is_recent = spec.activity.contains(&Activity::Armed)
-                && Some(spec.last_seen) >= watching.last_read;
-            is_recent.then(|| Approval::on_map(&spec.overrides, live.mapped(), spec.last_seen))
-        };
-        let recorded = if_kept(
-            self.changes
-                .list("", armed)
-                .await
-                .map(|listing| Some(listing.items)),
-        )?;
-        let on_map = live
-            .document()
-            .map(|map| Approval::on_map(&map.annotations, live.mapped(), Timestamp::now()));
-        Ok(watching
-            .armed_since_last_read()
-            .into_iter()
-            .chain(recorded.unwrap_or_default())
-            .chain(on_map)
-            .collect())
-    }
-
-    /// False if someone else has changed it since `old` was read.
+    /// Stores the ledger in place of `old`. Gives `None` if someone else has changed it since that was read.
     pub async fn replace_ledger(
         &self,
         old: Option<&StoredLedger>,
-        new: &StoredLedger,
-    ) -> kube::Result<bool> {
-        let Some(old) = old else {
-            return self.ledger.create(StoredLedger::NAME, new).await;
-        };
-        let replace = |current: &mut StoredLedger| {
-            if current == old {
-                current.clone_from(new);
+        ledger: &mut Ledger,
+    ) -> Result<Option<StoredLedger>> {
+        if let Some(old) = old
+            && *old == ledger.to_stored()?
+        {
+            return Ok(Some(old.clone()));
+        }
+        // Another replica's clock may be ahead, and the time must still grow.
+        let just_later = ledger
+            .written_at
+            .checked_add(SignedDuration::from_nanos(1))?;
+        ledger.written_at = Timestamp::now().max(just_later);
+        let new = ledger.to_stored()?;
+        if old.is_none_or(|old| old.format != StoredLedger::FORMAT) {
+            migrate::carry_break_glass_reasons_forward(self, ledger).await?;
+        }
+        let is_written = match old {
+            None => self.ledger.create(StoredLedger::NAME, &new).await?,
+            Some(old) => {
+                let replace = |current: &mut StoredLedger| {
+                    if current == old {
+                        current.clone_from(&new);
+                    }
+                };
+                matches!(
+                    self.ledger.amend(StoredLedger::NAME, replace).await?,
+                    Amended::Written(_)
+                )
             }
         };
-        Ok(old == new
-            || matches!(
-                self.ledger.amend(StoredLedger::NAME, replace).await?,
-                Amended::Written(_)
-            ))
+        Ok(is_written.then_some(new))
+    }
+
+    /// Keeps a copy of a ledger that is about to be overwritten, under a name of its own.
+    pub async fn set_aside(&self, stored: &StoredLedger) -> Result<()> {
+        let name = format!(
+            "{}-{}",
+            StoredLedger::NAME,
+            digest([serde_json::to_vec(stored)?.as_slice()])
+        );
+        self.ledger.create(&name, stored).await?;
+        Ok(())
+    }
+
+    /// What the watcher stored of this cluster, which is the EKS cluster `arn`. If it read another
+    /// one before, this takes that cluster's facts out of the ledger.
+    pub async fn watching_of(&self, arn: &str, ledger: &mut Ledger) -> Result<Watching> {
+        let watching = self.watching.get(Watching::NAME).await?.unwrap_or_default();
+        if migrate::was_filled_from_wrong_cluster(&watching, arn, ledger) {
+            migrate::forget_wrong_cluster(self, ledger).await?;
+        }
+        Ok(if watching.is_of(arn, ledger) {
+            watching
+        } else {
+            Watching::default()
+        })
+    }
+
+    /// Each approval that was active at any time since the watcher's last whole pass: by `allow`,
+    /// in a write that the webhook saw, or on the live map.
+    pub async fn approvals_since(
+        &self,
+        watching: &Watching,
+        ledger: &Ledger,
+        live: &Facts,
+    ) -> kube::Result<Vec<Approval>> {
+        let live = &Facts {
+            used_up_approvals: ledger.state.used_approvals.used_up().into(),
+            ..live.clone()
+        };
+        let set_by_write = |Stored { spec: record, .. }: Stored<Record>| {
+            let is_recent = Some(record.last_seen) >= watching.last_read;
+            if is_recent && record.activity.contains(&Activity::Armed) && record.belongs_to(ledger)
+            {
+                Some(Approval::in_cluster(
+                    &record.overrides,
+                    live,
+                    record.last_seen,
+                ))
+            } else {
+                None
+            }
+        };
+        let mut approvals = watching.active_since_last_read(live);
+        approvals.extend(self.changes.list("", set_by_write).await?.items);
+        if let Some(map) = live.document() {
+            approvals.push(Approval::in_cluster(
+                &map.annotations,
+                live,
+                Timestamp::now(),
+            ));
+        }
+        Ok(approvals)
+    }
+}
+
+impl Watching {
+    /// Whether it is about this EKS cluster, and was stored in the ledger's Kubernetes cluster.
+    pub fn is_of(&self, arn: &str, ledger: &Ledger) -> bool {
+        self.cluster == arn && self.belongs_to(ledger)
+    }
+
+    pub fn belongs_to(&self, ledger: &Ledger) -> bool {
+        migrate::is_of_cluster(
+            self.cluster_uid.as_deref(),
+            self.last_read.unwrap_or_default(),
+            ledger,
+        )
     }
 }

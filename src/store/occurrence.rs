@@ -1,4 +1,4 @@
-//! How a decision becomes a record.
+//! Turns the decision about a write into an audit record.
 
 use std::collections::BTreeSet;
 
@@ -11,25 +11,25 @@ use crate::history::FORMAT;
 use crate::rules::{Change, Decision, Grant, Write, map_changes};
 use crate::text::{clipped, listed};
 
-/// For the findings, and again for the changes.
+/// The findings may take this much of a record, and so may the changes.
 const MAX_LIST_BYTES: usize = 64 << 10;
-
 pub(super) const MAX_FIELD_BYTES: usize = 4096;
-
 const MAX_MANIFEST_BYTES: usize = 512 << 10;
 
 /// A record on its way to the cluster.
+#[derive(Clone)]
 pub struct Occurrence {
-    /// The same on every replica for each retry of one write.
+    /// It is the same on every replica, for each retry of one write.
     pub name: String,
     pub record: Record,
-    /// Of aws-auth: `kubectl describe` shows only Events that carry it.
+    /// The uid of aws-auth. `kubectl describe` shows only the Events that carry it.
     pub object_uid: Option<String>,
+    /// About how much memory it takes while it is queued.
     pub bytes: usize,
 }
 
 impl Occurrence {
-    /// `distinction` keeps apart two occurrences that would otherwise fold.
+    /// `distinction` keeps apart two occurrences that would otherwise count as one write.
     pub fn new(
         verdict: RecordVerdict,
         write: &Write,
@@ -38,22 +38,25 @@ impl Occurrence {
         distinction: &str,
     ) -> Self {
         let short = |text: &str| clipped(text, MAX_FIELD_BYTES);
-        let (findings, omitted_findings, finding_bytes) =
-            within_budget(decision.violations.iter().cloned());
-        let (changes, omitted_changes, change_bytes) =
-            within_budget(map_changes(write.before.mapped(), write.after.mapped()));
+        let findings = CutList::of(decision.violations.iter().cloned());
+        let changes = CutList::of(map_changes(write.before.mapped(), write.after.mapped()));
         let judged_against = revision(
             write
                 .old_map()
                 .and_then(|old| old.resource_version.as_deref()),
         );
-        let manifest = write
-            .object
-            .and_then(|object| object.old())
-            .map(|old| old.manifest_without_overrides());
-        let manifest_bytes = manifest
+        let lets_a_loss_pass = !matches!(verdict, RecordVerdict::Denied | RecordVerdict::Allowed);
+
+        let old_object = write.object.and_then(|object| object.old());
+        let mut manifest = old_object.map(|old| old.manifest_without_overrides());
+        let mut manifest_bytes = manifest
             .as_ref()
             .map_or(0, |manifest| manifest.to_string().len());
+        if manifest_bytes > MAX_MANIFEST_BYTES {
+            manifest = None;
+            manifest_bytes = 0;
+        }
+
         let record = Record {
             format: FORMAT,
             verdict,
@@ -61,37 +64,38 @@ impl Occurrence {
             first_seen: write.time,
             last_seen: write.time,
             count: 1,
+            cluster_uid: None,
             user: Some(short(&write.caller.username)).filter(|user| !user.is_empty()),
             iam_arn: write.caller.arn.as_deref().map(short),
             session_name: write.caller.session.as_deref().map(short),
             field_manager: write.field_manager.map(short),
             reasons: decision.reasons(),
             summary: summary(decision),
-            findings,
-            omitted_findings,
-            changes,
-            omitted_changes,
+            findings: findings.kept,
+            omitted_findings: findings.omitted,
+            changes: changes.kept,
+            omitted_changes: changes.omitted,
             overrides: overrides(write, decision),
             first_revision: judged_against,
             last_revision: judged_against,
             batches: Vec::new(),
-            revisions: Vec::from_iter(
-                (!matches!(verdict, RecordVerdict::Denied | RecordVerdict::Allowed))
-                    .then_some(judged_against),
-            ),
+            revisions: if lets_a_loss_pass {
+                vec![judged_against]
+            } else {
+                Vec::new()
+            },
             activity: BTreeSet::new(),
+            makes_admin: false,
+            eks_cluster: None,
             object: write
                 .object
                 .map(|object| short(&object.object().to_string())),
-            object_revision: write
-                .object
-                .and_then(|object| object.old())
+            object_revision: old_object
                 .map(|old| old.revision)
                 .filter(|revision| *revision > 0),
-            manifest: manifest.filter(|_| manifest_bytes <= MAX_MANIFEST_BYTES),
+            manifest,
         };
-        let bytes =
-            finding_bytes + change_bytes + manifest_bytes.min(MAX_MANIFEST_BYTES) + MAX_FIELD_BYTES;
+        let bytes = findings.bytes + changes.bytes + manifest_bytes + MAX_FIELD_BYTES;
         Self {
             name: name(&record, write, distinction),
             record,
@@ -100,16 +104,38 @@ impl Occurrence {
         }
     }
 
-    /// For a change that is not to the map's text.
+    /// Replaces the changes, for a write that is not to the map's text.
     pub(super) fn with_changes(mut self, changes: Vec<Change>) -> Self {
-        let (kept, omitted, bytes) = within_budget(changes.into_iter());
-        (self.record.changes, self.record.omitted_changes, self.bytes) =
-            (kept, omitted, self.bytes + bytes);
+        let changes = CutList::of(changes.into_iter());
+        self.record.changes = changes.kept;
+        self.record.omitted_changes = changes.omitted;
+        self.bytes += changes.bytes;
         self
+    }
+
+    /// For a record that several processes may each store.
+    pub(super) fn counted_once_as(mut self, batch: String) -> Self {
+        self.record.batches = vec![batch];
+        self
+    }
+
+    pub(super) fn in_cluster(mut self, cluster_uid: &str) -> Self {
+        self.name = Self::stored_name(&self.name, cluster_uid);
+        self.record.cluster_uid = Some(cluster_uid.to_owned());
+        self
+    }
+
+    /// The name differs by cluster, so that a write never counts into a record from another's backup.
+    pub fn stored_name(name: &str, cluster_uid: &str) -> String {
+        let prefix = name.split('-').next().unwrap_or_default();
+        format!(
+            "{prefix}-{}",
+            digest([name.as_bytes(), cluster_uid.as_bytes()])
+        )
     }
 }
 
-/// By who made which change in access, however the text was spelt or ordered.
+/// Names a record by who made which change in access, however the text was spelt or ordered.
 fn name(record: &Record, write: &Write, distinction: &str) -> String {
     let Record {
         user,
@@ -124,46 +150,37 @@ fn name(record: &Record, write: &Write, distinction: &str) -> String {
         field_manager,
         &overrides.allow_removal,
         &overrides.break_glass,
+        &record.session_name,
     ];
-    let who = optional
+    let mut parts: Vec<&str> = optional
         .into_iter()
         .map(|text| text.as_deref().unwrap_or_default())
-        .chain([&record.operation, distinction])
-        .chain(record.session_name.as_deref());
-    let grant = |grant: Option<Grant>| {
-        grant.map(
-            |Grant {
-                 username, groups, ..
-             }| (username, BTreeSet::from_iter(groups)),
-        )
-    };
-    let changes = map_changes(write.before.mapped(), write.after.mapped()).map(|change| {
-        format!(
+        .collect();
+    parts.extend([&record.operation, distinction]);
+
+    let unordered = |grant: Grant| (grant.username, BTreeSet::from_iter(grant.groups));
+    let mut content = BTreeSet::new();
+    for change in map_changes(write.before.mapped(), write.after.mapped()) {
+        content.insert(format!(
             "{:?}",
             (
                 change.arn.to_lowercase(),
-                grant(change.before),
-                grant(change.after)
+                change.before.map(unordered),
+                change.after.map(unordered)
             )
-        )
-    });
-    // A write to RBAC changes nothing in the map.
-    let lost = record
+        ));
+    }
+    content.extend(record.reasons.iter().map(|reason| reason.name().to_owned()));
+    // A write to RBAC changes nothing in the map, so its object and its losses identify it.
+    content.extend(record.object.clone());
+    content.extend(record.manifest.as_ref().map(ToString::to_string));
+    let lost_by_binding = record
         .findings
         .iter()
-        .filter(|finding| finding.binding.is_some())
-        .filter_map(|finding| finding.arn.clone());
-    let object = record
-        .manifest
-        .iter()
-        .map(ToString::to_string)
-        .chain(record.object.clone())
-        .chain(lost);
-    let content: BTreeSet<String> = changes
-        .chain(object)
-        .chain(record.reasons.iter().map(|reason| reason.name().to_owned()))
-        .collect();
-    let parts: Vec<&str> = who.chain(content.iter().map(String::as_str)).collect();
+        .filter(|finding| finding.binding.is_some());
+    content.extend(lost_by_binding.filter_map(|finding| finding.arn.clone()));
+
+    parts.extend(content.iter().map(String::as_str));
     format!(
         "{}-{}",
         record.verdict.name(),
@@ -171,7 +188,7 @@ fn name(record: &Record, write: &Write, distinction: &str) -> String {
     )
 }
 
-/// Such as `role/nodes`.
+/// The last part of an ARN, such as `role/nodes`.
 pub fn short_name(arn: &str) -> &str {
     arn.splitn(6, ':').last().unwrap_or(arn)
 }
@@ -179,33 +196,35 @@ pub fn short_name(arn: &str) -> &str {
 fn summary(decision: &Decision) -> String {
     let mut subjects: Vec<&str> = decision
         .decisive()
-        .map(|finding| {
-            finding
-                .arn
-                .as_deref()
-                .map_or(finding.message.as_str(), short_name)
-        })
+        .map(|finding| finding.arn.as_deref().map_or(&*finding.message, short_name))
         .collect();
     subjects.dedup();
     listed(subjects, 3)
 }
 
-/// The annotations on either object, the new one's first.
+/// The approvals on the new map, the old map and the changed RBAC objects, joined in that order.
 fn overrides(write: &Write, decision: &Decision) -> Annotations {
-    let sides = [write.new_map(), write.old_map()]
-        .into_iter()
-        .flatten()
-        .map(|document| &document.annotations)
-        .chain(write.rbac_overrides());
-    let mut sides: Vec<&Annotations> = sides.filter(|side| side.allow_removal.is_some()).collect();
-    sides.dedup_by_key(|side| (&side.allow_removal, &side.allow_until));
+    let maps = [write.new_map(), write.old_map()].into_iter().flatten();
+    let mut approvals: Vec<&Annotations> = maps
+        .map(|map| &map.annotations)
+        .chain(write.rbac_overrides())
+        .collect();
+    approvals.retain(|annotations| annotations.allow_removal.is_some());
+    approvals.dedup_by_key(|annotations| (&annotations.allow_removal, &annotations.allow_until));
     let joined = |field: fn(&Annotations) -> Option<&str>| {
-        let values: Vec<&str> = sides.iter().filter_map(|side| field(side)).collect();
-        (!values.is_empty()).then(|| clipped(&values.join(" "), MAX_FIELD_BYTES))
+        let values: Vec<&str> = approvals
+            .iter()
+            .filter_map(|annotations| field(annotations))
+            .collect();
+        if values.is_empty() {
+            None
+        } else {
+            Some(clipped(&values.join(" "), MAX_FIELD_BYTES))
+        }
     };
     Annotations {
-        allow_removal: joined(|side| side.allow_removal.as_deref()),
-        allow_until: joined(|side| side.allow_until.as_deref()),
+        allow_removal: joined(|annotations| annotations.allow_removal.as_deref()),
+        allow_until: joined(|annotations| annotations.allow_until.as_deref()),
         break_glass: decision
             .break_glass
             .as_deref()
@@ -213,16 +232,29 @@ fn overrides(write: &Write, decision: &Decision) -> Annotations {
     }
 }
 
-/// The leading items that fit, how many did not, and the bytes taken.
-fn within_budget<T: Serialize>(mut items: impl Iterator<Item = T>) -> (Vec<T>, usize, usize) {
-    let (mut kept, mut used) = (Vec::new(), 0);
-    while let Some(item) = items.next() {
-        let bytes = serde_json::to_vec(&item).map_or(MAX_LIST_BYTES, |json| json.len());
-        if used + bytes > MAX_LIST_BYTES {
-            return (kept, items.count() + 1, used);
+/// The leading items of a list that fit in a record.
+struct CutList<T> {
+    kept: Vec<T>,
+    omitted: usize,
+    bytes: usize,
+}
+
+impl<T: Serialize> CutList<T> {
+    fn of(mut items: impl Iterator<Item = T>) -> Self {
+        let mut list = Self {
+            kept: Vec::new(),
+            omitted: 0,
+            bytes: 0,
+        };
+        while let Some(item) = items.next() {
+            let bytes = serde_json::to_vec(&item).map_or(MAX_LIST_BYTES, |json| json.len());
+            if list.bytes + bytes > MAX_LIST_BYTES {
+                list.omitted = items.count() + 1;
+                break;
+            }
+            list.bytes += bytes;
+            list.kept.push(item);
         }
-        used += bytes;
-        kept.push(item);
+        list
     }
-    (kept, 0, used)
 }

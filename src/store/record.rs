@@ -13,31 +13,28 @@ use crate::rules::{Change, Finding, Rule};
 const REMEMBERED_BATCHES: usize = 32;
 const REMEMBERED_REVISIONS: usize = 64;
 pub const VERDICT_LABEL: &str = "aws-auth-guard.io/verdict";
+pub const ROUTINE_LABEL: &str = "aws-auth-guard.io/routine";
 pub const LAST_SEEN_ANNOTATION: &str = "aws-auth-guard.io/last-seen";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum RecordVerdict {
     Denied,
     Overridden,
     Excused,
     Warned,
-    /// Stored without the guard having let it through.
+    /// The change was stored without a review by the guard.
     Unguarded,
-    /// Armed an approval, gave access, removed someone or restored.
+    /// The write set an approval, gave access, removed someone or restored.
     Allowed,
 }
 
 impl RecordVerdict {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Denied => "denied",
-            Self::Overridden => "overridden",
-            Self::Excused => "excused",
-            Self::Warned => "warned",
-            Self::Unguarded => "unguarded",
-            Self::Allowed => "allowed",
-        }
+        self.into()
     }
 }
 
@@ -50,7 +47,10 @@ pub struct Record {
     pub first_seen: Timestamp,
     pub last_seen: Timestamp,
     pub count: u64,
-    /// Absent for a change that only the history saw.
+    /// The uid of the namespace kube-system in the cluster that the write was made in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_uid: Option<String>,
+    /// A change that only the history saw has no user.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,7 +60,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field_manager: Option<String>,
     pub reasons: BTreeSet<Rule>,
-    /// One line, for `kubectl get`.
+    /// This is the line that `kubectl get` shows.
     pub summary: String,
     pub findings: Vec<Finding>,
     pub omitted_findings: usize,
@@ -78,9 +78,15 @@ pub struct Record {
     /// What an allowed write did.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub activity: BTreeSet<Activity>,
+    /// An allowed write made someone an admin.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub makes_admin: bool,
     /// The kind and name of what was written, where that is not the map.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
+    /// For a change in AWS, the ARN of the EKS cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eks_cluster: Option<String>,
     /// The latest resourceVersion at which that object was written so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object_revision: Option<u64>,
@@ -91,6 +97,12 @@ pub struct Record {
 
 impl Spec for Record {
     fn describe(&self, metadata: &mut ObjectMeta) {
+        if self.is_routine() {
+            metadata
+                .labels
+                .get_or_insert_default()
+                .insert(ROUTINE_LABEL.to_owned(), "true".to_owned());
+        }
         metadata
             .labels
             .get_or_insert_default()
@@ -103,6 +115,15 @@ impl Spec for Record {
 }
 
 impl Record {
+    /// Pipelines and EKS make such writes all the time, so they must not push out the rest.
+    fn is_routine(&self) -> bool {
+        let is_notable = self.makes_admin
+            || self.activity.contains(&Activity::Armed)
+            || self.activity.contains(&Activity::Restored);
+        self.verdict == RecordVerdict::Excused
+            || (self.verdict == RecordVerdict::Allowed && !is_notable)
+    }
+
     /// Counts more attempts at the same write.
     pub fn absorb(&mut self, other: &Self) {
         if other

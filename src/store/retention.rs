@@ -1,13 +1,12 @@
 //! Keeps the records and versions within their bounds, by what each is worth.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use kube::api::ObjectMeta;
 
-use super::record::{LAST_SEEN_ANNOTATION, VERDICT_LABEL};
-use crate::history::{Ledger, Source, Version};
+use super::record::{LAST_SEEN_ANNOTATION, ROUTINE_LABEL, VERDICT_LABEL};
+use crate::history::{Needed, Version};
 
 pub struct Retention {
     pub records: usize,
@@ -15,85 +14,76 @@ pub struct Retention {
     pub versions: usize,
 }
 
-/// What open and pending losses rest on. It is kept beyond every bound.
-#[derive(Clone, Debug, Default)]
-pub struct Needed {
-    pub versions: BTreeSet<u64>,
-    /// From this one on, they have yet to be checked for a loss or a repair.
-    pub versions_from: u64,
-    pub records: BTreeSet<String>,
+/// When there are too many records, the last of these go first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    /// Without a few of the newest, a full audit would have no room for the denial that an alert points to.
+    AmongTheNewest,
+    Notable,
+    Routine,
+    Warning,
+    /// Anyone can cause a storm of denials.
+    Denial,
 }
 
-impl Needed {
-    pub fn of(ledger: &Ledger) -> Self {
-        let of_map = ledger
-            .incidents
-            .iter()
-            .filter(|incident| incident.source == Source::Map);
-        Self {
-            versions: of_map
-                .flat_map(|incident| [incident.before.version, incident.after.version])
-                .collect(),
-            versions_from: ledger.assessed.version,
-            records: ledger
-                .incidents
-                .iter()
-                .flat_map(|incident| incident.records.clone())
-                .collect(),
+impl Worth {
+    fn of(record: &ObjectMeta) -> Self {
+        let label = |name| record.labels.as_ref()?.get(name).map(String::as_str);
+        match label(VERDICT_LABEL) {
+            Some("denied") => Self::Denial,
+            Some("warned") => Self::Warning,
+            _ if label(ROUTINE_LABEL).is_some() => Self::Routine,
+            _ => Self::Notable,
         }
     }
 }
 
+fn last_seen(record: &ObjectMeta) -> Option<Timestamp> {
+    let annotated = record
+        .annotations
+        .as_ref()
+        .and_then(|all| all.get(LAST_SEEN_ANNOTATION)?.parse().ok());
+    annotated.or(record.creation_timestamp.as_ref().map(|time| time.0))
+}
+
 impl Retention {
-    /// Anyone can cause a storm of denials or warnings, so those go first. The newest few of them
-    /// stay, or a full audit would have no room for the denial that an alert points to.
     pub fn surplus_records(
         &self,
         mut records: Vec<ObjectMeta>,
         needed: &Needed,
         now: Timestamp,
     ) -> Vec<ObjectMeta> {
-        let last_seen = |record: &ObjectMeta| {
-            let annotated = record
-                .annotations
-                .as_ref()
-                .and_then(|all| all.get(LAST_SEEN_ANNOTATION)?.parse().ok());
-            annotated
-                .or(record.creation_timestamp.as_ref().map(|time| time.0))
-                .unwrap_or(now)
-        };
         records.retain(|record| {
             !record
                 .name
                 .as_ref()
                 .is_some_and(|name| needed.records.contains(name))
         });
-        records.sort_by_cached_key(|record| Reverse(last_seen(record)));
-        let young = records
-            .iter()
-            .take_while(|record| last_seen(record).duration_until(now) <= self.record_age)
-            .count();
+        records.sort_by_cached_key(|record| Reverse(last_seen(record).unwrap_or(now)));
+        let is_young = |record: &&ObjectMeta| {
+            last_seen(record).is_none_or(|time| time.duration_until(now) <= self.record_age)
+        };
+        let young = records.iter().take_while(is_young).count();
         let expired = records.split_off(young);
-        let mut common = 0;
-        records.sort_by_cached_key(|record| {
-            let verdict = record
-                .labels
-                .as_ref()
-                .and_then(|labels| labels.get(VERDICT_LABEL))
-                .map(String::as_str);
-            let rank = match verdict {
-                Some("denied") => 2,
-                Some("warned") => 1,
-                _ => return 0,
-            };
-            common += 1;
-            if common <= self.records / 10 {
-                -1
-            } else {
-                rank
+
+        let mut places_for_the_newest = self.records / 10;
+        let mut ranked = Vec::new();
+        for record in records {
+            let mut worth = Worth::of(&record);
+            if worth > Worth::Notable && places_for_the_newest > 0 {
+                places_for_the_newest -= 1;
+                worth = Worth::AmongTheNewest;
             }
-        });
-        [records.split_off(self.records.min(young)), expired].concat()
+            ranked.push((worth, record));
+        }
+        // The sort is stable, so within each worth the oldest go first.
+        ranked.sort_by_key(|(worth, _)| *worth);
+        ranked
+            .into_iter()
+            .skip(self.records)
+            .map(|(_, record)| record)
+            .chain(expired)
+            .collect()
     }
 
     pub fn surplus_versions(
@@ -104,9 +94,8 @@ impl Retention {
         versions.sort_by_key(|version| Reverse(Version::number_in(version)));
         let is_needed =
             |number| number >= needed.versions_from || needed.versions.contains(&number);
-        versions
-            .into_iter()
-            .skip(self.versions)
+        let older = versions.into_iter().skip(self.versions);
+        older
             .filter(|version| !Version::number_in(version).is_some_and(is_needed))
             .collect()
     }

@@ -8,12 +8,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::collection::Spec;
+use super::migrate::tests::{admins_rewritten, version_rewritten};
 use super::nodes::Shard;
+use super::pending_writes::PendingWrites;
 use super::record::{Record, RecordVerdict};
-use crate::history::earlier_admins::EarlierAdmins;
-use crate::history::{Ledger, Source, StoredLedger, Version, Watching};
+use crate::history::{StoredLedger, Version, Watching};
 
-fn sample(name: &str) -> Value {
+pub fn sample(name: &str) -> Value {
     let path = PathBuf::from(env!("CARGO_MANIFEST_DIR"))
         .join("tests/stored")
         .join(name);
@@ -41,16 +42,25 @@ fn rewritten(object: &Value) -> Value {
     }
     match object["kind"].as_str().unwrap() {
         "AwsAuthRecord" | "AwsAuthChange" => through::<Record>(object),
-        "AwsAuthVersion" => through::<Version>(object),
-        "AwsAuthState" if object["metadata"]["name"] == EarlierAdmins::NAME => {
-            through::<EarlierAdmins>(object)
+        "AwsAuthVersion" => version_rewritten(&object["spec"]),
+        "AwsAuthState" if object["metadata"]["name"] == "admins" => {
+            admins_rewritten(&object["spec"])
         }
         "AwsAuthState" if object["metadata"]["name"] == Watching::NAME => {
             through::<Watching>(object)
         }
+        "AwsAuthState" if object["metadata"]["name"] == PendingWrites::NAME => {
+            through::<PendingWrites>(object)
+        }
         "AwsAuthState" if object["metadata"]["name"] == StoredLedger::NAME => {
             let stored: StoredLedger = super::collection::decode(&object["spec"]).unwrap();
-            serde_json::to_value(stored.open().unwrap().stored().unwrap()).unwrap()
+            // The tests in `migrate` show what becomes of an earlier format.
+            let rewritten = if stored.format == 1 {
+                stored
+            } else {
+                stored.current().unwrap().to_stored().unwrap()
+            };
+            serde_json::to_value(rewritten).unwrap()
         }
         "AwsAuthState" => through::<Shard>(object),
         kind => panic!("no type reads {kind}"),
@@ -76,68 +86,6 @@ fn whatever_was_stored_opens_whole() {
             .unwrap();
         assert!(document.data["mapRoles"].contains("arn:aws:iam::111122223333:role/nodes"));
     }
-}
-
-#[test]
-fn a_binding_that_an_earlier_release_saw_lost_is_open_and_can_be_restored() {
-    let (mut ledger, policy) = (Ledger::starting(None, 0), crate::rules::Policy::default());
-    ledger.adopt(
-        &super::collection::decode(&sample("format-1-additions/admins.json")["spec"]).unwrap(),
-        &[],
-        &policy,
-    );
-    let ledger = ledger.stored().unwrap().open().unwrap();
-    assert_eq!(ledger.open_principals(&[Source::Rbac]).len(), 1);
-    let facts = crate::access::Facts {
-        rbac: crate::access::Fact::of_cluster([]),
-        ..Default::default()
-    }
-    .with_map(None);
-    let live = crate::repair::LiveRbac {
-        role_bindings: Some(Vec::new()),
-        ..Default::default()
-    };
-    let restored = crate::repair::restoration(
-        policy.on(&facts),
-        None,
-        &ledger.to_restore(true).returning,
-        &live,
-    )
-    .unwrap();
-    let names: Vec<String> = restored
-        .rbac
-        .repairs
-        .iter()
-        .map(|own| own.object.to_string())
-        .collect();
-    assert_eq!(
-        names,
-        ["ClusterRole cluster-admin", "ClusterRoleBinding sre"]
-    );
-    assert!(restored.map.document.data["mapRoles"].contains("role/sre"));
-}
-
-#[test]
-fn a_stored_ledger_keeps_an_open_loss_of_each_source() {
-    let stored: StoredLedger =
-        super::collection::decode(&sample("format-1-history/access.json")["spec"]).unwrap();
-    let ledger = stored.open().unwrap();
-    for (source, name) in [
-        (Source::Map, "ops"),
-        (Source::Rbac, "oncall"),
-        (Source::Aws, "sre"),
-    ] {
-        let open = ledger.open_principals(&[source]);
-        assert_eq!(
-            open.iter().map(|key| key.name()).collect::<Vec<_>>(),
-            [name]
-        );
-    }
-    let facts = ledger.facts_at(u64::MAX);
-    assert_eq!(
-        (facts.mode(), facts.eks.seen().unwrap().entries().count()),
-        (Some(crate::access::AuthMode::Both), 2)
-    );
 }
 
 #[test]

@@ -74,14 +74,12 @@ fn the_worst_escaped_megabyte_fits_in_etcd_and_comes_back() {
         data: [("mapRoles".into(), "\u{1}<".repeat(1 << 19))].into(),
         ..Document::default()
     };
-    let version = Version::after(
-        None,
-        0,
+    let version = Version::first(
+        1,
+        "here",
         &snapshot(Some(document.clone())),
-        &Default::default(),
         Timestamp::now(),
     )
-    .unwrap()
     .packed()
     .unwrap();
     assert!(serde_json::to_vec(&version).unwrap().len() < 1 << 20);

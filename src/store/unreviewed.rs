@@ -2,126 +2,177 @@
 
 use super::occurrence::{MAX_FIELD_BYTES, Occurrence};
 use super::record::RecordVerdict;
-use crate::access::BeforeAfter;
-use crate::history::{Outcome, Source, Step, Unreviewed, Version};
+use crate::access::{BeforeAfter, Facts, IamArn};
+use crate::aws_auth::RecentReadings;
+use crate::history::{CloseReason, Incident, Ledger, Outcome, Source, Version, step_findings};
 use crate::rules::{
-    ClusterState, Comparison, Decision, Finding, Policy, RbacWrite, Verdict, Write,
-    resolved_changes,
+    Comparison, Decision, Exemption, Finding, Policy, RbacWrite, Verdict, Write, resolved_changes,
 };
 use crate::text::clipped;
 
+/// The `object` of a record about access entries, the authentication mode or IAM.
+pub const IN_AWS: &str = "AWS";
+
+/// The cluster before and after a change to RBAC or in AWS. `map` is the version of that time.
+pub fn step_change(incident: &Incident, ledger: &Ledger, map: Option<&Version>) -> BeforeAfter {
+    let before = ledger
+        .facts_at(incident.before.step)
+        .with_map(map.and_then(|version| version.document().ok()?));
+    let after = Facts {
+        map: before.map.clone(),
+        ..ledger.facts_at(incident.after.step)
+    };
+    BeforeAfter::new(before, after)
+}
+
 impl Occurrence {
-    /// `None` for one that nobody will ask about.
-    pub fn unreviewed(change: Unreviewed, policy: &Policy) -> Option<Self> {
-        let (mut occurrence, batch) = match change {
-            Unreviewed::Version {
-                version,
-                previous,
-                outcome,
-                state,
-            } => (
-                Self::of_version(version, previous, outcome, state)?,
-                format!("version-{}", version.number),
+    /// Gives `None` for a harmless version that nobody will ask about.
+    pub fn of_unreviewed_version(
+        incident: &Incident,
+        versions: BeforeAfter<&Version>,
+        ledger: &Ledger,
+        policy: &Policy,
+    ) -> Option<Self> {
+        let BeforeAfter {
+            before: previous,
+            after: version,
+        } = versions;
+        let facts = ledger.facts_at(incident.after.step).without_aws();
+        let facts = Facts {
+            used_up_approvals: ledger.state.used_approvals.used_up().into(),
+            ..facts
+        };
+        let states = version
+            .change_from(previous, &facts, &RecentReadings::default())
+            .ok()?;
+        let write = version.as_write(&states);
+        let decision = policy.enforcing().judge(&write);
+
+        let distinction = format!("{} {}", version.number, version.revision);
+        let uid = version.object_uid.clone();
+        let mut occurrence = match incident.outcome {
+            Outcome::Harmless => Self::allowed(policy, &write, &decision, uid, &distinction)?,
+            Outcome::Approved => Self::new(
+                RecordVerdict::Overridden,
+                &write,
+                &decision,
+                uid,
+                &distinction,
             ),
-            Unreviewed::Step {
-                step,
-                states,
-                losses,
-            } => (
-                Self::of_step(step, states, losses, policy)?,
-                format!("step-{}", step.number),
+            _ => Self::new(
+                RecordVerdict::Unguarded,
+                &write,
+                &decision,
+                uid,
+                &distinction,
             ),
         };
-        // Each replica may write this; the shared batch makes it count once.
-        occurrence.record.batches = vec![batch];
-        Some(occurrence)
-    }
-
-    fn of_version(
-        version: &Version,
-        previous: &Version,
-        outcome: Outcome,
-        state: &ClusterState,
-    ) -> Option<Self> {
-        let (distinction, uid) = (
-            format!("{} {}", version.number, version.revision),
-            version.object_uid.clone(),
-        );
-        let judged = version.rejudge(previous, state, |write, decision| match outcome {
-            Outcome::Harmless => Self::allowed(&state.policy, write, &decision, uid, &distinction),
-            Outcome::Approved => Some(Self::new(
-                RecordVerdict::Overridden,
-                write,
-                &decision,
-                uid,
-                &distinction,
-            )),
-            _ => Some(Self::new(
-                RecordVerdict::Unguarded,
-                write,
-                &decision,
-                uid,
-                &distinction,
-            )),
-        });
-        let mut occurrence = judged.ok()??;
-        // The reason lifted nothing, and may still explain the write.
+        // The reason approved nothing, and may still tell a reader who wrote this and why.
         occurrence.record.overrides.break_glass = version
             .break_glass_after(previous)
             .map(|reason| clipped(reason, MAX_FIELD_BYTES));
-        Some(occurrence)
+        Some(occurrence.counted_once_as(format!("version-{}", version.number)))
     }
 
-    fn of_step(
-        step: &Step,
-        states: &BeforeAfter,
-        losses: Vec<Finding>,
+    /// The same for a change to RBAC or in AWS.
+    pub fn of_unreviewed_step(
+        incident: &Incident,
+        ledger: &Ledger,
+        map: Option<&Version>,
         policy: &Policy,
     ) -> Option<Self> {
-        let object = (step.source == Source::Rbac)
-            .then(|| changed_object(states, &losses))
-            .flatten();
+        let states = step_change(incident, ledger, map);
+        let (verdict, findings) = verdict_of(
+            incident,
+            step_findings(
+                incident.source,
+                states.as_ref().map(|facts| policy.on(facts)),
+            ),
+        );
+        let object = if incident.source == Source::Rbac {
+            changed_object(&states, &findings)
+        } else {
+            None
+        };
         let write = Write {
             object: object.as_ref(),
-            ..Write::between(states, step.at)
-        };
-        let changes = resolved_changes(&Comparison::new(policy, &write));
-        let verdict = match losses.iter().any(Finding::stands) {
-            true => RecordVerdict::Unguarded,
-            false if losses.is_empty() => RecordVerdict::Allowed,
-            false => RecordVerdict::Overridden,
-        };
-        let violations = if verdict == RecordVerdict::Unguarded {
-            losses.into_iter().filter(Finding::stands).collect()
-        } else {
-            losses
+            ..Write::between(&states, incident.at)
         };
         let decision = Decision {
             verdict: Verdict::Allowed,
-            violations,
+            violations: findings,
             denial: None,
             warnings: Vec::new(),
             notes: Vec::new(),
             break_glass: None,
         };
-        let distinction = format!("step {} {}", step.number, step.at);
+
+        let number = incident.after.step;
+        let distinction = format!("step {number} {}", incident.at);
         let mut occurrence = match verdict {
             RecordVerdict::Allowed => Self::allowed(policy, &write, &decision, None, &distinction)?,
             _ => Self::new(verdict, &write, &decision, None, &distinction),
         };
-        if step.source == Source::Aws {
-            (occurrence.record.operation, occurrence.record.object) =
-                ("UPDATE".to_owned(), Some(IN_AWS.to_owned()));
-            occurrence.record.first_seen = step.since.unwrap_or(step.at);
+        if incident.source == Source::Aws {
+            let since = ledger
+                .steps
+                .iter()
+                .find(|step| step.number == number)
+                .and_then(|step| step.since);
+            occurrence.record.operation = "UPDATE".to_owned();
+            occurrence.record.object = Some(IN_AWS.to_owned());
+            occurrence
+                .record
+                .eks_cluster
+                .clone_from(&ledger.eks_cluster);
+            occurrence.record.first_seen = since.unwrap_or(incident.at);
         }
-        Some(occurrence.with_changes(changes))
+        let changes = resolved_changes(&Comparison::new(policy, &write));
+        Some(
+            occurrence
+                .with_changes(changes)
+                .counted_once_as(format!("step-{number}")),
+        )
     }
 }
 
-/// The `object` of a record about access entries, the mode or IAM.
-pub const IN_AWS: &str = "AWS";
+/// The verdict for a step's record, with the findings that it rests on.
+fn verdict_of(incident: &Incident, findings: Vec<Finding>) -> (RecordVerdict, Vec<Finding>) {
+    let mut unapproved = Vec::new();
+    let mut meant = Vec::new();
+    for mut finding in findings {
+        let key = IamArn::new(finding.arn.clone().unwrap_or_default()).key();
+        let Some(loss) = incident.losses.iter().find(|loss| loss.key() == key) else {
+            continue;
+        };
+        finding.lifted_by = match loss.justification() {
+            None => None,
+            Some(CloseReason::NeverHadAccess) => continue,
+            Some(CloseReason::Excused) => Some(Exemption::NodeManager),
+            Some(_) => Some(Exemption::AllowRemoval),
+        };
+        if finding.stands() {
+            unapproved.push(finding)
+        } else {
+            meant.push(finding)
+        }
+    }
+    if !unapproved.is_empty() {
+        (RecordVerdict::Unguarded, unapproved)
+    } else if meant.is_empty() {
+        (RecordVerdict::Allowed, meant)
+    } else if meant
+        .iter()
+        .all(|finding| finding.lifted_by == Some(Exemption::NodeManager))
+    {
+        (RecordVerdict::Excused, meant)
+    } else {
+        (RecordVerdict::Overridden, meant)
+    }
+}
 
-/// One object that went, came or changed. Of a role that was narrowed, only the end of its binding's power is stored.
+/// One binding that the step removed, added or changed. If a role was narrowed, the history knows
+/// only that its binding stopped making admins.
 fn changed_object(
     BeforeAfter { before, after }: &BeforeAfter,
     losses: &[Finding],

@@ -29,7 +29,7 @@ pub struct Approver<'a> {
 
 impl<'a> Approver<'a> {
     pub fn new(connection: &'a Connection, watched: &'a Watched) -> Self {
-        let used_up = used_up_approvals(watched);
+        let used_up = watched.used_up_approvals();
         Self {
             connection,
             watched,
@@ -110,11 +110,6 @@ impl<'a> Approver<'a> {
             .cloned()
             .collect()
     }
-}
-
-fn used_up_approvals(watched: &Watched) -> Option<Arc<BTreeSet<PrincipalKey>>> {
-    let ledger = watched.ledger.as_ref()?;
-    Some(ledger.facts_at(u64::MAX).used_up_approvals)
 }
 
 pub fn warn_of_unknown(arns: &[String]) {

@@ -1,7 +1,7 @@
 //! Writes records for a person to read.
 
 use super::records::NamedRecord;
-use crate::commands::cluster::watched::cloudtrail_lookup;
+use crate::commands::history::cloudtrail;
 use crate::store::{IN_AWS, Record};
 use crate::text::{listed, shown};
 use crate::typed_text::{Text, text};
@@ -22,7 +22,11 @@ pub fn list(records: &[NamedRecord]) -> Text {
     let mut text = table(&COLUMNS, records.iter().map(row).collect());
     let last_in_aws = records.iter().rev().find_map(|named| lookup(&named.record));
     if let Some(command) = last_in_aws {
-        text += text!["To see who made the last change in AWS:\n", command, "\n"];
+        text += text![
+            "To see who made the last change in AWS, in EKS and in IAM:\n",
+            command,
+            "\n"
+        ];
     }
     text
 }
@@ -60,10 +64,11 @@ fn lookup(record: &Record) -> Option<Text> {
     if record.object.as_deref() != Some(IN_AWS) {
         return None;
     }
-    Some(Text::command(cloudtrail_lookup(
+    Some(cloudtrail::lookups(
         record.first_seen,
         record.last_seen,
-    )))
+        record.eks_cluster.as_deref(),
+    ))
 }
 
 /// Every field of one record. The caller prints the record's manifest after it.

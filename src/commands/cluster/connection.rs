@@ -8,6 +8,7 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::PostParams;
 use kube::{Api, Client, Config};
 
+use super::watched::Watched;
 use crate::access::{Caller, Fact, Facts, Map, Nodes, Principal, unusable_username};
 use crate::kube_api;
 use crate::kube_api::{causes, status_code};
@@ -127,8 +128,13 @@ impl Connection {
 
     /// Reads the nodes and the caller too, which takes longer on a large cluster.
     pub async fn whole_state(&self, flags: Settings, map: Fact<Map>) -> ClusterState {
-        let (mut state, nodes, caller) =
-            tokio::join!(self.state(flags), self.nodes(), self.caller());
+        let (mut state, nodes, caller, watched) = tokio::join!(
+            self.state(flags),
+            self.nodes(),
+            self.caller(),
+            Watched::read(self)
+        );
+        state.facts.used_up_approvals = watched.used_up_approvals().unwrap_or_default();
         state.facts.map = map;
         state.facts.nodes = self.or_remark("nodes are left out", nodes);
         state.facts = state.facts.seen_by(&caller.unwrap_or_default());

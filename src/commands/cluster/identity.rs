@@ -100,14 +100,22 @@ pub async fn require_same_cluster(connection: &Connection, place: &Place) -> Res
 pub async fn require_history_of(connection: &Connection, place: &Place) -> Result<()> {
     let watching = connection.watching().await;
     let watching = if_visible(watching).context("cannot read which cluster the history is of")?;
-    let Some((_, watching)) = watching.flatten() else {
+    let Some((store, watching)) = watching.flatten() else {
         return Ok(());
     };
-    if watching.cluster == place.arn {
+    // A cluster that was built again under the same name has the same ARN, and another uid.
+    let uid =
+        if_visible(store.cluster_uid().await).context("cannot ask the cluster for its uid")?;
+    let is_from_a_backup = watching
+        .cluster_uid
+        .as_deref()
+        .zip(uid)
+        .is_some_and(|(stored, live)| stored != live);
+    if watching.cluster == place.arn && !is_from_a_backup {
         return Ok(());
     }
     let message = format!(
-        "the access entries in this history were read from {}, and this cluster is {}. The watcher \
+        "the access entries in this history were read from another cluster, {}, and this one is {}. The watcher \
          was given a wrong name, or a backup was copied here. One pass of a watcher with the right \
          name starts a history of this cluster's entries",
         shown(&watching.cluster),

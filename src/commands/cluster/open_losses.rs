@@ -36,19 +36,20 @@ impl OpenLosses {
     }
 
     async fn read(connection: &Connection, state: &ClusterState) -> Self {
-        let error = match Assessed::read(connection, state).await {
-            Ok(assessed) => return Self::Listed(left_alone(&assessed.ledger, &HashSet::new())),
+        let error = match Assessed::read_if_any(connection, state).await {
+            Ok(None) => return Self::Listed(Vec::new()),
+            Ok(Some(Assessed { saved, ledger, .. })) => {
+                let losses = left_alone(&ledger, &HashSet::new());
+                // Without the ledger, the versions still show the map's losses, but not that nothing else is open.
+                return match saved.ledger_error {
+                    Some(why) if losses.is_empty() => Self::NotRead(why),
+                    _ => Self::Listed(losses),
+                };
+            }
             Err(error) => error,
         };
-        // A history that has not begun cannot be assessed either, and that is no fault.
-        let versions = connection.store().await.versions.list_metadata().await;
-        match versions {
+        match connection.store().await.versions.list_metadata().await {
             Err(error) if status_code(&error) == Some(404) => Self::NoHistory,
-            Ok(versions)
-                if versions.is_empty() && matches!(connection.watching().await, Ok(None)) =>
-            {
-                Self::Listed(Vec::new())
-            }
             _ => Self::NotRead(causes(&error)),
         }
     }

@@ -1,8 +1,11 @@
-//! The stored history, and the losses that are open as of the live cluster.
+//! Reads the stored history for a command, and brings it up to the live cluster in memory.
+//!
+//! The guard may be down, so the store may not have heard of the last changes. Every command that
+//! lists open losses goes through [`Assessed::read`], and so all of them list the same ones.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 
@@ -10,183 +13,292 @@ use super::connection::Connection;
 use crate::access::Facts;
 use crate::aws_auth::Snapshot;
 use crate::history::{
-    AdmittedWrite, Assessor, AwsObservation, Ledger, Position, RbacObservation, Source,
-    StoredLedger, Unreviewed, Version, Versions, Watching,
+    AwsObservation, Incident, Inputs, Ledger, Position, RbacObservation, Source, StoredLedger,
+    Version, Versions, Watching,
 };
+use crate::kube_api::causes;
 use crate::rules::{ClusterState, Policy};
 use crate::sources::kube::{live, rbac};
-use crate::store::{STATE_LABEL, Store};
+use crate::store::{STATE_LABEL, Store, Stored};
 
-/// For a replica to store the record of a write that it has just let through.
+/// How long a replica is given to store the record of a write that it has just let pass.
 const SETTLING_TIME: Duration = Duration::from_millis(1500);
 
+/// The history as it is stored.
 pub struct Saved {
-    /// In the namespace that holds them.
+    /// It is bound to the namespace that holds the history.
     pub store: Store,
+    /// This cluster's versions.
     pub versions: Versions,
+    /// The versions that a backup brought from another cluster. They can be read, and nothing more.
+    pub foreign_versions: Versions,
     pub stored: Option<StoredLedger>,
     pub ledger: Ledger,
-    /// Counting those that cannot be read.
+    /// Why the ledger could not be read. The versions alone still show what the map has lost.
+    pub ledger_error: Option<String>,
+    /// The highest number in use, counting versions that cannot be read.
     highest: u64,
 }
 
+/// The history, folded up to the live cluster.
 pub struct Assessed {
-    /// Its ledger has seen the live cluster, and is not assessed any further than it was stored.
+    /// Its ledger has observed the live cluster, and is folded only as far as it was stored.
     pub saved: Saved,
-    /// The same, assessed to its end.
+    /// The same ledger, folded to its end.
     pub ledger: Ledger,
     pub live: Option<ConfigMap>,
-    /// With the live map and RBAC, and AWS's side as it was given or last stored.
+    /// The live map and RBAC, and AWS's side as it was given or last stored.
     pub state: ClusterState,
-    /// The live map as a version, if the guard has not saved it. It is among the others too.
+    /// The live map as a version, if the guard has not saved it. It is among `saved.versions` too.
     pub unsaved: Option<Version>,
-    /// Versions that lost access, where the version before is gone or damaged.
+    /// The versions that lost access, where the version before is gone or damaged.
     pub unknowable: Vec<u64>,
 }
 
 impl Connection {
-    /// What `watch` has stored, and where. It may run with no webhook, so no Deployment shows its namespace.
+    /// What `watch` has stored, and where. It may run without the webhook, so no Deployment shows its namespace.
     pub async fn watching(&self) -> kube::Result<Option<(Store, Watching)>> {
-        let found = self
-            .store()
-            .await
-            .watching
-            .list(&format!("{STATE_LABEL}={}", Watching::NAME), Some)
-            .await?;
-        Ok(found.items.into_iter().next().map(|own| {
+        let selector = format!("{STATE_LABEL}={}", Watching::NAME);
+        let found = self.store().await.watching.list(&selector, Some).await?;
+        let with_store = |stored: Stored<Watching>| {
             (
-                Store::new(&self.client, own.metadata.namespace.as_deref()),
-                own.spec,
+                Store::new(&self.client, stored.metadata.namespace.as_deref()),
+                stored.spec,
             )
-        }))
+        };
+        Ok(found.items.into_iter().next().map(with_store))
     }
 }
 
 impl Saved {
     pub async fn read(connection: &Connection, policy: &Policy) -> Result<Self> {
-        let store = connection.store().await;
-        let ledgers = store
-            .ledger
-            .list(&format!("{STATE_LABEL}={}", StoredLedger::NAME), Some)
-            .await;
-        let ledger = ledgers
-            .ok()
-            .and_then(|listing| listing.items.into_iter().next());
-        let versions = connection.list(&store.versions).await?;
-        let mut places = versions
+        let anywhere = connection.store().await;
+        let selector = format!("{STATE_LABEL}={}", StoredLedger::NAME);
+        let (stored, mut ledger_error) = match anywhere.ledger.list(&selector, Some).await {
+            Ok(listing) => (
+                listing.items.into_iter().next(),
+                listing.skipped.into_iter().next(),
+            ),
+            Err(error) => (None, Some(causes(&error.into()))),
+        };
+        let versions = connection.list(&anywhere.versions).await?;
+
+        let objects = versions
             .iter()
-            .map(|own| &own.metadata)
-            .chain(ledger.iter().map(|own| &own.metadata))
-            .map(|own| own.namespace.clone());
-        let namespace = places.next().flatten();
-        ensure!(
-            places.all(|own| own == namespace),
-            "there are saved versions in several namespaces (kubectl get awsauthversions -A); pass --namespace"
-        );
-        let (store, stored) = (
-            namespace.map_or(store, |namespace| {
-                Store::new(&connection.client, Some(&namespace))
-            }),
-            ledger.map(|own| own.spec),
-        );
-        let listed: Vec<_> = versions.iter().map(|own| own.metadata.clone()).collect();
-        let highest = store
-            .versions
-            .list_metadata()
-            .await?
-            .iter()
-            .filter_map(Version::number_in)
-            .max()
-            .unwrap_or_default();
-        // The versions alone still show what the map has lost.
-        let mut ledger = match store.open_ledger(stored.as_ref(), &listed, policy).await {
+            .map(|version| &version.metadata)
+            .chain(stored.iter().map(|ledger| &ledger.metadata));
+        let mut namespaces: Vec<&str> = objects
+            .filter_map(|metadata| metadata.namespace.as_deref())
+            .collect();
+        namespaces.dedup();
+        let store = match namespaces.as_slice() {
+            [] => anywhere,
+            [namespace] => Store::new(&connection.client, Some(namespace)),
+            _ => bail!(
+                "there are saved versions in several namespaces (kubectl get awsauthversions -A); pass --namespace"
+            ),
+        };
+
+        let stored = stored.map(|ledger| ledger.spec);
+        let ledger = match store.open_ledger(stored.as_ref(), policy).await {
             Ok(ledger) => ledger,
             Err(error) => {
-                (connection.remark)(&format!(
-                    "note: lost bindings and access entries are not checked: {}",
-                    crate::kube_api::causes(&error)
-                ));
-                Ledger::starting(Some(0), highest)
+                ledger_error = Some(causes(&error));
+                store.open_ledger(None, policy).await?
             }
         };
-        ledger.follow_versions_up_to(highest);
+        if let Some(why) = &ledger_error {
+            (connection.remark)(&format!(
+                "note: lost bindings and access entries are not checked: {why}"
+            ));
+        }
+
+        let versions = versions
+            .into_iter()
+            .map(|version| (version.spec.number, version.spec.opened_with(&ledger)));
+        let (versions, foreign_versions) =
+            versions.partition(|(_, version)| version.belongs_to(&ledger));
+        let highest = store
+            .version_numbers()
+            .await?
+            .last()
+            .copied()
+            .unwrap_or_default();
         Ok(Self {
+            highest: highest.max(ledger.state.assessed.version),
             store,
-            versions: versions
-                .into_iter()
-                .map(|own| (own.spec.number, own.spec))
-                .collect(),
+            versions,
+            foreign_versions,
             stored,
             ledger,
-            highest,
+            ledger_error,
         })
     }
 
+    /// A version of this cluster's, for putting it back.
     pub fn get(&self, number: u64) -> Result<&Version> {
+        ensure!(
+            !self.foreign_versions.contains_key(&number),
+            "version {number} was saved in another cluster, and came here with a backup. To read it: aws-auth-guard history {number}"
+        );
         self.versions.get(&number).with_context(|| {
             format!("there is no saved version {number}; aws-auth-guard history lists them")
         })
     }
 
-    /// With whether a loss in it had no record, which may be on its way.
-    pub async fn assessed(&self, policy: &Policy) -> Result<(Ledger, bool)> {
-        let (mut ledger, mut lacks_a_record) = (self.ledger.clone(), false);
-        let records = AdmittedWrite::all_in(&self.store, false).await?;
-        let report = &mut |change: Unreviewed| {
-            lacks_a_record |= change.is_a_loss_in_the_cluster();
-            None
-        };
-        Assessor {
-            policy,
-            records: &records,
-            versions: &self.versions,
-            complete_through: u64::MAX,
-            overdue: Position::END,
-            report,
+    /// Every version that can be read, whichever cluster it came from.
+    pub fn all_versions(&self) -> Versions {
+        self.foreign_versions
+            .clone()
+            .into_iter()
+            .chain(self.versions.clone())
+            .collect()
+    }
+
+    /// The last version and the last step that there are.
+    pub fn end(&self) -> Position {
+        Position {
+            version: self
+                .versions
+                .keys()
+                .next_back()
+                .copied()
+                .unwrap_or_default(),
+            step: self.ledger.last_step_number(),
         }
-        .assess(&mut ledger);
-        Ok((ledger, lacks_a_record))
+    }
+
+    /// Adds the live map as a version in memory, if it is not the latest one, and gives that version.
+    fn observe_map(&mut self, snapshot: &Snapshot, at: Timestamp) -> Result<Option<Version>> {
+        let readable = self
+            .versions
+            .values_mut()
+            .filter(|version| version.document().is_ok());
+        // A backup can bring older states back under higher numbers.
+        let Some(latest) = readable.max_by_key(|version| version.revision) else {
+            return Ok(None);
+        };
+        if latest.holds(snapshot.document.as_ref())? {
+            if let Some(map) = &snapshot.document {
+                latest.note_overrides(snapshot.revision, &map.annotations);
+            }
+            return Ok(None);
+        }
+        let version = latest.next(self.highest + 1, &self.ledger.cluster_uid, snapshot, at)?;
+        self.versions.insert(version.number, version.clone());
+        Ok(Some(version))
+    }
+
+    /// Adds AWS's side as a step in memory, if a watcher has stored something to compare it with.
+    async fn observe_aws(&mut self, state: &ClusterState, at: Timestamp) -> Result<bool> {
+        if self.ledger.last_step(Source::Aws).is_none() || !state.facts.are_fit_to_store() {
+            return Ok(false);
+        }
+        let watching = self
+            .store
+            .watching
+            .get(Watching::NAME)
+            .await?
+            .unwrap_or_default();
+        let approvals = self
+            .store
+            .approvals_since(&watching, &self.ledger, &state.facts)
+            .await?;
+        let version = self.end().version;
+        self.ledger.observe_aws(&AwsObservation {
+            now: state.protection(),
+            approvals: &approvals,
+            version,
+            at,
+            since: watching.last_read,
+        });
+        Ok(true)
+    }
+
+    /// Folds to the end. A change that has no record by now is taken to have none.
+    async fn folded(&self, policy: &Policy, current_aws: Option<&Facts>) -> Result<Ledger> {
+        let inputs = Inputs {
+            policy,
+            versions: &self.versions,
+            has_more_versions: false,
+            records: &[],
+            overdue: Position::default(),
+            current_aws,
+        };
+        let mut ledger = self.ledger.clone();
+        ledger.state = ledger.folded(inputs);
+        let is_waiting = ledger.state.incidents.iter().any(Incident::is_pending);
+        let records = if is_waiting {
+            self.store.admitted_writes(&ledger).await?
+        } else {
+            Vec::new()
+        };
+        ledger.state = ledger.folded(Inputs {
+            records: &records,
+            overdue: Position::END,
+            ..inputs
+        });
+        Ok(ledger)
     }
 }
 
 impl Assessed {
     /// `state` may hold AWS's side, read whole.
     pub async fn read(connection: &Connection, state: &ClusterState) -> Result<Self> {
-        let (first, lacks_a_record) = Self::read_once(connection, state).await?;
-        if !lacks_a_record || first.ledger.incidents.is_empty() {
-            return Ok(first);
-        }
-        tokio::time::sleep(SETTLING_TIME).await;
-        Ok(Self::read_once(connection, state).await?.0)
+        let assessed = Self::read_if_any(connection, state).await?;
+        assessed.context(
+            "there is no saved version to restore; the guard saves one when it first sees the map",
+        )
     }
 
-    /// With the guard down, the history has not heard of the last changes. The cluster is read after it, so as never to be behind it.
-    async fn read_once(connection: &Connection, state: &ClusterState) -> Result<(Self, bool)> {
-        let (mut saved, at) = (
-            Saved::read(connection, &state.policy).await?,
-            Timestamp::now(),
-        );
+    /// Gives `None` if nothing has been stored yet.
+    pub async fn read_if_any(
+        connection: &Connection,
+        state: &ClusterState,
+    ) -> Result<Option<Self>> {
+        let Some(first) = Self::read_once(connection, state).await? else {
+            return Ok(None);
+        };
+        let concluded_here = first
+            .ledger
+            .state
+            .concluded_since(&first.saved.ledger.state);
+        let may_get_a_record = |incident: &Incident| {
+            incident.is_open() && incident.is_unreviewed && incident.source != Source::Aws
+        };
+        if !concluded_here.iter().any(may_get_a_record) {
+            return Ok(Some(first));
+        }
+        tokio::time::sleep(SETTLING_TIME).await;
+        Self::read_once(connection, state).await
+    }
+
+    /// The cluster is read after the store, so that it is never behind it.
+    async fn read_once(connection: &Connection, state: &ClusterState) -> Result<Option<Self>> {
+        let mut saved = Saved::read(connection, &state.policy).await?;
+        let has_history = !saved.versions.is_empty()
+            || !saved.foreign_versions.is_empty()
+            || saved.ledger.last_step(Source::Aws).is_some();
+        if !has_history {
+            return Ok(None);
+        }
+
+        let at = Timestamp::now();
         let rbac = rbac::read_once(&connection.client)
             .await
             .unwrap_or_default();
         let live = live::get(&connection.client).await?;
         let snapshot = match &live {
             Some(map) => Snapshot::of(map),
+            // Only a list gives a resourceVersion for a map that is missing.
             None => Snapshot {
                 document: None,
-                ..Snapshot::take(&connection.client).await.unwrap_or_default()
+                revision: Snapshot::take(&connection.client)
+                    .await
+                    .map_or(u64::MAX, |listed| listed.revision),
+                ..Snapshot::default()
             },
         };
-        let is_watched = saved.ledger.last_step(Source::Aws, u64::MAX).is_some();
-        let latest = saved
-            .versions
-            .values()
-            .rev()
-            .find(|version| version.document().is_ok());
-        ensure!(
-            latest.is_some() || is_watched,
-            "there is no saved version to restore; the guard saves one when it first sees the map"
-        );
         let mut state = ClusterState {
             facts: Facts {
                 rbac,
@@ -194,81 +306,40 @@ impl Assessed {
             },
             ..state.clone()
         };
-        let unsaved =
-            latest.filter(|latest| !latest.holds(snapshot.document.as_ref()).unwrap_or_default());
-        let unsaved = unsaved
-            .map(|latest| Version::after(Some(latest), saved.highest, &snapshot, &state, at))
-            .transpose()?;
-        saved
-            .versions
-            .extend(unsaved.clone().map(|version| (version.number, version)));
 
-        let version = saved
-            .versions
-            .keys()
-            .next_back()
-            .copied()
-            .unwrap_or_default();
+        let unsaved = saved.observe_map(&snapshot, at)?;
         if let Some(rbac) = state.facts.rbac.seen() {
-            saved.ledger.observe_rbac(
-                &RbacObservation {
-                    rbac,
-                    map: snapshot.document.as_ref(),
-                    version,
-                    policy: &state.policy,
-                    at,
-                    follows_outage: true,
-                },
-                &saved.versions,
-            );
-        }
-        if is_watched && state.facts.are_fit_to_store() {
-            let watching = saved
-                .store
-                .watching
-                .get(Watching::NAME)
-                .await?
-                .unwrap_or_default();
-            let approvals = &saved.store.approvals_since(&watching, &state.facts).await?;
-            saved.ledger.observe_aws(&AwsObservation {
-                now: state.protection(),
-                approvals,
-                version,
+            let observation = RbacObservation {
+                rbac,
+                map: snapshot.document.as_ref(),
+                version: saved.end().version,
+                policy: &state.policy,
                 at,
-                since: watching.last_read,
-            });
-        } else if state.facts.eks.seen().is_none() {
-            let Facts { eks, iam, .. } = saved.ledger.facts_at(u64::MAX);
+                follows_outage: true,
+            };
+            saved.ledger.observe_rbac(&observation, &saved.versions);
+        }
+        let has_read_aws = saved.observe_aws(&state, at).await?;
+        let ledger = saved
+            .folded(&state.policy, has_read_aws.then_some(&state.facts))
+            .await?;
+        if state.facts.eks.seen().is_none() {
+            let Facts { eks, iam, .. } = ledger.latest_aws();
             state.facts = Facts {
                 eks,
                 iam,
                 ..state.facts
             };
         }
-        let (ledger, lacks_a_record) = saved.assessed(&state.policy).await?;
-        let is_blind = |own: &&Version| {
-            let has_previous = saved
-                .versions
-                .get(&own.follows())
-                .is_some_and(|previous| previous.document().is_ok());
-            own.needs_attention() && !ledger.damage_of(own.number).is_open() && !has_previous
-        };
-        let unknowable = saved
-            .versions
-            .values()
-            .filter(is_blind)
-            .map(|own| own.number)
-            .collect();
-        Ok((
-            Self {
-                saved,
-                ledger,
-                live,
-                state,
-                unsaved,
-                unknowable,
-            },
-            lacks_a_record,
-        ))
+        let mut unknowable = ledger.state.unknowable.clone();
+        unknowable.retain(|number| saved.versions.contains_key(number));
+        Ok(Some(Self {
+            saved,
+            ledger,
+            live,
+            state,
+            unsaved,
+            unknowable,
+        }))
     }
 }

@@ -1,7 +1,8 @@
-//! What the other commands learn from `watch`, and tell it.
+//! What the other commands learn from `watch`, and what they tell it.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
@@ -10,28 +11,51 @@ use super::connection::Connection;
 use crate::access::IamArn;
 use crate::aws_auth::{Annotations, PrincipalKey};
 use crate::history::{Ledger, Watching};
-use crate::store::Store;
+use crate::rules::Policy;
+use crate::store::{Found, Store};
 
+/// Starts the name of each holder whose approval no running command needs.
 const STANDING: &str = "standing-";
 
-/// The ledger as the guard or a watcher last left it. What cannot be read is absent.
+/// What the guard or a watcher last stored about this cluster. What cannot be read is absent.
 pub struct Watched {
     pub watching: Option<Watching>,
     pub ledger: Option<Ledger>,
+    /// There may be a ledger, and it could not be read.
+    is_ledger_hidden: bool,
     store: Option<Store>,
 }
 
 impl Watched {
     pub async fn read(connection: &Connection) -> Self {
-        let (store, watching) = match connection.watching().await.ok().flatten() {
-            Some((store, watching)) => (Some(store), Some(watching)),
-            None => (connection.own_store().await, None),
+        let (store, mut watching) = match connection.watching().await {
+            Ok(Some((store, watching))) => (Some(store), Some(watching)),
+            _ => (connection.own_store().await, None),
         };
-        let stored = async { store.as_ref()?.stored_ledger().await.ok()??.open().ok() };
+        let read = match &store {
+            Some(store) => read_ledger(store).await,
+            None => Ok(None),
+        };
+        let is_ledger_hidden = read.is_err();
+        let ledger = read.unwrap_or_default();
+        if let Some(ledger) = &ledger {
+            // A backup of another cluster does not make this one watched.
+            watching = watching.filter(|watching| watching.belongs_to(ledger));
+        }
         Self {
             watching,
-            ledger: stored.await,
+            ledger,
+            is_ledger_hidden,
             store,
+        }
+    }
+
+    /// The principals for whom an approval with no end no longer counts, unless that cannot be read.
+    pub fn used_up_approvals(&self) -> Option<Arc<BTreeSet<PrincipalKey>>> {
+        match &self.ledger {
+            Some(ledger) => Some(ledger.state.used_approvals.used_up().into()),
+            None if self.is_ledger_hidden => None,
+            None => Some(Arc::default()),
         }
     }
 
@@ -40,88 +64,76 @@ impl Watched {
         let facts = self
             .ledger
             .as_ref()
-            .map(|ledger| ledger.facts_at(u64::MAX))
+            .map(Ledger::latest_aws)
             .unwrap_or_default();
-        let named: HashSet<PrincipalKey> = facts
-            .eks
-            .seen()
-            .into_iter()
-            .flat_map(|eks| eks.keys())
+        let principals = facts.eks.seen().into_iter().flat_map(|eks| eks.keys());
+        principals
             .filter(|key| is_named(key))
-            .cloned()
-            .collect();
-        named.iter().map(|key| key.as_str().to_owned()).collect()
+            .map(|key| key.as_str().to_owned())
+            .collect()
     }
 
+    /// A random name for one holder of an approval.
     pub fn new_holder() -> String {
         format!("{:016x}", RandomState::new().hash_one(()))
     }
 
-    /// With no holder it replaces the standing approval. It does nothing where no watcher has run.
+    /// Tells the watcher of an approval, if one has run here. Without a holder, it replaces the standing one.
     pub async fn arm(
         &self,
         holder: Option<&str>,
         arns: &[String],
         life: SignedDuration,
     ) -> Result<()> {
-        let (now, standing) = (
-            Timestamp::now(),
-            format!("{STANDING}{}", Self::new_holder()),
-        );
-        let as_key = |arn: &String| {
+        let now = Timestamp::now();
+        let until = now.checked_add(life)?;
+        let without_path = |arn: &String| {
             if arn.contains('*') {
                 arn.clone()
             } else {
                 IamArn::new(arn).key().as_str().to_owned()
             }
         };
-        let (until, arns) = (
-            now.checked_add(life)?,
-            arns.iter().map(as_key).collect::<Vec<_>>().join(" "),
-        );
         let overrides = Annotations {
-            allow_removal: Some(arns),
+            allow_removal: Some(arns.iter().map(without_path).collect::<Vec<_>>().join(" ")),
             allow_until: Some(until.to_string()),
             break_glass: None,
         };
+        let standing = format!("{STANDING}{}", Self::new_holder());
         self.amend(|watching| {
-            watching.withdraw(|own| holder.is_none() && own.starts_with(STANDING), now);
+            if holder.is_none() {
+                watching.withdraw(|other| other.starts_with(STANDING), now);
+            }
             watching.arm(holder.unwrap_or(&standing), overrides.clone(), now, until);
         })
         .await
     }
 
-    /// With no holder, every approval.
+    /// Withdraws one holder's approval, or without a holder every approval.
     pub async fn withdraw(&self, holder: Option<&str>) -> Result<()> {
-        self.amend(|watching| {
-            watching.withdraw(
-                |own| holder.is_none_or(|holder| holder == own),
-                Timestamp::now(),
-            )
-        })
-        .await
+        let is_chosen = |other: &str| holder.is_none_or(|holder| holder == other);
+        self.amend(|watching| watching.withdraw(is_chosen, Timestamp::now()))
+            .await
     }
 
     async fn amend(&self, change: impl FnMut(&mut Watching)) -> Result<()> {
-        let Some(store) = self.store.as_ref().filter(|_| self.watching.is_some()) else {
-            return Ok(());
-        };
-        store
-            .watching
-            .amend(Watching::NAME, change)
-            .await
-            .map(drop)
-            .context("cannot tell the watcher of this approval")
+        if let (Some(store), Some(_)) = (&self.store, &self.watching) {
+            store
+                .watching
+                .amend(Watching::NAME, change)
+                .await
+                .context("cannot tell the watcher of this approval")?;
+        }
+        Ok(())
     }
 }
 
-/// Whoever changed an access entry or a role in that time is in CloudTrail, which no watcher may read.
-pub fn cloudtrail_lookup(since: Timestamp, until: Timestamp) -> String {
-    let until = until
-        .checked_add(SignedDuration::from_mins(1))
-        .unwrap_or(until);
-    format!(
-        "aws cloudtrail lookup-events --start-time {since:.0} --end-time {until:.0} --lookup-attributes AttributeKey=ReadOnly,AttributeValue=false \
-         --query \"Events[?EventSource=='eks.amazonaws.com' || EventSource=='iam.amazonaws.com'].[EventTime,EventName,Username]\""
-    )
+async fn read_ledger(store: &Store) -> Result<Option<Ledger>> {
+    match store.find_ledger().await? {
+        Found::Readable(stored) => Ok(Some(
+            store.open_ledger(Some(&stored), &Policy::default()).await?,
+        )),
+        Found::Missing => Ok(None),
+        Found::Unreadable => anyhow::bail!("a later release wrote the ledger of access"),
+    }
 }

@@ -1,18 +1,18 @@
-//! Closes open losses for good, and leaves access as it is.
+//! `restore --accept`: closes open losses for good, and leaves access as it is.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::report::{Ending, Report, left_alone};
 use crate::access::IamArn;
 use crate::aws_auth::PrincipalKey;
 use crate::commands::cluster::Connection;
 use crate::commands::cluster::saved::Assessed;
-use crate::history::earlier_admins::EarlierAdmins;
-use crate::history::{Damage, Incident, Source, Version};
+use crate::history::Version;
 use crate::rules::ClusterState;
 use crate::text::shown;
+use crate::typed_text::{Text, text};
 
 pub async fn accept(
     connection: &Connection,
@@ -21,19 +21,21 @@ pub async fn accept(
     is_dry_run: bool,
 ) -> Result<Report> {
     let keys: Vec<PrincipalKey> = arns.iter().map(|arn| IamArn::new(arn).key()).collect();
+    // It starts again whenever a replica or a watcher has changed the ledger meanwhile.
     loop {
         let assessed = Assessed::read(connection, state).await?;
-        let open = assessed
+        let losses = assessed
             .ledger
-            .incidents
-            .iter()
-            .flat_map(|incident| &incident.losses);
-        let open: BTreeSet<PrincipalKey> = open.map(|loss| loss.key()).collect();
+            .state
+            .open_incidents()
+            .flat_map(|incident| incident.restorable());
+        let open: HashSet<PrincipalKey> = losses.map(|loss| loss.key()).collect();
         if let Some((arn, _)) = arns.iter().zip(&keys).find(|(_, key)| !open.contains(key)) {
-            anyhow::bail!(
-                "{} has no open loss; aws-auth-guard restore --all --dry-run lists them",
-                shown(arn)
-            );
+            bail!(text![
+                shown(arn),
+                " has no open loss. To list those that are open: ",
+                Text::command("aws-auth-guard restore --all --dry-run")
+            ]);
         }
         let left_alone = left_alone(&assessed.ledger, &keys.iter().cloned().collect());
         if is_dry_run {
@@ -42,82 +44,44 @@ pub async fn accept(
                 ..Report::new(Ending::DryRun, "Dry run: nothing was accepted.")
             });
         }
-        if store(assessed, &keys)
+        if try_to_store(assessed, &keys)
             .await
             .context("cannot store the acceptance")?
         {
+            let message = "Accepted: that loss is closed, and restore will not bring it back.";
             return Ok(Report {
                 left_alone,
-                ..Report::new(
-                    Ending::Accepted,
-                    "Accepted: that loss is closed, and restore will not bring it back.",
-                )
+                ..Report::new(Ending::Accepted, message)
             });
         }
     }
 }
 
-/// False if the ledger has moved on, and nothing is accepted yet.
-async fn store(
+/// Stores the acceptance with all that it covers, and says whether it got through. The folding is
+/// left to the guard, which also records and counts the changes that it missed.
+async fn try_to_store(
     Assessed {
-        mut saved,
-        ledger,
-        unsaved,
-        ..
+        mut saved, unsaved, ..
     }: Assessed,
     keys: &[PrincipalKey],
 ) -> Result<bool> {
+    if let Some(why) = &saved.ledger_error {
+        bail!("{why}");
+    }
+    // This fails without the right to read the namespace, which says whose ledger it is.
+    saved.store.cluster_uid().await?;
     if let Some(version) = unsaved {
-        // If the guard has just saved it, the number is taken and holds the same.
+        // If the guard has just saved it, the number is taken and holds the same state.
         saved
             .store
             .versions
             .create(&Version::name(version.number), &version.packed()?)
             .await?;
     }
-    let concerned = ledger.incidents.iter().filter(|incident| {
-        incident
-            .losses
-            .iter()
-            .any(|loss| keys.contains(&loss.key()))
-    });
-    let (of_versions, of_steps): (Vec<&Incident>, Vec<_>) = concerned.partition(|own| {
-        own.source == Source::Map && saved.versions.contains_key(&own.after.version)
-    });
-    if !of_steps.is_empty() {
-        of_steps
-            .iter()
-            .for_each(|incident| saved.ledger.accept(incident, keys));
-        if !saved
-            .store
-            .replace_ledger(saved.stored.as_ref(), &saved.ledger.stored()?)
-            .await?
-        {
-            ensure!(
-                saved.store.stored_ledger().await? != saved.stored,
-                "a later release wrote the ledger of access"
-            );
-            return Ok(false);
-        }
-        saved
-            .store
-            .earlier_admins
-            .amend(EarlierAdmins::NAME, |earlier| earlier.accept(keys))
-            .await?;
-    }
-    for number in of_versions
-        .into_iter()
-        .map(|incident| incident.after.version)
-    {
-        let accept = |version: &mut Version| version.accepted.extend(keys.iter().map(Damage::id));
-        let amended = saved
-            .store
-            .versions
-            .amend(&Version::name(number), accept)
-            .await?;
-        amended
-            .spec()
-            .with_context(|| format!("version {number} has gone meanwhile; run this again"))?;
-    }
-    Ok(true)
+    saved.ledger.accept(keys, saved.end());
+    Ok(saved
+        .store
+        .replace_ledger(saved.stored.as_ref(), &mut saved.ledger)
+        .await?
+        .is_some())
 }

@@ -48,11 +48,11 @@ pub async fn read_state(
     );
 
     // IAM is asked about those whose entries have gone too, since their roles may have gone as well.
-    let mut also_named = Vec::from_iter(stored.facts_at(u64::MAX).named_principals());
+    let mut also_named = Vec::from_iter(stored.latest_aws().named_principals());
     for loss in stored
-        .incidents
-        .iter()
-        .flat_map(|incident| &incident.losses)
+        .state
+        .open_incidents()
+        .flat_map(|incident| incident.restorable())
     {
         also_named.push(IamArn::new(loss.had.name()));
     }
@@ -113,11 +113,13 @@ fn requested_grants(ledger: &Ledger, request: &Request) -> Vec<EarlierGrant> {
     let incidents = match request {
         Request::Latest => ledger.latest_damage(Source::Aws),
         _ => {
-            let incidents = ledger.incidents.iter();
+            let incidents = ledger.state.open_incidents();
             Vec::from_iter(incidents.filter(|incident| incident.source == Source::Aws))
         }
     };
-    let losses = incidents.into_iter().flat_map(|incident| &incident.losses);
+    let losses = incidents
+        .into_iter()
+        .flat_map(|incident| incident.restorable());
     let mut grants = Vec::from_iter(losses.map(|loss| loss.had.clone()));
 
     if let Request::Principals(arns) = request {

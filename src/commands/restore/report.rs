@@ -201,7 +201,7 @@ pub fn restore_command(source: Source, arn: &str) -> String {
 pub fn left_alone(ledger: &Ledger, repaired: &HashSet<PrincipalKey>) -> Vec<OpenLoss> {
     let mut seen = repaired.clone();
     let mut open_losses = Vec::new();
-    for incident in &ledger.incidents {
+    for incident in ledger.state.open_incidents() {
         let source = incident.source;
         for loss in incident.open() {
             if !seen.insert(loss.key()) {

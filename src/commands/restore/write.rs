@@ -19,10 +19,8 @@ use crate::repair::RbacRepair;
 use crate::rules::{ClusterState, RbacWrite, Write};
 use crate::sources::kube::admission::Rejection;
 use crate::sources::kube::live;
-use crate::store::{Occurrence, RESTORE_FIELD_MANAGER};
+use crate::store::{ADD_FIELD_MANAGER, Occurrence, RESTORE_FIELD_MANAGER};
 use crate::text::{shown, without_secret_paths};
-
-const ADD_FIELD_MANAGER: &str = "aws-auth-guard-add";
 
 pub struct PlannedWrite {
     pub request: Request,

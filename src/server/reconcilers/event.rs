@@ -1,4 +1,4 @@
-//! The Event on aws-auth that mirrors a record. Written by hand, since kube's recorder merges
+//! The Event on aws-auth that mirrors a record. It is written by hand, since kube's recorder merges
 //! Events whose text differs.
 
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
@@ -15,12 +15,9 @@ use crate::text::{clipped, shown};
 /// The limit for a note in events.k8s.io, through which the same Event is also served.
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-/// `record` is the occurrence's, with every replica's count.
-pub async fn publish(
-    client: &Client,
-    occurrence: &Occurrence,
-    record: &Record,
-) -> kube::Result<()> {
+/// `occurrence` is as the store gave it back, with every replica's count.
+pub async fn publish(client: &Client, occurrence: &Occurrence) -> kube::Result<()> {
+    let record = &occurrence.record;
     // `kubectl describe` is for what went wrong.
     if record.verdict == RecordVerdict::Allowed {
         return Ok(());
@@ -93,7 +90,8 @@ pub fn message(name: &str, record: &Record) -> String {
         0 => first,
         rest => format!("{first}; and {rest} more, of {}", record.summary),
     };
-    let (verdict, operation) = (record.verdict.name(), &record.operation);
+    let verdict = record.verdict.name();
+    let operation = &record.operation;
     let object = record
         .object
         .as_ref()

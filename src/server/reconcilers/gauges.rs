@@ -1,4 +1,4 @@
-//! Gauges for the live map.
+//! Keeps the gauges about the live map current.
 
 use std::time::Duration;
 
@@ -10,26 +10,29 @@ use crate::rules::Approval;
 use crate::server::metrics::ClusterMetrics;
 use crate::server::watched::WatchedState;
 
-/// An override expires while everything else stays the same.
+/// An approval can expire while everything else stays the same.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
 
 pub async fn run(mut current: WatchedState, metrics: ClusterMetrics) {
     loop {
         let state = current.latest().await;
-        let (map, protection) = (state.facts.mapped(), state.protection());
+        let map = state.facts.mapped();
+        let protection = state.protection();
         let count = |is: fn(&Principal) -> bool| {
             protection
                 .everyone()
-                .filter(|own| own.mapped.is_some() && is(own))
+                .filter(|principal| principal.mapped.is_some() && is(principal))
                 .count() as i64
         };
-        metrics.node_roles.set(count(|own| own.node.is_granted()));
-        metrics.admins.set(count(|own| own.is_admin()));
+        metrics
+            .node_roles
+            .set(count(|principal| principal.node.is_granted()));
+        metrics.admins.set(count(|principal| principal.is_admin()));
         metrics.defects.set(map.defects.len() as i64);
         let approval = state
             .facts
             .document()
-            .map(|live| Approval::on_map(&live.annotations, map, Timestamp::now()));
+            .map(|live| Approval::in_cluster(&live.annotations, &state.facts, Timestamp::now()));
         metrics
             .override_armed
             .set(approval.is_some_and(|approval| approval.is_armed()).into());

@@ -22,8 +22,9 @@ use crate::supervisor::Supervisor;
 
 /// Room for about 3,800 ordinary records, or 120 of the largest.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
-const REMEMBERED_LET_THROUGH: usize = 32;
-/// Lets a tight retry loop fold in memory instead of writing each attempt.
+/// Enough for the writes between two rounds of the history, in a burst too.
+const REMEMBERED_ADMITTED_WRITES: usize = 256;
+/// The attempts of a client's tight retry loop are counted in memory for this long, and stored as one.
 const FOLDING_PAUSE: Duration = Duration::from_millis(200);
 /// A starting API server answers 403 and 404 until it has loaded RBAC and the CRDs.
 const ATTEMPTS_AT_A_REFUSAL: u32 = 5;
@@ -31,8 +32,8 @@ const ATTEMPTS_AT_A_REFUSAL: u32 = 5;
 #[derive(Clone)]
 pub struct Recorder {
     queue: Arc<Mutex<VecDeque<Occurrence>>>,
-    /// So that this replica can explain a loss even if its record is late or is never stored.
-    let_through: Arc<Mutex<VecDeque<AdmittedWrite>>>,
+    /// With these, the replica can explain a loss even if its record is late or is never stored.
+    admitted: Arc<Mutex<VecDeque<AdmittedWrite>>>,
     arrived: Arc<Notify>,
     /// The attempts that are queued, or on their way.
     unstored: Arc<AtomicI64>,
@@ -51,7 +52,7 @@ impl Recorder {
     ) -> Self {
         let recorder = Self {
             queue: Arc::default(),
-            let_through: Arc::default(),
+            admitted: Arc::default(),
             arrived: Arc::default(),
             unstored: Arc::default(),
             store,
@@ -63,10 +64,10 @@ impl Recorder {
     }
 
     pub fn submit(&self, occurrence: Occurrence) {
-        if let Some(let_through) = AdmittedWrite::of(&occurrence.name, &occurrence.record) {
-            let mut recent = locked(&self.let_through);
-            recent.push_front(let_through);
-            recent.truncate(REMEMBERED_LET_THROUGH);
+        if let Some(admitted) = occurrence.record.as_admitted(&occurrence.name) {
+            let mut recent = locked(&self.admitted);
+            recent.push_front(admitted);
+            recent.truncate(REMEMBERED_ADMITTED_WRITES);
         }
         self.count_unstored(1);
         let dropped = enqueue(&mut locked(&self.queue), occurrence);
@@ -87,8 +88,13 @@ impl Recorder {
         self.metrics.audit_queued.add(more);
     }
 
-    pub fn recently_let_through(&self) -> Vec<AdmittedWrite> {
-        locked(&self.let_through).iter().cloned().collect()
+    /// The writes that this replica let pass lately, under the names that their records get.
+    pub fn recently_admitted(&self, cluster_uid: &str) -> Vec<AdmittedWrite> {
+        let named = |write: &AdmittedWrite| AdmittedWrite {
+            name: Occurrence::stored_name(&write.name, cluster_uid),
+            ..write.clone()
+        };
+        locked(&self.admitted).iter().map(named).collect()
     }
 
     /// Waits for the queue to empty, and counts what is left when time runs out.
@@ -129,11 +135,7 @@ impl Recorder {
             let record = persist(attempts, || self.store.add(&occurrence)).await;
             self.stored.notify_one();
             let event = persist(attempts, || {
-                event::publish(
-                    &self.store.client,
-                    &occurrence,
-                    record.as_ref().unwrap_or(&occurrence.record),
-                )
+                event::publish(&self.store.client, record.as_ref().unwrap_or(&occurrence))
             })
             .await;
             is_refused = record.is_err() || event.is_err();
@@ -183,8 +185,8 @@ fn rank(occurrence: &Occurrence) -> u8 {
     }
 }
 
-/// Gives those for which there is no room, which are the newest of the last rank. A retry of a
-/// queued write needs none.
+/// Queues a record, and gives those that no longer fit: the newest of the lowest priority. A retry
+/// of a queued write only raises its count.
 fn enqueue(queue: &mut VecDeque<Occurrence>, occurrence: Occurrence) -> Vec<Occurrence> {
     if let Some(queued) = queue
         .iter_mut()
@@ -198,12 +200,14 @@ fn enqueue(queue: &mut VecDeque<Occurrence>, occurrence: Occurrence) -> Vec<Occu
         occurrence,
     );
     let mut bytes: usize = queue.iter().map(|queued| queued.bytes).sum();
-    let surplus = || {
-        (bytes > MAX_QUEUED_BYTES)
-            .then(|| queue.pop_back())?
-            .inspect(|last| bytes -= last.bytes)
-    };
-    std::iter::from_fn(surplus).collect()
+    let mut dropped = Vec::new();
+    while bytes > MAX_QUEUED_BYTES
+        && let Some(last) = queue.pop_back()
+    {
+        bytes -= last.bytes;
+        dropped.push(last);
+    }
+    dropped
 }
 
 /// Tries for as long as an outage lasts, and `attempts` times if the API server refuses.

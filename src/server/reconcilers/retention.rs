@@ -8,10 +8,11 @@ use kube::api::ObjectMeta;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
+use crate::history::Needed;
 use crate::kube_api::status_code;
 use crate::kube_api::watch::first_value;
 use crate::retry::Retry;
-use crate::store::{Collection, Needed, Retention, Spec, Store};
+use crate::store::{Collection, Retention, Spec, Store};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);

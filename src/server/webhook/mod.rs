@@ -1,11 +1,13 @@
 //! The webhook's two ports. A request goes from `server` through `validate` to `reviewer`.
 
 mod health;
+mod judged;
 mod limits;
 mod refusal;
 mod response;
 mod review;
 mod reviewer;
+mod second_look;
 mod server;
 mod staleness;
 mod validate;
@@ -14,7 +16,6 @@ mod worker;
 pub use health::Health;
 pub use reviewer::Reviewer;
 pub use server::Server;
-pub use staleness::Staleness;
 pub use validate::router;
 #[cfg(any(fuzzing, test))]
 pub use {response::Response, review::Review};

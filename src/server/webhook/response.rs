@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::review::API_VERSION;
 use crate::rules::{Decision, Mode, Verdict};
 use crate::text::{clipped, fitted, listed, shown};
+use crate::typed_text::Text;
 
 /// Past 4,096 characters in all, the API server cuts every warning to 256.
 const MAX_WARNING_BYTES: usize = 3900;
@@ -52,13 +53,18 @@ impl<'a> Response<'a> {
         }
     }
 
-    pub fn of(uid: &'a str, decision: &Decision, field_manager: Option<&str>) -> Self {
+    pub fn of(
+        uid: &'a str,
+        decision: &Decision,
+        field_manager: Option<&str>,
+        advice: &[Text],
+    ) -> Self {
         let mut response = match &decision.denial {
             Some(denial) if decision.verdict == Verdict::Denied => {
                 let status = Status {
                     code: 403,
                     reason: "Forbidden",
-                    message: denial.message(),
+                    message: denial.message_with(advice).into(),
                 };
                 Self::deny(uid, status)
             }

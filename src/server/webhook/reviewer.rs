@@ -1,4 +1,4 @@
-//! One review from bytes to an answer, with its metrics, log line and record.
+//! Takes one review to its answer, with its metrics, its log line and its record.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -6,220 +6,180 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
-use tokio::task::spawn_blocking;
 
+use super::judged::Judged;
 use super::response::Response;
-use super::review::{Attempt, Review};
-use super::staleness::{Staleness, rebased};
-use crate::access::BeforeAfter;
-use crate::aws_auth::{Document, RecentReadings};
+use super::review::Review;
+use super::second_look::{self, SecondLook};
+use super::staleness::Staleness;
+use crate::aws_auth::RecentReadings;
 use crate::log;
 use crate::rules::{BindingsMode, ClusterState, Decision, Finding, Mode, Policy, Verdict, Write};
 use crate::server::metrics::{Metrics, Refusal};
 use crate::server::reconcilers::Recorder;
-use crate::server::watched::WatchedState;
+use crate::server::{Audit, WatchedState};
 use crate::sources::kube::admission::PROBE_FIELD_MANAGER;
 use crate::store::Occurrence;
 use crate::text::clipped;
 
 const MAX_LOGGED_LOSSES: usize = 100;
+const MAX_LOGGED_FIELD_BYTES: usize = 1000;
 
 pub struct Reviewer {
     pub metrics: Metrics,
-    /// `None` without a cluster.
-    pub audit: Option<(Recorder, Staleness)>,
-    pub recent: RecentReadings,
+    /// It is `None` with `--standalone`.
+    cluster: Option<InCluster>,
+    recent_maps: RecentReadings,
 }
 
+struct InCluster {
+    recorder: Recorder,
+    staleness: Staleness,
+    second_look: SecondLook,
+}
+
+/// How far a review has got without asking the API server anything.
 pub enum Answer {
     Ready(String),
-    /// It leaves a record, unless the object that was reviewed turns out to be stale.
-    Unconfirmed(Box<Judged>),
-    /// A write to RBAC that may cost an admin, so it is judged only on current facts.
-    Unjudged(Box<Review>),
-}
-
-pub struct Judged {
-    uid: String,
-    attempt: Attempt,
-    states: BeforeAfter,
-    time: Timestamp,
-    policy: Arc<Policy>,
-    decision: Decision,
-    occurrence: Option<Occurrence>,
-}
-
-impl Judged {
-    /// An allowed write to a stale object is never stored. A denial counts if it will be repeated.
-    fn is_void_on(&self, current: Document) -> bool {
-        let BeforeAfter { before, after } = &self.states;
-        self.decision.verdict != Verdict::Denied || {
-            let new = before
-                .document()
-                .zip(after.document())
-                .map(|(old, new)| rebased(old, new, &current));
-            let states = before.around_write(Some(current), new);
-            self.policy
-                .judge(&self.attempt.write(&states, self.time))
-                .verdict
-                != Verdict::Denied
-        }
-    }
+    /// The write leaves this record, unless the object that was reviewed turns out to be stale.
+    Unconfirmed(Box<Judged>, Box<Occurrence>),
+    /// The watches may be too far behind for this decision.
+    NeedsSecondLook(Box<Judged>),
 }
 
 impl Reviewer {
+    pub fn new(metrics: Metrics, audit: Option<&Audit>) -> Self {
+        let cluster = audit.map(|audit| InCluster {
+            recorder: audit.recorder.clone(),
+            staleness: Staleness::new(audit.client.clone()),
+            second_look: SecondLook::new(audit),
+        });
+        Self {
+            metrics,
+            cluster,
+            recent_maps: RecentReadings::default(),
+        }
+    }
+
     pub fn review(&self, review: Review, state: &ClusterState) -> Answer {
-        let rbac_write = review
-            .attempt
-            .as_ref()
-            .and_then(|attempt| attempt.rbac.as_ref())
-            .zip(state.facts.rbac.seen());
-        match rbac_write {
-            Some(_) if state.policy.bindings_mode == BindingsMode::Off => {
-                Answer::Ready(Response::allow(&review.uid).into_json())
-            }
-            Some((write, rbac)) if !write.only_adds() && rbac.may_rest_on(write.object()) => {
-                Answer::Unjudged(review.into())
-            }
-            _ => self.review_with(review, state, false, Policy::judge),
-        }
+        self.review_with(review, state, Policy::judge)
     }
 
-    pub async fn finish(&self, mut answer: Answer, current: &WatchedState) -> String {
-        loop {
-            answer = match answer {
-                Answer::Ready(json) => return json,
-                Answer::Unconfirmed(judged) => return self.confirm(judged).await,
-                Answer::Unjudged(mut review) => {
-                    let refreshed = match &self.audit {
-                        Some((_, staleness)) => staleness.refreshed(&current.get().await).await,
-                        None => None,
-                    };
-                    // If that took too long, the watches have had the time to catch up.
-                    let is_current = refreshed.is_some();
-                    let (state, map_uid) = refreshed.unwrap_or((current.get().await, None));
-                    review
-                        .attempt
-                        .iter_mut()
-                        .for_each(|attempt| attempt.object_uid.clone_from(&map_uid));
-                    self.review_with(*review, &state, is_current, Policy::judge)
+    /// Does whatever an answer still needs of the API server, and gives the response as JSON.
+    pub async fn finish(&self, answer: Answer, watched: &WatchedState) -> String {
+        match (answer, &self.cluster) {
+            (Answer::Ready(json), _) => json,
+            (Answer::Unconfirmed(judged, _) | Answer::NeedsSecondLook(judged), None) => {
+                self.conclude(&judged)
+            }
+            (Answer::Unconfirmed(judged, occurrence), Some(cluster)) => {
+                self.confirm(cluster, *judged, *occurrence).await
+            }
+            (Answer::NeedsSecondLook(first), Some(cluster)) => {
+                let judged = cluster.second_look.judge(*first, watched).await;
+                match judged.occurrence() {
+                    Some(occurrence) => self.confirm(cluster, judged, occurrence).await,
+                    None => self.conclude(&judged),
                 }
-            };
+            }
         }
     }
 
+    /// `judge` is a parameter so that a test can make it panic.
     fn review_with(
         &self,
         review: Review,
-        ClusterState { policy, facts }: &ClusterState,
-        is_current: bool,
+        state: &ClusterState,
         judge: fn(&Policy, &Write) -> Decision,
     ) -> Answer {
         let Review { uid, attempt } = review;
         let Some(mut attempt) = attempt else {
             return Answer::Ready(Response::allow(&uid).into_json());
         };
-        let time = Timestamp::now();
-        let judged = catch_unwind(AssertUnwindSafe(|| {
-            let states = attempt.take_states(facts, is_current, &self.recent);
-            let write = attempt.write(&states, time);
-            let decision = judge(policy, &write);
-            let is_recorded = self.audit.is_some() && !attempt.dry_run;
-            let occurrence = is_recorded.then(|| {
-                Occurrence::reviewed(policy, &write, &decision, attempt.object_uid.clone())
-            });
-            (decision, occurrence.flatten(), states)
+        let is_to_rbac = attempt.rbac.is_some();
+        if is_to_rbac && state.policy.bindings_mode == BindingsMode::Off {
+            return Answer::Ready(Response::allow(&uid).into_json());
+        }
+        let answer = catch_unwind(AssertUnwindSafe(|| {
+            let time = Timestamp::now();
+            let states = attempt.take_states(&state.facts, false, &self.recent_maps);
+            let judged = Judged {
+                uid: uid.clone(),
+                object_uid: attempt.object_uid.take(),
+                decision: judge(&state.policy, &attempt.write(&states, time)),
+                attempt: Arc::new(attempt),
+                states,
+                time,
+                policy: Arc::clone(&state.policy),
+                advice: Vec::new(),
+            };
+            self.first_answer(judged)
         }));
-        let Ok((decision, occurrence, states)) = judged else {
-            self.metrics
-                .refused_requests
-                .with_label_values(&[Refusal::Internal.name()])
-                .inc();
+        answer.unwrap_or_else(|_| {
+            self.metrics.count_refusal(Refusal::Internal);
             log::warn("internal failure while judging a review", &uid);
-            let mode = if attempt.rbac.is_some() {
+            // The webhook for bindings fails open, so a fault of ours must not close it.
+            let mode = if is_to_rbac {
                 Mode::Warn
             } else {
-                policy.mode
+                state.policy.mode
             };
-            return Answer::Ready(Response::internal_failure(&uid, mode).into_json());
-        };
-        let judged = Judged {
-            uid,
-            attempt,
-            states,
-            time,
-            policy: Arc::clone(policy),
-            decision,
-            occurrence,
-        };
-        if judged.occurrence.is_some() {
-            Answer::Unconfirmed(judged.into())
-        } else {
-            Answer::Ready(self.conclude(&judged, false))
+            Answer::Ready(Response::internal_failure(&uid, mode).into_json())
+        })
+    }
+
+    fn first_answer(&self, judged: Judged) -> Answer {
+        if self.cluster.is_none() {
+            return Answer::Ready(self.conclude(&judged));
+        }
+        if second_look::is_needed(&judged) {
+            return Answer::NeedsSecondLook(judged.into());
+        }
+        match judged.occurrence() {
+            Some(occurrence) => Answer::Unconfirmed(judged.into(), occurrence.into()),
+            None => Answer::Ready(self.conclude(&judged)),
         }
     }
 
-    async fn confirm(&self, mut judged: Box<Judged>) -> String {
-        let (occurrence, judged) = (judged.occurrence.take(), Arc::<Judged>::from(judged));
-        let Some((recorder, staleness)) = &self.audit else {
-            return self.conclude(&judged, false);
-        };
-        let mut is_stale = false;
-        // The read would be most of what the guard adds to a harmless write, whose record moves no alert.
-        let is_worth_a_read =
-            judged.decision.verdict != Verdict::Allowed || staleness.follows_a_write();
-        if let Some((old, uid)) = judged
-            .states
-            .before
-            .document()
-            .zip(judged.attempt.object_uid.as_deref())
-            && is_worth_a_read
-            && judged.attempt.rbac.is_none()
-            && let Some(current) = staleness.newer_than(old, uid).await
-        {
-            let judged = Arc::clone(&judged);
-            is_stale = spawn_blocking(move || judged.is_void_on(current))
-                .await
-                .unwrap_or_default();
+    /// Records the write, unless the API server is about to review it again on a newer map.
+    async fn confirm(&self, cluster: &InCluster, judged: Judged, occurrence: Occurrence) -> String {
+        let judged = Arc::new(judged);
+        if !cluster.staleness.is_stale(&judged).await {
+            cluster.recorder.submit(occurrence);
+            return self.conclude(&judged);
         }
-        let json = self.conclude(&judged, is_stale);
-        occurrence
-            .filter(|_| !is_stale)
-            .into_iter()
-            .for_each(|occurrence| recorder.submit(occurrence));
-        json
+        self.metrics.stale_reviews.inc();
+        let uid = clipped(&judged.uid, MAX_LOGGED_FIELD_BYTES);
+        log::info(
+            "review of a stale object",
+            json!({"uid": uid, "verdict": judged.decision.verdict}),
+        );
+        self.respond(&judged)
     }
 
-    fn conclude(
-        &self,
-        Judged {
-            uid,
-            attempt,
-            states,
-            time,
-            decision,
-            ..
-        }: &Judged,
-        is_stale: bool,
-    ) -> String {
-        let write = attempt.write(states, *time);
-        let changes_the_map =
-            attempt.rbac.is_none() && !attempt.dry_run && decision.verdict != Verdict::Denied;
-        self.audit
-            .iter()
-            .filter(|_| changes_the_map)
-            .for_each(|(_, staleness)| staleness.note_write());
-        if is_stale {
-            self.metrics.stale_reviews.inc();
-            log::info(
-                "review of a stale object",
-                json!({"uid": clipped(uid, 1000), "verdict": decision.verdict}),
-            );
-        } else {
-            self.count(&write, decision, attempt.dry_run);
-            log_decision(uid, &write, decision, attempt.dry_run);
+    fn conclude(&self, judged: &Judged) -> String {
+        let write = judged.write();
+        self.count(&write, &judged.decision, judged.attempt.dry_run);
+        log_decision(
+            &judged.uid,
+            &write,
+            &judged.decision,
+            judged.attempt.dry_run,
+        );
+        self.respond(judged)
+    }
+
+    fn respond(&self, judged: &Judged) -> String {
+        if let Some(cluster) = &self.cluster {
+            cluster.staleness.note_answer(judged);
         }
-        Response::of(uid, decision, write.field_manager).into_json()
+        Response::of(
+            &judged.uid,
+            &judged.decision,
+            judged.attempt.field_manager.as_deref(),
+            &judged.advice,
+        )
+        .into_json()
     }
 
     fn count(&self, write: &Write, decision: &Decision, dry_run: bool) {
@@ -273,7 +233,7 @@ fn log_decision(uid: &str, write: &Write, decision: &Decision, dry_run: bool) {
         break_glass: Option<String>,
         uid: String,
     }
-    let short = |text: &str| clipped(text, 1000);
+    let short = |text: &str| clipped(text, MAX_LOGGED_FIELD_BYTES);
     let losses = decision.violations.iter().take(MAX_LOGGED_LOSSES).cloned();
     let fields = Fields {
         verdict: decision.verdict,
@@ -308,11 +268,7 @@ mod tests {
         let object = json!({"metadata": {"name": "aws-auth", "namespace": "kube-system"}});
         let body = json!({"apiVersion": "admission.k8s.io/v1", "request": {"uid": "u", "operation": "CREATE", "object": object}});
         let review = Review::decode(body.to_string().as_bytes()).unwrap();
-        let reviewer = Reviewer {
-            metrics: Metrics::new().unwrap(),
-            audit: None,
-            recent: RecentReadings::default(),
-        };
+        let reviewer = Reviewer::new(Metrics::new().unwrap(), None);
         let state = ClusterState {
             policy: Policy {
                 mode,
@@ -321,8 +277,7 @@ mod tests {
             .into(),
             ..ClusterState::default()
         };
-        let Answer::Ready(answer) =
-            reviewer.review_with(review, &state, false, |_, _| panic!("a bug"))
+        let Answer::Ready(answer) = reviewer.review_with(review, &state, |_, _| panic!("a bug"))
         else {
             panic!()
         };

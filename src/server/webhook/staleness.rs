@@ -1,21 +1,24 @@
-//! What a review or a watch shows may be out of date. For one, the API server may review a patch
-//! against an outdated object from its cache. Whatever the answer, it then tries again on the
-//! current one, and the caller never hears of the first attempt.
+//! Recognizes a review of an outdated map.
+//!
+//! The API server may review a patch against an object from its cache. Whatever the answer, it then
+//! tries again on the current one, and the caller never hears of the first attempt. That attempt
+//! must leave no record and raise no alert.
 
-use std::sync::{Mutex, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use kube::Client;
 use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use crate::aws_auth::{Document, Snapshot, revision};
-use crate::rules::ClusterState;
+use super::judged::Judged;
+use crate::aws_auth::{Annotations, Document, Snapshot, revision};
+use crate::rules::Verdict;
 
-/// The answer waits for this. Past it, the review counts as current, so that no record is lost.
+/// The answer waits this long at most. After that the review counts as current, so that no record is lost.
 const MAX_WAIT: Duration = Duration::from_millis(400);
-/// Half of the time-out of the webhook for bindings.
-const MAX_WAIT_FOR_RBAC: Duration = Duration::from_secs(1);
 /// The API server's cache catches up with a write well within this.
 const CACHE_LAG: Duration = Duration::from_millis(500);
 const MAX_READS_AT_ONCE: usize = 8;
@@ -23,8 +26,7 @@ const MAX_READS_AT_ONCE: usize = 8;
 pub struct Staleness {
     client: Client,
     reads: Semaphore,
-    /// One at a time, since each holds every binding.
-    rbac_read: Semaphore,
+    /// When this replica last allowed a write to the map.
     last_write: Mutex<Option<Instant>>,
 }
 
@@ -33,71 +35,108 @@ impl Staleness {
         Self {
             client,
             reads: Semaphore::new(MAX_READS_AT_ONCE),
-            rbac_read: Semaphore::new(1),
             last_write: Mutex::default(),
         }
     }
 
-    pub fn note_write(&self) {
-        *self
+    pub fn note_answer(&self, judged: &Judged) {
+        let changes_the_map = judged.attempt.rbac.is_none()
+            && !judged.attempt.dry_run
+            && judged.decision.verdict != Verdict::Denied;
+        if changes_the_map {
+            *self
+                .last_write
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        }
+    }
+
+    /// Whether the review was of an outdated map, and will not end in the same way on the current one.
+    pub async fn is_stale(&self, judged: &Arc<Judged>) -> bool {
+        // The read would be most of what the guard adds to a harmless write, whose record moves no alert.
+        let is_worth_a_read = judged.decision.verdict != Verdict::Allowed || self.follows_a_write();
+        if judged.attempt.rbac.is_some() || !is_worth_a_read {
+            return false;
+        }
+        let Some(current) = self.newer_map(judged).await else {
+            return false;
+        };
+        if judged.decision.verdict != Verdict::Denied {
+            // An allowed write to an outdated object is never stored.
+            return true;
+        }
+        let judged = Arc::clone(judged);
+        spawn_blocking(move || !is_denied_again_on(&judged, current))
+            .await
+            .unwrap_or_default()
+    }
+
+    fn follows_a_write(&self) -> bool {
+        let last_write = *self
             .last_write
             .lock()
-            .unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+            .unwrap_or_else(PoisonError::into_inner);
+        last_write.is_some_and(|time| time.elapsed() < CACHE_LAG)
     }
 
-    pub fn follows_a_write(&self) -> bool {
-        self.last_write
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .is_some_and(|time| time.elapsed() < CACHE_LAG)
-    }
-
-    /// A watch may not show yet the binding that was made a moment ago to replace this one, or that
-    /// its twin has just gone. Also gives the map's uid.
-    pub async fn refreshed(&self, state: &ClusterState) -> Option<(ClusterState, Option<String>)> {
-        let read = async {
-            let _permit = self.rbac_read.acquire().await.ok()?;
-            state.refreshed(&self.client).await.ok()
-        };
-        timeout(MAX_WAIT_FOR_RBAC, read).await.ok()?
-    }
-
-    /// The stored map, if it has moved on from `reviewed`. Only before the answer has gone does that
-    /// prove that something other than the caller's next attempt moved it.
-    pub async fn newer_than(&self, reviewed: &Document, uid: &str) -> Option<Document> {
+    /// The stored map, if it has moved on from the reviewed one. This must be read before the answer
+    /// is sent, since afterwards the caller's own next attempt could have moved it.
+    async fn newer_map(&self, judged: &Judged) -> Option<Document> {
+        let reviewed = revision(judged.states.before.document()?.resource_version.as_deref());
+        let uid = judged.object_uid.as_ref()?;
         let _permit = self.reads.try_acquire().ok()?;
         let stored = timeout(MAX_WAIT, Snapshot::take(&self.client))
             .await
             .ok()?
             .ok()?;
         let is_newer =
-            (1..stored.revision).contains(&revision(reviewed.resource_version.as_deref()));
-        stored
-            .document
-            .filter(|_| is_newer && stored.uid.as_deref() == Some(uid))
+            reviewed > 0 && stored.revision > reviewed && stored.uid.as_ref() == Some(uid);
+        if is_newer { stored.document } else { None }
     }
 }
 
+fn is_denied_again_on(judged: &Judged, current: Document) -> bool {
+    let maps = judged
+        .states
+        .before
+        .document()
+        .zip(judged.states.after.document());
+    let new = maps.map(|(old, new)| rebased(old, new, &current));
+    let states = judged.states.before.around_write(Some(current), new);
+    judged
+        .policy
+        .judge(&judged.attempt.write(&states, judged.time))
+        .verdict
+        == Verdict::Denied
+}
+
 /// What the API server will review next: the same changes, made to the current object.
-pub fn rebased(old: &Document, new: &Document, current: &Document) -> Document {
-    fn pick<T: PartialEq + Clone>(old: T, new: T, current: T) -> T {
+fn rebased(old: &Document, new: &Document, current: &Document) -> Document {
+    /// A field that the write leaves alone takes its current value.
+    fn merged<T: PartialEq>(old: T, new: T, current: T) -> T {
         if old == new { current } else { new }
     }
-    let keys = new.data.keys().chain(current.data.keys());
-    let data = keys.filter_map(|key| {
-        Some((
-            key.clone(),
-            pick(old.data.get(key), new.data.get(key), current.data.get(key))?.clone(),
-        ))
-    });
-    let [was, will_be, is] = [old, new, current].map(|map| map.annotations.clone());
+    let mut data = BTreeMap::new();
+    for key in new.data.keys().chain(current.data.keys()) {
+        if let Some(text) = merged(old.data.get(key), new.data.get(key), current.data.get(key)) {
+            data.insert(key.clone(), text.clone());
+        }
+    }
+    let annotation = |field: fn(&Annotations) -> &Option<String>| {
+        merged(
+            field(&old.annotations),
+            field(&new.annotations),
+            field(&current.annotations),
+        )
+        .clone()
+    };
     Document {
-        data: data.collect(),
-        immutable: pick(old.immutable, new.immutable, current.immutable),
-        annotations: crate::aws_auth::Annotations {
-            allow_removal: pick(was.allow_removal, will_be.allow_removal, is.allow_removal),
-            allow_until: pick(was.allow_until, will_be.allow_until, is.allow_until),
-            break_glass: pick(was.break_glass, will_be.break_glass, is.break_glass),
+        data,
+        immutable: merged(old.immutable, new.immutable, current.immutable),
+        annotations: Annotations {
+            allow_removal: annotation(|annotations| &annotations.allow_removal),
+            allow_until: annotation(|annotations| &annotations.allow_until),
+            break_glass: annotation(|annotations| &annotations.break_glass),
         },
         ..current.clone()
     }

@@ -193,7 +193,7 @@ fn select_by_name(arns: &[String], assessed: &Assessed) -> Result<Selection> {
     let ledger = &assessed.ledger;
     let facts = assessed.state.facts.without_aws();
     let live = assessed.state.policy.on(&facts);
-    let lost_in_aws = ledger.open_principals(&[Source::Aws]);
+    let lost_in_aws = ledger.open_principals(Source::Aws);
 
     let mut selection = Selection::default();
     for arn in arns {

@@ -94,7 +94,7 @@ struct Draft<'a> {
 impl Draft<'_> {
     async fn take_version(&mut self, connection: &Connection, number: u64) -> Result<()> {
         let saved = Saved::read(connection, &self.state.policy).await?;
-        let stored_facts = saved.ledger.facts_at(u64::MAX);
+        let stored_facts = saved.ledger.latest_aws();
         if !stored_facts.map_may_count() || !self.state.facts.map_may_count() {
             self.report.note(MAP_IS_IDLE);
         }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::simulation::{Simulation, approved, binding, key, role, roles};
 use crate::access::{AuthMode, Caller, EntryType};
 use crate::aws_auth::Document;
-use crate::history::{Ledger, Moment, Outcome};
+use crate::history::{CloseReason, LossState, Moment, Outcome, Position};
 use crate::rules::tests::{ROLE, admin, entry, map};
 use crate::rules::world::World;
 
@@ -234,18 +234,79 @@ fn the_creators_own_write_is_judged_as_the_webhook_did_however_late_its_record()
 }
 
 #[test]
-fn a_ledger_that_starts_afresh_finds_what_the_versions_list_as_open() {
-    let mut cluster = Simulation::new(roles("abcmu"));
-    cluster
-        .write(roles("a"))
-        .accept('c')
-        .write(roles("am"))
-        .write(roles("amv"));
-    cluster.ledger = Ledger::starting(Some(2), 4);
+fn a_loss_is_pending_until_its_record_comes_or_is_overdue() {
+    let mut cluster = Simulation::new(roles("amn"));
+    let before = cluster.clone();
+    cluster.write_as("eks", Some(roles("am")));
+    let records = std::mem::take(&mut cluster.records);
+    (cluster.ledger, cluster.versions) = (before.ledger, before.versions);
+    let state = |cluster: &Simulation, overdue| {
+        cluster
+            .assessed_through(overdue)
+            .0
+            .state
+            .incidents
+            .last()
+            .unwrap()
+            .losses[0]
+            .state
+    };
+    assert_eq!(state(&cluster, Position::END), LossState::Open);
+    assert_eq!(state(&cluster, Position::default()), LossState::Pending);
+
+    (cluster.ledger, cluster.versions) = cluster.assessed_through(Position::default());
+    cluster.ledger = cluster.ledger.to_stored().unwrap().current().unwrap();
+    cluster.records = records;
     assert_eq!(
-        (cluster.open(), cluster.restore(true).names()),
-        ("b".into(), "abmuv".into())
+        state(&cluster, Position::default()),
+        LossState::Closed(CloseReason::Excused)
     );
+}
+
+#[test]
+fn an_approval_with_no_end_is_used_up_once_the_access_is_back() {
+    for is_up in [true, false] {
+        let with = |names| approved(roles(names), "bc");
+        let mut cluster = Simulation::new(with("abc"));
+        assert_eq!(cluster.write(with("ac")).write(with("abc")).open(), "");
+        assert_eq!(
+            cluster
+                .clone()
+                .set_up(is_up)
+                .write(with("a"))
+                .set_up(true)
+                .open(),
+            "b",
+            "c has not used it"
+        );
+
+        let mut until_tomorrow = with("ac");
+        until_tomorrow.annotations.allow_until = Some("2999-01-01T00:00:00Z".into());
+        assert_eq!(
+            cluster.clone().write(until_tomorrow).open(),
+            "",
+            "an end makes it count"
+        );
+        assert_eq!(
+            cluster
+                .write(approved(roles("abc"), "c"))
+                .write(with("abc"))
+                .write(with("ac"))
+                .open(),
+            "",
+            "it was given anew"
+        );
+    }
+}
+
+#[test]
+fn an_approval_that_comes_back_with_its_binding_is_used_up() {
+    let mut annotated = binding("sre", "cluster-admin", &["sre"]);
+    annotated["metadata"]["annotations"] =
+        json!({"aws-auth-guard.io/allow-removal": format!("{ROLE}b")});
+    let mut cluster = with_sre();
+    assert_eq!(cluster.apply(annotated.clone()).unbind("sre").open(), "");
+    assert_eq!(cluster.apply(annotated).unbind("sre").open(), "b");
 }
 
 #[test]
@@ -329,8 +390,13 @@ fn a_loss_in_aws_is_open_unless_it_was_meant() {
     assert_eq!(open(both(), both().recreated("m"), ""), "m");
     assert_eq!(
         open(both(), api().admin("e"), ""),
+        "fm",
+        "deleting a role approves nothing"
+    );
+    assert_eq!(
+        open(both().node_group("m"), api().admin("e").admin("f"), ""),
         "",
-        "their roles went too"
+        "its node group went too"
     );
     assert_eq!(
         open(both(), both().deleted("e").deleted("f"), ""),

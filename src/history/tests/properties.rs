@@ -10,8 +10,7 @@ use proptest::test_runner::{Config, RngSeed};
 use super::simulation::{Simulation, approved, forced, key, roles};
 use crate::access::Facts;
 use crate::aws_auth::{AuthMap, Document, Key};
-use crate::history::AdmittedWrite;
-use crate::history::EarlierGrant;
+use crate::history::{EarlierGrant, Outcome};
 use crate::repair::{LiveRbac, restoration};
 use crate::rules::Policy;
 use crate::rules::tests::{ROLE, admin, entry, map, node};
@@ -256,27 +255,28 @@ fn any_readable_layout_is_edited_and_is_rewritten_only_where_it_cannot_be_kept()
 }
 
 #[test]
-fn a_create_matches_its_record() {
-    let mut cluster = Simulation::new(roles("u"));
+fn a_create_is_matched_to_its_record_by_its_time() {
     let creator = crate::access::Caller {
         arn: Some(format!("{ROLE}u")),
         username: "u".into(),
         groups: vec!["system:masters".into()],
         session: None,
     };
-    let states = crate::rules::tests::states(None, Some(&forced(roles("u"), "why")));
-    let write = crate::rules::Write {
-        caller: &creator,
-        ..crate::rules::Write::between(&states, crate::rules::tests::now())
-    };
-    let policy = crate::rules::Policy::default();
-    let record = super::Occurrence::reviewed(&policy, &write, &policy.judge(&write), None)
-        .unwrap()
-        .record;
-    cluster.write_as("pat", None).write(roles("u"));
-    let let_through = AdmittedWrite::of("", &record).unwrap();
-    assert!(let_through.lies_between(&cluster.versions[&2], &cluster.versions[&3]));
-    assert!(!let_through.lies_between(&cluster.versions[&1], &cluster.versions[&2]));
+    let mut cluster = Simulation::new(roles("v"));
+    cluster
+        .write(roles("vw"))
+        .write_as("pat", None)
+        .write_by(&creator, Some(roles("u")));
+    let outcomes: Vec<Outcome> = cluster
+        .versions
+        .values()
+        .map(|version| version.outcome)
+        .collect();
+    assert_eq!(
+        outcomes,
+        [Outcome::Harmless, Outcome::Harmless, Outcome::Warned]
+    );
+    assert_eq!(cluster.open(), "u");
 }
 
 #[derive(Clone, Debug)]
@@ -292,6 +292,8 @@ enum Event {
     Break,
     ToggleOutage,
     Restore,
+    /// The stored objects go back to how they were at the start, under a running guard.
+    ReplaceStore,
 }
 
 fn step() -> impl Strategy<Value = Event> {
@@ -304,7 +306,7 @@ fn step() -> impl Strategy<Value = Event> {
         1 => some().prop_map(Event::Force),
         1 => some().prop_map(Event::Excuse),
         1 => some().prop_map(Event::Accept),
-        3 => proptest::sample::select(vec![Event::Delete, Event::Break, Event::ToggleOutage, Event::ToggleOutage, Event::Restore]),
+        3 => proptest::sample::select(vec![Event::Delete, Event::Break, Event::ToggleOutage, Event::ToggleOutage, Event::Restore, Event::ReplaceStore]),
     ]
 }
 
@@ -340,6 +342,7 @@ proptest! {
     #[test]
     fn restoring_all_closes_every_loss_drops_nobody_and_undoes_no_approval(steps in vec(step(), 1..25)) {
         let (mut cluster, mut expected) = (Simulation::new(roles("abmnu")), Expected::default());
+        let backup = cluster.clone();
         expected.observe(cluster.names(), &[]);
         for (turn, step) in steps.into_iter().enumerate() {
             let names = cluster.names();
@@ -378,6 +381,8 @@ proptest! {
                 Event::Break => cluster.write(map("- [")),
                 Event::ToggleOutage => cluster.set_up(!cluster.is_up),
                 Event::Restore => cluster.restore(false),
+                Event::ReplaceStore if cluster.is_up => cluster.replace_stored_objects(&backup),
+                Event::ReplaceStore => &mut cluster,
             };
             if cluster.is_up {
                 expected.observe(cluster.names(), &on_purpose);

@@ -7,19 +7,18 @@ use jiff::{SignedDuration, Timestamp};
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::occurrence::Occurrence;
-use super::retention::{Needed, Retention};
 use crate::access::{Caller, Fact, Facts, RbacObject};
 use crate::aws_auth::{Annotations, AuthMap, Document, PrincipalKey, Snapshot};
-use crate::history::EarlierGrant;
 use crate::history::{
-    AdmittedWrite, Assessor, AwsObservation, Damage, Ledger, Position, RbacObservation, Source,
-    Unreviewed, Version, Versions,
+    AwsObservation, EarlierGrant, Inputs, Ledger, Outcome, Position, RbacObservation, Source,
+    Version, Versions,
 };
+use crate::repair::entries::Chosen;
 use crate::repair::selection::Selection;
 use crate::repair::{LiveRbac, restoration};
 use crate::rules::tests::{ROLE, admin, entry, map, node, now};
-use crate::rules::{Approval, ClusterState, Mode, Policy, RbacWrite, Write};
+use crate::rules::{Approval, Mode, Policy, RbacWrite, Write};
+use crate::store::{Occurrence, Record, Retention};
 
 /// A letter a principal: `a` to `f` are admins, `m` to `r` nodes and `u` to `z` viewers. In upper
 /// case, each is a viewer with other groups.
@@ -73,6 +72,7 @@ pub fn role(name: &str, verb: &str) -> Value {
     json!({"kind": "ClusterRole", "metadata": {"name": name}, "rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": [verb]}]})
 }
 
+#[derive(Clone)]
 pub struct Simulation {
     pub live: Option<Document>,
     /// By kind and name.
@@ -82,8 +82,9 @@ pub struct Simulation {
     pub versions: Versions,
     pub ledger: Ledger,
     pub is_up: bool,
-    pub records: Vec<AdmittedWrite>,
-    policy: Arc<Policy>,
+    pub records: Vec<(String, Record)>,
+    pub policy: Arc<Policy>,
+    uid: String,
     revision: u64,
     has_missed: bool,
 }
@@ -91,27 +92,75 @@ pub struct Simulation {
 impl Simulation {
     /// In warn mode, so that every write is stored. It keeps three versions.
     pub fn new(first: Document) -> Self {
+        let mut cluster = Self::without_guard("first", first);
+        cluster.set_up(true);
+        cluster
+    }
+
+    /// Every cluster counts its resourceVersions from the same start.
+    pub fn without_guard(uid: &str, first: Document) -> Self {
         let policy = Policy {
             mode: Mode::Warn,
             node_managers: vec!["eks".into()],
             ..Policy::default()
-        }
-        .into();
-        let (objects, aws, versions, ledger, records) = Default::default();
-        let mut simulation = Self {
+        };
+        let mut cluster = Self {
             live: None,
-            objects,
-            aws,
-            versions,
-            ledger,
-            is_up: true,
-            records,
-            policy,
+            objects: BTreeMap::new(),
+            aws: Facts::default(),
+            versions: Versions::new(),
+            ledger: Ledger::default(),
+            is_up: false,
+            records: Vec::new(),
+            policy: policy.into(),
+            uid: uid.to_owned(),
             revision: 0,
             has_missed: false,
         };
-        simulation.write(first).apply(role("cluster-admin", "*"));
-        simulation
+        cluster.ledger.cluster_uid = uid.to_owned();
+        cluster.apply(role("cluster-admin", "*")).write(first);
+        cluster
+    }
+
+    /// Restores another cluster's stored objects into this one, whose guard has not run yet.
+    pub fn restore_backup_of(&mut self, other: &Self) -> &mut Self {
+        self.ledger = other.ledger.clone();
+        self.ledger.start_over(&self.uid);
+        self.versions = other.versions.clone();
+        self.records = other.records.clone();
+        self
+    }
+
+    /// Replaces the stored versions and records under a running guard, which goes on as `LoadedHistory` does.
+    pub fn replace_stored_objects(&mut self, backup: &Self) -> &mut Self {
+        let latest = self
+            .own_versions(&self.versions)
+            .into_values()
+            .max_by_key(|version| version.revision)
+            .unwrap();
+        self.versions = backup.versions.clone();
+        self.records = backup.records.clone();
+        let again = latest.saved_again(self.next_number(&self.versions).max(latest.number + 1));
+        self.versions.insert(again.number, again);
+        self.set_up(true)
+    }
+
+    fn own_versions(&self, versions: &Versions) -> Versions {
+        versions
+            .clone()
+            .into_iter()
+            .filter(|(_, version)| version.belongs_to(&self.ledger))
+            .collect()
+    }
+
+    fn next_number(&self, versions: &Versions) -> u64 {
+        versions
+            .keys()
+            .last()
+            .copied()
+            .unwrap_or(0)
+            .max(self.ledger.state.assessed.version)
+            + 1
     }
 
     fn now(&self) -> Timestamp {
@@ -125,18 +174,21 @@ impl Simulation {
     pub fn facts(&self) -> Facts {
         Facts {
             rbac: Fact::of_cluster(self.objects.values().map(Self::read)),
+            used_up_approvals: self.ledger.state.used_approvals.used_up().into(),
             ..self.aws.with_map(self.live.clone())
         }
     }
 
     fn review(&mut self, write: Write) {
-        let occurrence =
-            Occurrence::reviewed(&self.policy, &write, &self.policy.judge(&write), None)
-                .filter(|_| self.is_up);
-        self.records.extend(
-            occurrence
-                .and_then(|occurrence| AdmittedWrite::of(&occurrence.name, &occurrence.record)),
-        );
+        let decision = self.policy.judge(&write);
+        if let Some(Occurrence {
+            name, mut record, ..
+        }) = Occurrence::reviewed(&self.policy, &write, &decision, None)
+            && self.is_up
+        {
+            record.cluster_uid = Some(self.uid.clone());
+            self.records.push((name, record));
+        }
         self.revision += 1;
     }
 
@@ -211,24 +263,27 @@ impl Simulation {
     pub fn set_up(&mut self, is_up: bool) -> &mut Self {
         if is_up {
             let (mut ledger, versions) = self.assessed();
+            ledger.forget_applied_acceptances();
             let names = versions.keys().map(|&number| ObjectMeta {
                 name: Some(Version::name(number)),
                 ..ObjectMeta::default()
             });
-            let surplus = Retention {
+            let retention = Retention {
                 records: 0,
                 record_age: SignedDuration::ZERO,
                 versions: 3,
-            }
-            .surplus_versions(names.collect(), &Needed::of(&ledger));
-            (self.ledger, self.versions) = (ledger.stored().unwrap().open().unwrap(), versions);
+            };
+            let surplus = retention.surplus_versions(names.collect(), &ledger.needed());
+            self.ledger = ledger.to_stored().unwrap().current().unwrap();
+            self.versions = versions;
             self.versions.retain(|&number, _| {
                 surplus
                     .iter()
                     .all(|gone| Version::number_in(gone) != Some(number))
             });
         }
-        (self.is_up, self.has_missed) = (is_up, !is_up);
+        self.is_up = is_up;
+        self.has_missed = !is_up;
         self
     }
 
@@ -240,63 +295,43 @@ impl Simulation {
             self.facts(),
             self.now(),
         );
-        match versions
-            .values_mut()
-            .last()
-            .filter(|latest| latest.holds(self.live.as_ref()).unwrap())
-        {
-            Some(latest) => self.live.iter().for_each(|map| {
-                latest.note_overrides(
-                    map.resource_version.as_ref().unwrap().parse().unwrap(),
-                    &map.annotations,
-                    0,
-                )
-            }),
-            None => {
-                let snapshot = Snapshot {
-                    document: self.live.clone(),
-                    revision: self.revision,
-                    uid: None,
-                    is_watched: !self.has_missed,
-                };
-                let (latest, state) = (
-                    self.versions.values().last(),
-                    ClusterState {
-                        policy: self.policy.clone(),
-                        facts: facts.without_aws(),
-                    },
-                );
-                let version = Version::after(
-                    latest,
-                    latest.map_or(0, |latest| latest.number),
-                    &snapshot,
-                    &state,
-                    at,
-                )
-                .unwrap();
-                versions.insert(version.number, version);
+        let map_revision = self
+            .live
+            .as_ref()
+            .map(|map| map.resource_version.as_ref().unwrap().parse().unwrap());
+        let snapshot = Snapshot {
+            document: self.live.clone(),
+            revision: map_revision.unwrap_or(self.revision),
+            uid: None,
+            is_watched: !self.has_missed,
+        };
+        let number = self.next_number(&versions);
+        let latest = match self.own_versions(&versions).into_values().last() {
+            None => Version::first(number, &self.uid, &snapshot, at),
+            Some(mut latest) if latest.holds(self.live.as_ref()).unwrap() => {
+                if let Some(map) = &self.live {
+                    latest.note_overrides(snapshot.revision, &map.annotations);
+                }
+                latest
             }
-        }
-        let (rbac, map, version) = (
-            facts.rbac.seen().unwrap(),
-            self.live.as_ref(),
-            *versions.keys().last().unwrap(),
-        );
-        ledger.observe_rbac(
-            &RbacObservation {
-                rbac,
-                map,
-                version,
-                policy: &self.policy,
-                at,
-                follows_outage: self.has_missed,
-            },
-            &versions,
-        );
+            Some(latest) => latest.next(number, &self.uid, &snapshot, at).unwrap(),
+        };
+        let version = latest.number;
+        versions.insert(version, latest);
+
+        let (rbac, map) = (facts.rbac.seen().unwrap(), self.live.as_ref());
+        let observation = RbacObservation {
+            rbac,
+            map,
+            version,
+            policy: &self.policy,
+            at,
+            follows_outage: self.has_missed,
+        };
+        ledger.observe_rbac(&observation, &self.own_versions(&versions));
         if facts.mode().is_some() {
-            let approvals = &Vec::from_iter(
-                map.map(|map| Approval::on_map(&map.annotations, facts.mapped(), at)),
-            );
+            let approvals =
+                &Vec::from_iter(map.map(|map| Approval::in_cluster(&map.annotations, &facts, at)));
             ledger.observe_aws(&AwsObservation {
                 now: self.policy.on(&facts),
                 approvals,
@@ -309,36 +344,45 @@ impl Simulation {
     }
 
     pub fn assessed(&self) -> (Ledger, Versions) {
+        self.assessed_through(Position::END)
+    }
+
+    /// Only the changes up to `overdue` stop waiting for their records.
+    pub fn assessed_through(&self, overdue: Position) -> (Ledger, Versions) {
         let (mut ledger, mut versions) = self.observed();
-        let (policy, records, report) =
-            (&*self.policy, &self.records[..], &mut |_: Unreviewed| None);
-        let assessor = &mut Assessor {
-            policy,
-            records,
-            versions: &versions,
-            complete_through: u64::MAX,
-            overdue: Position::END,
-            report,
-        };
-        let outcomes = BTreeMap::from_iter(assessor.assess(&mut ledger).outcomes);
-        versions.values_mut().for_each(|own| {
-            own.conclude(
-                outcomes.get(&own.number).copied(),
-                Some(ledger.damage_of(own.number)),
-            )
+        let facts = self.facts();
+        let own_records = self
+            .records
+            .iter()
+            .filter(|(_, record)| record.belongs_to(&ledger));
+        let records: Vec<_> = own_records
+            .filter_map(|(name, record)| record.as_admitted(name))
+            .collect();
+        let state = ledger.folded(Inputs {
+            policy: &self.policy,
+            versions: &self.own_versions(&versions),
+            has_more_versions: false,
+            records: &records,
+            overdue,
+            current_aws: facts.mode().map(|_| &facts),
         });
+        for incident in state.concluded_since(&ledger.state) {
+            if incident.source == Source::Map && incident.outcome != Outcome::Harmless {
+                versions.get_mut(&incident.after.version).unwrap().outcome = incident.outcome;
+            }
+        }
+        ledger.state = state;
         (ledger, versions)
     }
 
     /// The letters of the open losses, oldest first.
     pub fn open(&self) -> String {
-        self.assessed()
-            .0
-            .incidents
-            .iter()
-            .flat_map(|incident| incident.open())
-            .map(|loss| loss.key().name().to_owned())
-            .collect()
+        let (ledger, _) = self.assessed();
+        let losses = ledger
+            .state
+            .open_incidents()
+            .flat_map(|incident| incident.open());
+        losses.map(|loss| loss.key().name().to_owned()).collect()
     }
 
     /// The letters of the live map, in the alphabet's order.
@@ -363,22 +407,27 @@ impl Simulation {
 
     pub fn restore(&mut self, all: bool) -> &mut Self {
         let (ledger, versions) = self.assessed();
-        let lost = ledger
-            .incidents
-            .iter()
-            .filter(|own| own.source == Source::Aws)
-            .flat_map(|own| &own.losses);
+        let versions = self.own_versions(&versions);
+        let in_aws = ledger
+            .state
+            .open_incidents()
+            .filter(|incident| incident.source == Source::Aws);
+        let lost = in_aws.flat_map(|incident| incident.restorable());
         for loss in lost {
             let (facts, EarlierGrant::AccessEntry(had)) = (self.facts(), &loss.had) else {
                 continue;
             };
-            let repair = self.policy.on(&facts).entry_repair(had, false).ok();
+            let repair = self
+                .policy
+                .on(&facts)
+                .repair_entry(had, Chosen::AmongOthers)
+                .ok();
             self.aws.eks = self.policy.on(&facts).with_entries_repaired(&repair).eks;
         }
         let selection = ledger.to_restore(all);
         let last_good = selection
             .last_good
-            .and_then(|number| versions[&number].document().unwrap());
+            .and_then(|number| versions.get(&number)?.document().unwrap());
         self.put_back(selection, last_good)
     }
 
@@ -419,20 +468,12 @@ impl Simulation {
     }
 
     pub fn accept(&mut self, name: char) -> &mut Self {
-        let incidents = self.assessed().0.incidents;
         (self.ledger, self.versions) = self.observed();
-        for incident in incidents {
-            match incident.source {
-                Source::Map => drop(
-                    self.versions
-                        .get_mut(&incident.after.version)
-                        .unwrap()
-                        .accepted
-                        .insert(Damage::id(&key(name))),
-                ),
-                _ => self.ledger.accept(&incident, &[key(name)]),
-            }
-        }
+        let through = Position {
+            version: *self.versions.keys().last().unwrap(),
+            step: self.ledger.last_step_number(),
+        };
+        self.ledger.accept(&[key(name)], through);
         self.set_up(self.is_up)
     }
 }

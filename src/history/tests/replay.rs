@@ -32,6 +32,8 @@ enum Event {
     Accept(char),
     ToggleOutage,
     Restore,
+    /// The stored versions and records are replaced by those of another cluster, under a running guard.
+    ReplaceStore,
 }
 
 fn event() -> impl Strategy<Value = Event> {
@@ -44,7 +46,7 @@ fn event() -> impl Strategy<Value = Event> {
         2 => select(&["*", "get"]).prop_map(Event::Role),
         2 => (select(&IN_AWS), any::<bool>()).prop_map(|(name, exists)| Event::Entry(name, exists)),
         1 => select([&MAPPED[..], &IN_AWS].concat()).prop_map(Event::Accept),
-        3 => select(vec![Event::ToggleOutage, Event::ToggleOutage, Event::Restore, Event::Restore, Event::DeleteRole]),
+        3 => select(vec![Event::ToggleOutage, Event::ToggleOutage, Event::Restore, Event::Restore, Event::DeleteRole, Event::ReplaceStore]),
     ]
 }
 
@@ -142,10 +144,7 @@ impl Replay {
 
     fn observe(&mut self, cluster: &Simulation, meant: Option<char>) {
         let now = self.with_access(cluster);
-        let lost = self
-            .last_seen
-            .iter()
-            .filter(|name| Some(**name) != meant && (**name != 'm' || self.has_node_role));
+        let lost = self.last_seen.iter().filter(|name| Some(**name) != meant);
         self.open = self
             .open
             .iter()
@@ -166,6 +165,7 @@ proptest! {
         let (mut cluster, mut replay) = (Simulation::new(written(first.into())), Replay { has_node_role: true, ..Replay::default() });
         cluster.apply(role("all", "*")).apply(binding("first", "all", &["one"])).set_aws(aws(|_| true, true));
         replay.observe(&cluster, None);
+        let elsewhere = super::backups::with_many_approvals();
         for event in events.into_iter().chain([Event::Restore]) {
             let (mut groups, mut meant) = (groups_in(&cluster), None);
             match event {
@@ -199,7 +199,8 @@ proptest! {
                     replay.has_node_role = false;
                     cluster.set_aws(aws(|own| has_entry(&cluster, own), false));
                 }
-                Event::DeleteRole => {}
+                Event::ReplaceStore if cluster.is_up => drop(cluster.replace_stored_objects(&elsewhere)),
+                Event::DeleteRole | Event::ReplaceStore => {}
                 Event::ToggleOutage => drop(cluster.set_up(!cluster.is_up)),
                 Event::Accept(name) => {
                     replay.observe(cluster.set_up(true), None);
@@ -208,7 +209,9 @@ proptest! {
                 }
                 Event::Restore => {
                     replay.observe(cluster.set_up(true), None);
-                    let expected = &replay.last_seen | &replay.open;
+                    let mut expected = &replay.last_seen | &replay.open;
+                    // No repair can make a role again.
+                    expected.retain(|name| *name != 'm' || replay.has_node_role);
                     prop_assert_eq!(replay.with_access(cluster.restore(true)), expected);
                 }
             }
