@@ -37,5 +37,4 @@ def run(folder: Path) -> None:
         row("As the guard keeps it", cpu_of_restore(release))
         release.kill_pods()
         assert cluster.request("DELETE", PATH.replace("versions", "states/access")).status == 200
-        assert cluster.request("PATCH", f"{PATH}/v000002", {"spec": {"damage": None}}).status == 200
-        row("As an earlier release left it, with the guard down", cpu_of_restore(release))
+        row("From the versions alone, with the guard down", cpu_of_restore(release))

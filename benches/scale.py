@@ -70,7 +70,7 @@ def large_cluster(folder: Path, count: int) -> None:
         for_each(cluster, count, create)
         roles = maps.GOOD + maps.entry("sre", "a", "team-0")
         cluster.request("POST", AWS_AUTH.rsplit("/", 1)[0], maps.config_map(roles))
-        release.apply_chart(replicaCount=1, rules={"bindingsMode": "enforce"})
+        release.apply_chart(replicaCount=1)
         started = time.perf_counter()
         release.start_pods(1)
         ready = time.perf_counter() - started
@@ -99,7 +99,7 @@ def losses_of_a_large_binding(folder: Path) -> None:
         roles = maps.GOOD + "".join(maps.entry(name, name, "people") for name in names)
         assert cluster.request("POST", AWS_AUTH.rsplit("/", 1)[0], maps.config_map(roles)).status == 201
         assert cluster.request("POST", objects.BINDINGS, binding).status == 201
-        [pod] = release.install(replicaCount=1).pods
+        [pod] = release.install(replicaCount=1, rules={"bindingsMode": "warn"}).pods
         release.wait_for_status(None)
         wait_for("the ledger", lambda: cluster.request("GET", f"{STATES}/access").status == 200)
         header(f"Losses of a {USERS}-user binding", "Stored state, kB", "Peak MiB")

@@ -37,9 +37,10 @@ def call_directly(cluster: ControlPlane, port: int, **client: str) -> None:
     """The harness's proxy is then in no figure."""
     external = '{"spec":{"type":"ExternalName","externalName":"localhost"}}'
     cluster.kubectl("patch", "service", NAME, "-n", NAME, "-p", external)
-    service = {"name": NAME, "namespace": NAME, "port": port, "path": "/validate"}
     lanes = cluster.request("GET", CONFIGURATION).json["webhooks"]
-    lanes = [{**lane, "clientConfig": {**lane["clientConfig"], "service": service, **client}} for lane in lanes]
+    for lane in lanes:
+        lane["clientConfig"]["service"]["port"] = port
+        lane["clientConfig"].update(client)
     assert cluster.request("PATCH", CONFIGURATION, {"webhooks": lanes}).status == 200
 
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::FORMAT;
@@ -40,12 +41,13 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Version {
     pub format: u32,
     pub number: u64,
     pub changed_at: Timestamp,
+    #[schemars(with = "String")]
     pub outcome: Outcome,
     /// The uid of the namespace kube-system in the cluster that it was saved in.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,9 +66,11 @@ pub struct Version {
     #[serde(skip_serializing_if = "Option::is_none")]
     packed_data: Option<String>,
     /// The guard's annotations as the write left them.
+    #[schemars(skip)]
     pub overrides: Annotations,
     /// The annotations as they stood last, if they changed while the data did not.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     later: Option<LaterOverrides>,
     /// The version that came before it, where that does not have the number before.
     #[serde(skip_serializing_if = "Option::is_none")]

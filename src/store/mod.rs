@@ -3,6 +3,8 @@
 mod activity;
 mod admitted_writes;
 mod collection;
+#[cfg(test)]
+mod crds;
 mod ledger;
 mod migrate;
 pub mod nodes;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::collection::Spec;
@@ -38,10 +39,11 @@ impl RecordVerdict {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub format: u32,
+    #[schemars(with = "String")]
     pub verdict: RecordVerdict,
     pub operation: String,
     pub first_seen: Timestamp,
@@ -59,13 +61,17 @@ pub struct Record {
     pub session_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field_manager: Option<String>,
+    #[schemars(skip)]
     pub reasons: BTreeSet<Rule>,
     /// This is the line that `kubectl get` shows.
     pub summary: String,
+    #[schemars(skip)]
     pub findings: Vec<Finding>,
     pub omitted_findings: usize,
+    #[schemars(skip)]
     pub changes: Vec<Change>,
     pub omitted_changes: usize,
+    #[schemars(skip)]
     pub overrides: Annotations,
     /// The first and last resourceVersion of aws-auth that this write was judged against.
     pub first_revision: u64,
@@ -77,6 +83,7 @@ pub struct Record {
     pub revisions: Vec<u64>,
     /// What an allowed write did.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schemars(skip)]
     pub activity: BTreeSet<Activity>,
     /// An allowed write made someone an admin.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

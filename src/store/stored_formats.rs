@@ -1,10 +1,7 @@
 //! `tests/stored` holds what releases stored. Never edit those files; add the next format beside them.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use kube::api::{ApiResource, GroupVersionKind};
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::collection::Spec;
@@ -85,82 +82,5 @@ fn whatever_was_stored_opens_whole() {
             .unwrap()
             .unwrap();
         assert!(document.data["mapRoles"].contains("arn:aws:iam::111122223333:role/nodes"));
-    }
-}
-
-#[test]
-fn the_crds_match_the_types() {
-    let text = include_str!("../../charts/aws-auth-guard/files/crds.yaml");
-    let mut samples = samples();
-    for crd in serde_yaml::Deserializer::from_str(text)
-        .map(|document| Value::deserialize(document).unwrap())
-    {
-        let (names, version) = (&crd["spec"]["names"], &crd["spec"]["versions"][0]);
-        let [group, number, kind] = [&crd["spec"]["group"], &version["name"], &names["kind"]]
-            .map(|name| name.as_str().unwrap());
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, number, kind));
-        assert_eq!(names["plural"], resource.plural);
-
-        let is_own = |object: &mut Value| {
-            object["kind"] == kind && object["apiVersion"] == resource.api_version
-        };
-        let specs: Vec<Value> = samples
-            .extract_if(.., is_own)
-            .map(|object| rewritten(&object))
-            .collect();
-        assert!(!specs.is_empty(), "{kind} has no sample");
-        let schema = &version["schema"]["openAPIV3Schema"]["properties"]["spec"];
-        assert_eq!(schema["x-kubernetes-preserve-unknown-fields"], true);
-        let types_of = |field: &str| -> BTreeSet<&str> {
-            specs
-                .iter()
-                .filter_map(|spec| spec.get(field))
-                .map(type_of)
-                .collect()
-        };
-        for field in schema["required"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|field| field.as_str().unwrap())
-        {
-            assert!(
-                specs.iter().all(|spec| spec.get(field).is_some()),
-                "{kind} may lack {field}"
-            );
-        }
-        for (field, property) in schema["properties"].as_object().unwrap() {
-            assert_eq!(
-                types_of(field),
-                [property["type"].as_str().unwrap()].into(),
-                "{kind}: {field}"
-            );
-        }
-        for column in version["additionalPrinterColumns"]
-            .as_array()
-            .into_iter()
-            .flatten()
-        {
-            let field = column["jsonPath"]
-                .as_str()
-                .unwrap()
-                .strip_prefix(".spec.")
-                .unwrap();
-            let wanted = column["type"].as_str().unwrap().replace("date", "string");
-            assert!(
-                types_of(field).contains(wanted.as_str()),
-                "no sample of {kind} fills the column {field}"
-            );
-        }
-    }
-    assert_eq!(samples, Vec::<Value>::new(), "these have no CRD");
-}
-
-fn type_of(value: &Value) -> &'static str {
-    match value {
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "integer",
-        Value::String(_) => "string",
-        _ => "other",
     }
 }

@@ -131,10 +131,10 @@ def test_a_storm_erases_no_rare_record_and_delays_no_excuse(release, cluster):
     flushed(release)
     assert sorted(record["count"] for record in release.report("audit")) == [1, 520]
 
-    connection = unverified_connection(release.pods[0].port)
+    connection, path = unverified_connection(release.pods[0].port), release.review_path()
     for n in range(600):
         forged = maps.review(maps.config_map(maps.node(f"storm-{n}")), maps.config_map(""))
-        post(connection, json.dumps(forged).encode())
+        post(connection, json.dumps(forged).encode(), path)
     cluster.write_roles(maps.GOOD + "".join(teams), user="eks:node-manager")
     assert [step["outcome"] for step in settled_history(release, 3)] == ["harmless", "approved", "approved"]
     wait_for("pruning", lambda: release.metric("audit_queued") == 0 and len(release.report("audit")) == 10, 180)
@@ -148,7 +148,8 @@ def test_a_review_of_a_stale_object_leaves_no_record_and_moves_no_alert(guard, c
 
     def review(roles):
         body = maps.review(stale, {**stale, "data": {"mapRoles": roles}})
-        return json.loads(post(unverified_connection(guard.pods[0].port), json.dumps(body).encode())[1])["response"]
+        reply = post(unverified_connection(guard.pods[0].port), json.dumps(body).encode(), guard.review_path())
+        return json.loads(reply[1])["response"]
 
     assert not review(maps.GOOD)["allowed"]
     assert (guard.metric("stale_reviews_total"), guard.metric("blocked_changes_total")) == (1, 0)

@@ -1,20 +1,22 @@
 """Losing an admin through RBAC, with no write to the map."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import SRE, delete, flushed, printed_command, wait_until_stored
+from support import SRE, WITH_SRE, delete, flushed, printed_command, wait_until_stored
 
 from harness import maps
+from harness.guard import post, unverified_connection
 from harness.objects import BINDINGS, EVERYTHING, binding, cluster_role
 from harness.paths import CHART, ROOT
 from harness.processes import wait_for
-from harness.release import CONFIGURATION, NAME
+from harness.release import CONFIGURATION, NAME, WITH_IMAGE
 
 
 @pytest.fixture
 def enforcing(apply, release):
-    release.install(rules={"bindingsMode": "enforce"}).wait_for_status(None)
+    release.install().wait_for_status(None)
     return release
 
 
@@ -125,19 +127,72 @@ def test_a_loss_while_no_replica_ran_stays_open_until_it_is_restored(apply, enfo
     wait_for("the gauge", lambda: enforcing.metric("open_binding_losses") == 0)
 
 
-def test_an_upgrade_with_the_first_releases_values_warns_and_denies_no_rbac_write(apply, release, cluster):
+def test_of_two_bindings_that_are_deleted_at_once_one_stays(apply, enforcing, cluster):
+    with ThreadPoolExecutor() as pool:
+        for _ in range(15):
+            apply(binding("sre", "sre"), binding("twin", "oncall"))
+            replies = pool.map(lambda name: cluster.request("DELETE", f"{BINDINGS}/{name}"), ["sre", "twin"])
+            assert sorted(reply.status for reply in replies) == [200, 403]
+
+
+@pytest.mark.parametrize("order", ["binding, binding", "map, binding", "binding, map"])
+def test_a_write_that_another_replica_has_allowed_counts_before_it_is_stored(apply, enforcing, cluster, order):
+    """The reviews are sent by hand, so that the first write is still on its way during the second."""
+    apply(binding("sre", "sre"), binding("twin", "oncall"))
+
+    def deletion(name):
+        request = {"uid": name, "operation": "DELETE", "kind": {"kind": "ClusterRoleBinding"}}
+        request |= {"oldObject": cluster.request("GET", f"{BINDINGS}/{name}").json, "userInfo": {"username": "pat"}}
+        return {"apiVersion": "admission.k8s.io/v1", "request": request}
+
+    def answer(pod, review):
+        reply = post(unverified_connection(pod.port), json.dumps(review).encode(), enforcing.review_path())
+        return json.loads(reply[1])["response"]
+
+    leaves_sre = maps.review(cluster.stored(), maps.config_map(maps.GOOD + maps.entry("sre", "sre", "oncall")))
+    first, second = {
+        "binding, binding": (deletion("sre"), deletion("twin")),
+        "map, binding": (leaves_sre, deletion("twin")),
+        "binding, map": (deletion("twin"), leaves_sre),
+    }[order]
+    wait_for("both replicas to see the bindings", lambda: answer(enforcing.pods[0], first)["allowed"])
+    assert answer(enforcing.pods[1], first)["allowed"], "a write is no rival to its own retry"
+    denial = answer(enforcing.pods[1], second)["status"]["message"]
+    assert f"{SRE} loses admin access" in denial and "was allowed a moment ago" in denial
+    if order == "binding, binding":
+        wait_for("the first write to count as failed", lambda: answer(enforcing.pods[1], second)["allowed"])
+
+
+def test_an_approval_with_no_end_lifts_one_loss_and_one_with_an_end_any_number(enforcing, cluster):
+    with_spot = WITH_SRE + maps.node("spot")
+    cluster.write_roles(with_spot, {maps.ALLOW_REMOVAL: maps.ROLE + "spot"})
+    assert [cluster.write_roles(roles).status for roles in (WITH_SRE, with_spot)] == [200, 200]
+    assert "is used up for" in cluster.write_roles(WITH_SRE).json["message"]
+    wait_for("the gauge", lambda: enforcing.metric("override_armed") == 0)
+    enforcing.kill_pods()
+    enforcing.start_pods()
+    denial = cluster.write_roles(WITH_SRE).json["message"]
+    assert not any(row["removalApproved"] for row in enforcing.report("show")["principals"])
+
+    cluster.shell(printed_command(denial))
+    assert [cluster.write_roles(roles).status for roles in (WITH_SRE, with_spot, WITH_SRE)] == [200, 200, 200]
+    assert enforcing.report("status")["openLosses"] == []
+
+
+def test_an_upgrade_from_the_first_release_protects_bindings_unless_told_to_warn(apply, release, cluster):
     apply(binding("sre", "sre"))
     release.helm("install", "--create-namespace", NAME, ROOT / "tests/stored/chart-513f729.tgz")
-    release.helm("upgrade", NAME, CHART, "--reuse-values")
+    release.helm("upgrade", NAME, CHART, "--reset-then-reuse-values", WITH_IMAGE)
     release.serve()
     release.start_pods()
     release.wait_for_status(None)
-    assert [hook["failurePolicy"] for hook in cluster.request("GET", CONFIGURATION).json["webhooks"]] == [
-        "Fail",
-        "Ignore",
-        "Ignore",
-    ]
+    policies = [hook["failurePolicy"] for hook in cluster.request("GET", CONFIGURATION).json["webhooks"]]
+    assert policies == ["Fail", "Ignore", "Ignore"]
     assert cluster.write_roles(maps.NO_NODES).status == 403
+    assert delete(cluster, "clusterrolebinding", "sre").returncode == 1
+
+    release.apply_chart(rules={"bindingsMode": "warn"})
+    release.roll()
     wait_until_stored(cluster)
     warned = delete(cluster, "clusterrolebinding", "sre")
     assert warned.returncode == 0 and "would be denied" in warned.stderr

@@ -35,14 +35,21 @@ def wait_until_unknown(release, count):
     wait_for(f"{count} unknown roles", lambda: all(gauges(pod) == (1, count) for pod in release.pods))
 
 
-def test_eks_is_excused_only_until_other_ready_nodes_are_known_to_use_the_role(join, guard, cluster, tmp_path):
+def test_eks_is_excused_only_while_no_other_ready_node_may_use_the_role(join, guard, cluster, tmp_path):
     join("managed", "nodes", MANAGED)
     join("pod", "nodes", FARGATE)
     join("broken", "nodes", is_ready=False)
     join("elsewhere", "other")
+    join("old-managed", labels=MANAGED)
+    join("old-broken", is_ready=False)
+    wait_until_unknown(guard, 2)
+    assert eks_removes_the_role(cluster).status == 200
+    cluster.kubectl("delete", "node", "old-managed", "old-broken")
     join("karpenter")
     wait_until_unknown(guard, 1)
-    assert eks_removes_the_role(cluster).status == 200, "an unknown role changes no verdict"
+    denial = eks_removes_the_role(cluster).json["message"]
+    assert "1 whose role is unknown, 1 outside managed node groups and Fargate (karpenter)" in denial
+    assert NODES in printed_command(denial)
     assert "2 Ready nodes use the role, not counting 1 whose role" in cluster.write_roles(maps.NO_NODES).text
     shown = guard.report("show")
     assert (shown["principals"][0]["readyNodes"], shown["nodesWithUnknownRole"], shown["notChecked"][-1]) == (
@@ -87,15 +94,22 @@ def test_a_role_outlives_its_request_and_every_replica_but_not_its_node(join, gu
     cluster.kubectl("delete", "node", "karpenter")
     join("karpenter")
     wait_until_unknown(guard, 1)
-    assert eks_removes_the_role(cluster).status == 200
+    assert "0 Ready nodes use the role, not counting 1" in eks_removes_the_role(cluster).json["message"]
     wait_for("the role to be forgotten", lambda: uid not in stored())
+
+
+def test_without_tracking_eks_is_excused(join, release, cluster):
+    join("karpenter")
+    release.install(nodes={"track": False}, replicaCount=1).wait_for_status(None)
+    assert eks_removes_the_role(cluster).status == 200
 
 
 def test_without_the_rights_it_serves_as_before_and_knows_nothing_of_nodes(join, release, cluster):
     join("karpenter", "nodes")
     release.apply_chart()
     rules = json.loads(cluster.kubectl("get", "clusterrole", NAME, "-ojson").stdout)["rules"]
-    cluster.kubectl("patch", "clusterrole", NAME, "-p", json.dumps({"rules": rules[:2]}))
+    kept = [rule for rule in rules if rule["resources"] not in (["nodes"], ["certificatesigningrequests"])]
+    cluster.kubectl("patch", "clusterrole", NAME, "-p", json.dumps({"rules": kept}))
     release.start_pods(1)
     release.wait_for_status(None)
     wait_for("the complaint", lambda: release.pods[0].logged("cannot watch nodes"))

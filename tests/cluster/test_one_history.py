@@ -1,17 +1,16 @@
 """Sequences across the map and RBAC that involve a race or a restart, and what auditors ask."""
 
 import json
-import shutil
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import SRE, WITH_SRE, delete, flushed, frozen, overrides, settled_history, wait_until_stored
 
 from harness import maps
+from harness.earlier import earlier_binary
 from harness.objects import BINDINGS, EVERYTHING, binding, cluster_role
-from harness.paths import ROOT, TARGET
-from harness.processes import Daemon, run, wait_for
+from harness.paths import ROOT
+from harness.processes import Daemon, wait_for
 from harness.release import NAME
 
 OBJECTS = f"/apis/aws-auth-guard.io/v1/namespaces/{NAME}"
@@ -70,24 +69,6 @@ def test_an_approval_that_is_withdrawn_while_no_replica_runs_approves_nothing(wa
     cluster.write_roles(maps.GOOD)
     warning.start_pods()
     wait_for("the gauge", lambda: open_losses(warning) == 1)
-
-
-def test_two_bindings_that_are_deleted_at_once_leave_one_or_an_open_loss(apply, release, cluster):
-    apply(binding("sre", "sre"), binding("twin", "oncall"))
-    release.install(rules={"bindingsMode": "enforce"}).wait_for_status(None)
-    wait_until_stored(cluster)
-    with ThreadPoolExecutor() as pool:
-        for _ in range(30):
-            apply(binding("sre", "sre"), binding("twin", "oncall"))
-            statuses = list(
-                pool.map(lambda name: cluster.request("DELETE", f"{BINDINGS}/{name}").status, ["sre", "twin"])
-            )
-            if statuses == [200, 200]:
-                wait_for("the gauge", lambda: open_losses(release) == 1)
-                release.command("restore", "--yes")
-                break
-            assert sorted(statuses) == [200, 403]
-    assert is_admin(release)
 
 
 def test_a_narrowed_role_is_not_widened_for_a_service_account(apply, warning, cluster):
@@ -156,7 +137,7 @@ def test_who_had_admin_then_and_who_gave_it(apply, release, cluster):
         time.sleep(1)  # A write's time has whole seconds.
         return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 0.5))
 
-    release.install().wait_for_status(None)
+    release.install(rules={"bindingsMode": "warn"}).wait_for_status(None)
     settled_history(release, 1)
     before = now()
     time.sleep(1)
@@ -180,27 +161,30 @@ def test_who_had_admin_then_and_who_gave_it(apply, release, cluster):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("commit", ["513f729", "cfe7b64"])
-def test_old_and_new_replicas_side_by_side_lose_nothing(apply, release, cluster, tmp_path, commit):
-    run("sh", "-ec", f"git archive {commit} | tar -x -C {tmp_path}", cwd=ROOT)
-    build = ["cargo", "build", "--locked", "--no-default-features"]
-    run(*build, cwd=tmp_path, env={"CARGO_TARGET_DIR": str(TARGET / "earlier")}, seconds=3600)
-    new, old = release.binary, shutil.copy(TARGET / "earlier/debug" / NAME, tmp_path)
+@pytest.mark.parametrize("commit", ["513f729", "cfe7b64", "495231a"])
+def test_old_and_new_replicas_side_by_side_lose_nothing(apply, release, cluster, commit):
+    new, old = release.binary, earlier_binary(commit)
     apply(binding("sre", "sre"), binding("dba", "dba"))
     rest = WITH_SRE + maps.entry("dba", "dba", "dba")
     cluster.write_roles(rest + maps.node("first") + maps.node("second"))
     release.binary = old
-    release.install(mode="warn", replicaCount=1).wait_for_status("warn_mode")
+    chart = ROOT / f"tests/stored/chart-{commit}.tgz"
+    values = "--set=mode=warn,drainDelaySeconds=2"
+    release.helm("install", "--create-namespace", "--take-ownership", "--force-conflicts", NAME, chart, values)
+    release.serve()
+    release.start_pods(1)
+    release.wait_for_status("warn_mode")
     settled_history(release, 1)
     cluster.write_roles(rest + maps.node("second"))
     settled_history(release, 2)
     lost = {"first", "second", "dba"}
-    if commit == "cfe7b64":
+    if commit != "513f729":
         delete(cluster, "clusterrolebinding", "sre")
         wait_for("the old gauge", lambda: release.metric("open_binding_losses") == 1)
         lost.add("sre")
 
     release.binary = new
+    release.apply_chart(mode="warn")
     release.start_pods(1)
     wait_for("the ledger", lambda: release.pods[1].metric("open_losses") == 1)
     cluster.write_roles(WITH_SRE)

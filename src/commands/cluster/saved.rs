@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 
@@ -30,7 +30,7 @@ pub struct Saved {
     pub store: Store,
     /// This cluster's versions.
     pub versions: Versions,
-    /// The versions that a backup brought from another cluster. They can be read, and nothing more.
+    /// The versions that a backup brought from another cluster. They open no loss, and `restore` takes one only by its number.
     pub foreign_versions: Versions,
     pub stored: Option<StoredLedger>,
     pub ledger: Ledger,
@@ -135,13 +135,13 @@ impl Saved {
         })
     }
 
-    /// A version of this cluster's, for putting it back.
+    /// The version that someone asks for by its number, whichever cluster it came from.
     pub fn get(&self, number: u64) -> Result<&Version> {
-        ensure!(
-            !self.foreign_versions.contains_key(&number),
-            "version {number} was saved in another cluster, and came here with a backup. To read it: aws-auth-guard history {number}"
-        );
-        self.versions.get(&number).with_context(|| {
+        let version = self
+            .versions
+            .get(&number)
+            .or(self.foreign_versions.get(&number));
+        version.with_context(|| {
             format!("there is no saved version {number}; aws-auth-guard history lists them")
         })
     }

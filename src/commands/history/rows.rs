@@ -213,10 +213,7 @@ pub async fn past(
 
 pub async fn manifest(connection: &Connection, number: u64) -> Result<Value> {
     let saved = Saved::read(connection, &Policy::default()).await?;
-    let version = match saved.foreign_versions.get(&number) {
-        Some(foreign) => foreign,
-        None => saved.get(number)?,
-    };
+    let version = saved.get(number)?;
     let map = version
         .document()?
         .with_context(|| format!("version {number} is the map's deletion"))?;

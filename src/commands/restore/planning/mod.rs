@@ -99,6 +99,9 @@ impl Draft<'_> {
             self.report.note(MAP_IS_IDLE);
         }
         let version = saved.get(number)?;
+        if !version.belongs_to(&saved.ledger) {
+            self.report.note(format!("version {number} was saved in another cluster, so check that everyone in it belongs in this one"));
+        }
         let map = version.document()?.with_context(|| {
             format!("version {number} is the map's deletion; choose an earlier one")
         })?;
