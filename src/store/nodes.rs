@@ -11,12 +11,14 @@ use super::collection::{Collection, Spec};
 use super::{STATE_KIND, STATE_LABEL};
 use crate::history::FORMAT;
 
+const SHARD_COUNT: u8 = 16;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
     format: u32,
-    /// Each role in lower case, with the uids of its Nodes.
+    /// This maps each role, in lower case, to the uids of its Nodes.
     pub roles: BTreeMap<String, BTreeSet<String>>,
-    /// Those of them that the map lets in, or did until lately.
+    /// These are the roles that aws-auth lets in as nodes, or did until lately.
     pub mapped: BTreeSet<String>,
 }
 
@@ -40,26 +42,28 @@ impl Spec for Shard {
 }
 
 impl Shard {
+    /// Names the shard that holds the Node with this uid.
     pub fn name_for(uid: &str) -> String {
-        format!("nodes-{:x}", uid.bytes().fold(0, u8::wrapping_add) % 16)
+        let checksum = uid.bytes().fold(0, u8::wrapping_add);
+        format!("nodes-{:x}", checksum % SHARD_COUNT)
     }
 
-    /// Keeps what only another replica knows.
-    pub fn merge(&mut self, own: &Self, gone: &BTreeSet<String>) {
-        let known: BTreeSet<&String> = own.roles.values().flatten().collect();
-        self.roles
-            .values_mut()
-            .for_each(|uids| uids.retain(|uid| !gone.contains(uid) && !known.contains(uid)));
-        for (role, uids) in &own.roles {
-            self.roles
-                .entry(role.clone())
-                .or_default()
-                .extend(uids.iter().cloned());
+    /// Writes what this replica knows into the stored shard. Another replica may have seen Nodes
+    /// that this one has not, so their roles stay unless the Node is known to be deleted.
+    pub fn merge(&mut self, known_here: &Self, deleted_nodes: &BTreeSet<String>) {
+        let nodes_known_here: BTreeSet<&String> = known_here.roles.values().flatten().collect();
+        for uids in self.roles.values_mut() {
+            uids.retain(|uid| !deleted_nodes.contains(uid) && !nodes_known_here.contains(uid));
+        }
+        for (role, uids) in &known_here.roles {
+            let stored_uids = self.roles.entry(role.clone()).or_default();
+            stored_uids.extend(uids.iter().cloned());
         }
         self.roles.retain(|_, uids| !uids.is_empty());
+
         self.mapped
-            .retain(|role| self.roles.contains_key(role) && !own.roles.contains_key(role));
-        self.mapped.extend(own.mapped.iter().cloned());
+            .retain(|role| self.roles.contains_key(role) && !known_here.roles.contains_key(role));
+        self.mapped.extend(known_here.mapped.iter().cloned());
     }
 }
 

@@ -69,6 +69,7 @@ impl WatchMetrics {
         Ok(metrics)
     }
 
+    /// Shows a pass that read everything, whose findings replace those of the pass before.
     pub fn show_whole(
         &self,
         findings: &[Finding],
@@ -83,29 +84,29 @@ impl WatchMetrics {
         self.last_success.set(Timestamp::now().as_second());
     }
 
-    /// What a pass could not see ends no finding.
+    /// Shows a pass that could not read everything. It can raise a count but never lower one,
+    /// because a finding may still hold in the part that was not read.
     pub fn show_part(&self, findings: &[Finding], not_checked: &BTreeSet<Topic>) {
         let mut counts: HashMap<(Rule, &str), i64> = HashMap::new();
         for (severity, word) in SEVERITIES {
-            counts.extend(
-                Rule::of_a_state()
-                    .filter(|rule| rule.severity() == severity)
-                    .map(|rule| ((rule, word), 0)),
-            );
-            findings
-                .iter()
-                .filter(|own| own.severity == severity)
-                .for_each(|own| *counts.entry((own.rule, word)).or_default() += 1);
+            // Every series starts at zero, so that an alert can see it rise.
+            for rule in Rule::of_a_state().filter(|rule| rule.severity() == severity) {
+                counts.insert((rule, word), 0);
+            }
+            for finding in findings {
+                if finding.severity == severity {
+                    *counts.entry((finding.rule, word)).or_default() += 1;
+                }
+            }
         }
         for ((rule, word), count) in counts {
             let series = self.findings.with_label_values(&[rule.name(), word]);
             series.set(series.get().max(count));
         }
-        Topic::ALL.iter().for_each(|fact| {
-            self.not_checked
-                .with_label_values(&[fact.name()])
-                .set(not_checked.contains(fact).into())
-        });
+        for topic in Topic::ALL {
+            let series = self.not_checked.with_label_values(&[topic.name()]);
+            series.set(not_checked.contains(&topic).into());
+        }
     }
 
     pub fn router(self) -> Router {
