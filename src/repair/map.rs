@@ -203,10 +203,11 @@ impl RepairedMap {
             let has_survivor = live
                 .principals()
                 .any(|(principal, entry)| entry.key == key && good.get(principal).is_some());
-            let added_since = match live.unreadable(key) {
-                None => live_text.unwrap_or_default(),
-                Some(_) => "",
-            };
+            // Unreadable text lets nobody in and cannot be edited, so the repair replaces it.
+            if is_needed && live.unreadable(key).is_some() {
+                self.document.data.remove(key.name());
+            }
+            let added_since = self.document.text(key).unwrap_or_default();
             if is_needed
                 && !has_survivor
                 && let Some(good_text) = last_good.text(key)

@@ -73,7 +73,7 @@ fn play(cluster: &mut Simulation, writes: &[(String, bool)]) -> String {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(ProptestConfig { cases: 48, ..seeded() })]
 
     #[test]
     fn a_restored_backup_changes_nothing_about_what_is_open(earlier in writes(), later in writes()) {

@@ -428,7 +428,7 @@ impl Simulation {
         let last_good = selection
             .last_good
             .and_then(|number| versions.get(&number)?.document().unwrap());
-        self.put_back(selection, last_good)
+        self.put_back(selection, Some(last_good.unwrap_or_default()))
     }
 
     pub fn restore_one(&mut self, name: char) -> &mut Self {

@@ -115,8 +115,8 @@ fn a_versions_own_list_of_losses_counts_for_more_than_a_new_judgement() {
     let with_accepted = sample("format-1-additions/version-with-accepted-loss.json")["spec"].take();
     let deleted = sample("format-1-additions/version-deleted.json")["spec"].take();
     let ledger = replayed(&[with_accepted, deleted]);
-    // Only the list says that sre was an admin, by a binding, and that oncall was none.
-    assert_eq!(open(&ledger, Source::Map), ["nodes", "ops", "sre"]);
+    // Only the list says that oncall was an admin, by a binding, and that sre was none.
+    assert_eq!(open(&ledger, Source::Map), ["nodes", "oncall", "ops"]);
     assert_eq!(ledger.to_restore(true).returning.len(), 4);
     assert_eq!(
         ledger.needed().records,

@@ -111,6 +111,10 @@ impl Draft<'_> {
                 last_good_text = version.document()?;
             }
         }
+        // If that version was deleted, the losses still hold the entries that replace the text.
+        if !state.facts.mapped().is_readable() {
+            last_good_text.get_or_insert_default();
+        }
         // Access entries matter only where a binding made one of them an admin, or would.
         let facts = if has_bindings(selection) {
             state.facts.clone()
