@@ -14,6 +14,7 @@ use crate::sources::cloudformation::{
     Assembly, Given, Parameter, StackChange, StackResources, is_template,
 };
 use crate::sources::terraform::ClusterPlace;
+use crate::typed_text::{Text, text};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "CloudFormation and CDK")]
@@ -60,11 +61,11 @@ impl StackFlags {
             return Ok(None);
         }
         let Some(old) = old else {
-            bail!(
-                "{} is a stack, so pass the deployed one before it. To get that: aws cloudformation \
-                 get-template --stack-name STACK > old.json",
-                new.name()
-            );
+            bail!(text![
+                new.name(),
+                " is a stack, so pass the deployed one before it. To get that: ",
+                Text::command("aws cloudformation get-template --stack-name STACK > old.json")
+            ]);
         };
         let sides = BeforeAfter::new(assembly(old)?, assembly(new)?);
         StackChange::new(sides, self.given(rules)?).map(Some)
@@ -77,12 +78,10 @@ impl StackFlags {
 
     fn given(&self, rules: &RuleFlags) -> Result<Given> {
         let read = |path: &PathBuf| input::with_text(path, StackResources::read);
-        // An exact ARN in --protect can show which account the stack is in.
-        let patterns = rules.settings().into_policy().protect;
         Ok(Given {
             parameters: self.parameters.clone(),
             resources: self.resources.iter().map(read).collect::<Result<_>>()?,
-            known_arns: patterns.iter().map(|it| it.as_str().to_owned()).collect(),
+            protect: rules.settings().into_policy().protect,
         })
     }
 }

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail};
 
 use super::assembly::{Assembly, Form};
-use super::cluster::{self, GET_RESOURCES};
 use super::deployment::Deployment;
 use super::evaluator::Shared;
 use super::given::{Given, StackResources};
@@ -15,8 +14,10 @@ use super::names::Names;
 use super::resource_type::ResourceType;
 use super::scope::{Scope, scopes};
 use super::template::Template;
-use super::{account, iam, not_read, pairing};
+use super::unknown::is_known;
+use super::{account, cluster, iam, not_read, notes, pairing};
 use crate::access::{BeforeAfter, Fact, Facts, IamArn, Proposal, Tool};
+use crate::pattern::Pattern;
 use crate::text::listed;
 
 const PSEUDO_PARAMETERS: [&str; 5] = [
@@ -81,11 +82,10 @@ impl StackChange {
                 .extend(not_read::circumstances(&sides, &names, &keys));
         }
 
-        notes.extend(unseen_stacks_note(&sides.after));
-        if self.given.resources.is_empty() && granted.iter().any(IamArn::is_logical_id) {
-            notes.push(format!(
-                "Roles and users whose ARN is not known go by their logical ID, which --protect cannot match. {GET_RESOURCES}"
-            ));
+        notes.extend(notes::unseen_stacks(&sides.after));
+        notes.extend(notes::touched_principals(&proposals));
+        if !self.given.protect.is_empty() && self.given.resources.is_empty() {
+            notes.extend(notes::unmatched_by_protect(&granted));
         }
         let mut aliases = entry_aliases(&sides.before, &names);
         aliases.extend(names.aliases);
@@ -155,7 +155,8 @@ impl StackChange {
             return Ok(resolved);
         }
 
-        let mut known_arns = self.given.known_arns.clone();
+        let patterns = self.given.protect.iter();
+        let mut known_arns: Vec<String> = patterns.map(|it| it.as_str().to_owned()).collect();
         known_arns.extend(live.named_principals().map(|arn| arn.as_str().to_owned()));
         let mut inferred = account::by_namesakes(
             &resolved.sides.before,
@@ -196,8 +197,10 @@ impl StackChange {
         self.given.ensure_keys_among(&valid_keys)?;
 
         let mut sides = BeforeAfter { before, after };
-        let names = Names::new(&sides, shared.unknowns, |resource| {
+        let names = Names::new(&sides, shared.unknowns, |resource, arn| {
+            let is_pinned = |pattern: &Pattern| pattern.matches(arn.key().as_str());
             shared.physical_names.contains_key(&resource.identity)
+                || (is_known(&resource.name) && self.given.protect.iter().any(is_pinned))
         });
         for side in [&mut sides.before, &mut sides.after] {
             for resource in side.resources.values_mut() {
@@ -217,7 +220,9 @@ fn parameter_keys(scope: &Scope) -> BTreeSet<String> {
         let declared = scope.template.section("Parameters").keys();
         for name in declared.map(String::as_str).chain(PSEUDO_PARAMETERS) {
             keys.insert(name.to_owned());
-            keys.insert(format!("{}:{name}", scope.root.key));
+            if !scope.root.key.is_empty() {
+                keys.insert(format!("{}:{name}", scope.root.key));
+            }
         }
     }
     keys
@@ -255,21 +260,6 @@ fn cluster_proposals(
         });
     }
     Ok(proposals)
-}
-
-fn unseen_stacks_note(deployment: &Deployment) -> Option<String> {
-    let parts = deployment.unreadable.values();
-    let unseen: Vec<&String> = parts
-        .filter(|part| part.is_nested_stack)
-        .map(|part| &part.origin)
-        .collect();
-    if unseen.is_empty() {
-        return None;
-    }
-    Some(format!(
-        "The templates of these nested stacks were not found, so nothing in them was checked: {}",
-        listed(unseen, 10)
-    ))
 }
 
 /// A principal that is an import, or in an account that is not known, is awkward to spell. So an

@@ -50,10 +50,19 @@ pub fn by_cluster<'a>(fates: &[Fate<'a>]) -> Vec<ClusterChange<'a>> {
 impl<'a> ClusterChange<'a> {
     /// Its name, or its logical ID if CloudFormation chooses the name.
     pub fn label(&self, names: &Names) -> String {
-        match self.cluster_fates().next() {
-            Some(fate) if !is_known(self.name) => fate.resource().address.clone(),
-            _ => names.spell(self.name),
+        let cluster = match self.cluster_fates().next() {
+            Some(fate) if !is_known(self.name) => fate.resource(),
+            _ => return names.spell(self.name),
+        };
+        // The logical IDs of nested stacks are long, and say little.
+        let mut label = match cluster.address.split_once('.') {
+            Some((stack, _)) => format!("{stack}.{}", cluster.logical_id),
+            None => cluster.logical_id.clone(),
+        };
+        if self.is_new() {
+            label.push_str(" (new)");
         }
+        label
     }
 
     pub fn known_name(&self) -> Option<&str> {
@@ -134,6 +143,7 @@ impl<'a> ClusterChange<'a> {
         } else {
             let changes = kubectl::play_map(&manifests, &mut states, names);
             proposal.writes = changes.writes;
+            proposal.circumstances.extend(share.circumstances);
             proposal.circumstances.extend(changes.circumstances);
             proposal
                 .circumstances

@@ -8,11 +8,14 @@ use super::names::Names;
 use super::resource_type::{ResourceType, flag, items, property};
 use super::unknown::{Doubt, is_known};
 use crate::access::{
-    AccessEntry, Association, AuthMode, AutoMode, Cluster, Compute, EntryType, Freshness, IamArn,
-    NodeKind,
+    AccessEntry, Association, AuthMode, AutoMode, Circumstance, Cluster, Compute, EntryType,
+    Freshness, IamArn, NodeKind,
 };
 use crate::aws_auth::arn::is_account;
 use crate::sources::eks_calls::{self, CallOrder, Declaration, EksResource, Lifecycle, Outcome};
+
+const KEEP_THE_ENTRY: &str = "Keep the entry's logical ID and its Type, or the stack will roll back. \
+    In CDK, keep the construct's ID, or call overrideLogicalId.";
 
 /// The share of one cluster that these resources account for. `live` is what `--aws` read.
 pub fn share(fates: &[Fate], names: &Names, live: Option<&Cluster>) -> Outcome {
@@ -21,6 +24,12 @@ pub fn share(fates: &[Fate], names: &Names, live: Option<&Cluster>) -> Outcome {
         .filter(|fate| fate.resource().resource_type == ResourceType::AccessEntry)
         .map(|fate| entry_resource(*fate, names));
     let mut outcome = eks_calls::apply(entries.collect(), CallOrder::CreatesFirst);
+    // With creates first, the only collision is a new entry for a principal who still has one.
+    for (_, circumstance) in &mut outcome.circumstances {
+        if let Circumstance::NotApplied { advice, .. } = circumstance {
+            KEEP_THE_ENTRY.clone_into(advice);
+        }
+    }
     let eks = &mut outcome.eks;
     for fate in fates {
         if let Some(old) = fate.before() {

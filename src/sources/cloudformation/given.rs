@@ -8,7 +8,9 @@ use serde::Deserialize;
 
 use super::scope::Scope;
 use crate::aws_auth::arn::is_account;
+use crate::pattern::Pattern;
 use crate::text::{listed, shown};
+use crate::typed_text::{Text, text};
 
 /// One `--parameter`. Its key is a parameter, `STACK:PARAMETER`, a pseudo parameter or an export.
 #[derive(Clone)]
@@ -97,11 +99,15 @@ impl StackResources {
         let best: Vec<&Scope> = scopes.iter().filter(|it| fit(it) == best_fit).collect();
         match best.as_slice() {
             [only] => Ok(only),
-            several => bail!(
-                "--resources fits several stacks ({}). Pass the output of aws cloudformation \
-                 describe-stack-resources, which names its stack",
-                listed(several.iter().map(|scope| scope.address.join(".")), 5)
-            ),
+            several => {
+                let stacks = listed(several.iter().map(|scope| scope.address.join(".")), 5);
+                bail!(text![
+                    format!(
+                        "--resources fits several stacks ({stacks}). This output names its stack: "
+                    ),
+                    Text::command("aws cloudformation describe-stack-resources --stack-name STACK")
+                ])
+            }
         }
     }
 }
@@ -125,8 +131,8 @@ pub fn only_account<'a>(arns: impl IntoIterator<Item = &'a str>) -> Option<&'a s
 pub struct Given {
     pub parameters: Vec<Parameter>,
     pub resources: Vec<StackResources>,
-    /// ARNs that the user named elsewhere. They can show which account the stack is in.
-    pub known_arns: Vec<String>,
+    /// From `--protect`. An exact ARN among them can show which account the stack is in.
+    pub protect: Vec<Pattern>,
 }
 
 impl Given {

@@ -23,6 +23,7 @@ mod lifecycle;
 mod manifest;
 mod names;
 mod not_read;
+mod notes;
 mod pairing;
 mod references;
 mod resource_type;

@@ -26,11 +26,11 @@ pub struct Names {
 }
 
 impl Names {
-    /// `has_physical_name` tells whether `--resources` gave a resource's name.
+    /// `goes_by_arn` picks those who keep their ARN even though its account is not known.
     pub fn new(
         sides: &BeforeAfter<Deployment>,
         unknowns: Unknowns,
-        has_physical_name: impl Fn(&Resource) -> bool,
+        goes_by_arn: impl Fn(&Resource, &IamArn) -> bool,
     ) -> Self {
         let principals = || {
             let resources = sides.iter().flat_map(|side| side.resources.values());
@@ -64,10 +64,11 @@ impl Names {
             };
             // The old side comes first, so a second one at an address replaces the first.
             let is_first = named_addresses.insert(&principal.address);
+            let arn = IamArn::new(names.unknowns.spell(&principal.arn));
             let name = if let Some(name) = names.by_arn.get(&principal.arn.to_lowercase()) {
                 name.clone()
-            } else if is_known(&principal.arn) || has_physical_name(principal) {
-                IamArn::new(names.unknowns.spell(&principal.arn))
+            } else if is_known(&principal.arn) || goes_by_arn(principal, &arn) {
+                arn
             } else {
                 let stand_in = unique.claim(&stand_in(principal, id, is_first));
                 names.logical_ids.insert(stand_in.clone());

@@ -4,7 +4,7 @@
 //! reference has the same value on both sides exactly when the resource is not replaced, and a
 //! replacement spreads to whatever refers to it, as it does in CloudFormation.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Definition, Evaluator};
@@ -14,6 +14,9 @@ use crate::sources::cloudformation::resource_type::{
 use crate::sources::cloudformation::scope::ScopeId;
 use crate::sources::cloudformation::template::text_at;
 use crate::sources::cloudformation::unknown::{Doubt, Unknown};
+use crate::text::shown;
+
+const MAX_NAME_BYTES: usize = 4096;
 
 /// The key under which a resource's attributes hold its identity. No real attribute has this name.
 const IDENTITY: &str = "(identity)";
@@ -146,9 +149,15 @@ impl Evaluator<'_, '_> {
                 None => identity.clone(),
             },
         };
+        // Every reference copies these, and AWS allows far less.
+        let path = property(&properties, "Path").as_str().unwrap_or("/");
+        ensure!(
+            name.len() + path.len() <= MAX_NAME_BYTES,
+            "the name of {} is past the limit of {MAX_NAME_BYTES} bytes",
+            shown(logical_id)
+        );
         let partition = self.pseudo_text(scope, "AWS::Partition")?;
         let account = self.pseudo_text(scope, "AWS::AccountId")?;
-        let path = property(&properties, "Path").as_str().unwrap_or("/");
         let arn = match resource_type {
             ResourceType::Role => format!("arn:{partition}:iam::{account}:role{path}{name}"),
             ResourceType::User => format!("arn:{partition}:iam::{account}:user{path}{name}"),
