@@ -186,6 +186,7 @@ fn input_past_a_limit_is_refused() {
             "limit of 32 MiB",
         ),
         ("Resources:\n  A: {}".to_owned(), "A has no Type"),
+        ("Resources:\n\tA: {}".to_owned(), "holds a tab"),
         (json!({"kind": "ConfigMap"}).to_string(), "has no Resources"),
     ] {
         check(ENTRIES, &template, &[]).could_not_run(cause);

@@ -54,3 +54,13 @@ def test_the_summary_says_why_it_could_not_run(action):
 def test_no_command_that_writes_is_run(action):
     result, summary = action(command="restore", arguments="--yes")
     assert (result.returncode, summary) == (2, "") and "must be plan or check" in result.stdout
+
+
+def test_check_takes_a_template_and_a_cdk_out_folder(action, tmp_path):
+    old = ROOT / "tests/cases/templates/entries.yaml"
+    (tmp_path / "cdk.out").mkdir()
+    (tmp_path / "cdk.out/Eks.yaml").write_text(old.read_text().replace("RoleName: ops", "RoleName: !Ref Stage"))
+    artifact = {"type": "aws:cloudformation:stack", "properties": {"templateFile": "Eks.yaml"}}
+    (tmp_path / "cdk.out/manifest.json").write_text(json.dumps({"artifacts": {"Eks": artifact}}))
+    result, summary = action(command="check", arguments=f"{old}\ncdk.out\n--parameter\nStage=dev")
+    assert result.returncode == 1 and "admin_access_entry_lost" in summary

@@ -76,8 +76,7 @@ impl<'a> ClusterChange<'a> {
 
     /// Whether this change creates it, and nothing had its name before.
     pub fn is_new(&self) -> bool {
-        let mut fates = self.cluster_fates().peekable();
-        fates.peek().is_some() && fates.all(|fate| matches!(fate, Fate::Created(_)))
+        eks::is_new_cluster(&self.fates)
     }
 
     /// The facts hold no IAM yet, since that is the same for all clusters.

@@ -31,6 +31,7 @@ pub fn share(fates: &[Fate], names: &Names, live: Option<&Cluster>) -> Outcome {
         }
     }
     let eks = &mut outcome.eks;
+    let is_new = is_new_cluster(fates);
     for fate in fates {
         if let Some(old) = fate.before() {
             eks.before.compute.extend(compute(old, names));
@@ -41,7 +42,6 @@ pub fn share(fates: &[Fate], names: &Names, live: Option<&Cluster>) -> Outcome {
         if let Some(new) = fate.after() {
             eks.after.compute.extend(compute(new, names));
             if new.resource_type.is_cluster() {
-                let is_new = matches!(fate, Fate::Created(_));
                 eks.after.cluster = Some(Cluster {
                     is_new,
                     ..cluster(new)
@@ -73,6 +73,12 @@ pub fn share(fates: &[Fate], names: &Names, live: Option<&Cluster>) -> Outcome {
         }
     }
     outcome
+}
+
+/// Whether the change creates the cluster. One that anything was deployed in can only be imported.
+pub fn is_new_cluster(fates: &[Fate]) -> bool {
+    let declares_it = |fate: &Fate| fate.resource().resource_type.is_cluster();
+    fates.iter().any(declares_it) && fates.iter().all(|fate| fate.before().is_none())
 }
 
 fn cluster(resource: &Resource) -> Cluster {

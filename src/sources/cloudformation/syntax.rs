@@ -23,6 +23,9 @@ pub fn parse(text: &str) -> Result<Value> {
         Ok(tree) => return Ok(tree),
         Err(error) => error,
     };
+    if text.trim_start().starts_with("//") {
+        bail!("it starts with a // comment, which neither JSON nor YAML has");
+    }
     // The YAML parser takes quadratic time on deeply nested brackets.
     if nests_deeper_than(text, MAX_NESTING) {
         bail!("it is past the limit of {MAX_NESTING} levels of nesting");
@@ -31,7 +34,17 @@ pub fn parse(text: &str) -> Result<Value> {
     match Tree(&bytes_left).deserialize(serde_yaml::Deserializer::from_str(text)) {
         Ok(tree) => Ok(tree),
         Err(_) if text.trim_start().starts_with('{') => bail!("it is not valid JSON: {json_error}"),
-        Err(error) => bail!("it is not valid YAML: {error}"),
+        Err(error) => bail!("it is not valid YAML: {error}{}", hint(text, &error)),
+    }
+}
+
+/// Names a cause that an editor does not show.
+fn hint(text: &str, error: &serde_yaml::Error) -> &'static str {
+    let number = error.location().map_or(0, |at| at.line());
+    match text.lines().nth(number.saturating_sub(1)) {
+        Some(line) if line.contains('\t') => "; that line holds a tab",
+        Some(line) if line.contains('\u{a0}') => "; that line holds a no-break space",
+        _ => "",
     }
 }
 

@@ -68,7 +68,7 @@ impl Template {
             && (self.body.get("Rules").is_some() || self.body == Value::Object(Map::new()));
         ensure!(
             is_empty_stack || self.body.get("Resources").is_some_and(Value::is_object),
-            "it has no Resources, so it is not a whole template"
+            "it has no Resources, so it is not a CloudFormation template"
         );
         for (id, resource) in self.section("Resources") {
             let has_type = resource.get("Type").is_some_and(Value::is_string);

@@ -18,14 +18,16 @@ const AWS_TRANSFORMS: [&str; 3] = [
     "AWS::SecretsManager-",
 ];
 /// Words, in lower case, by which a custom resource shows that it may change who gets in.
-const SIGNS_OF_ACCESS: [&str; 8] = [
+const SIGNS_OF_ACCESS: [&str; 10] = [
     "aws-auth",
     "maproles",
     "accessentry",
     "access-entry",
     "associateaccesspolicy",
     "associate-access-policy",
-    "clusterrole",
+    "cluster-admin",
+    "clusterrole/",
+    "clusterrolebinding/",
     "authenticationmode",
 ];
 /// CDK's nested stacks with these names hold only the Lambda functions of its handlers.

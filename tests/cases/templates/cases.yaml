@@ -81,6 +81,11 @@
   old: [["  Cluster:", "  Cluster:\n    DeletionPolicy: Retain"]]
   drop: [Cluster, OwnerAccess, OpsAccess, Group]
   blocked: [admin_access_entry_lost, last_admin_lost]
+- name: a retained cluster that is imported under a new logical ID is still judged
+  both: [["      RoleArn:", "      Name: prod\n      RoleArn:"], ["  Cluster:", "  Cluster:\n    DeletionPolicy: Retain"]]
+  new: [["  Cluster:", "  Main:"], ["!Ref Cluster", "!Ref Main"]]
+  drop: [OpsAccess]
+  blocked: [admin_access_entry_lost]
 
 # Conditions, parameters and imports
 - name: a condition that turns false deletes an entry
