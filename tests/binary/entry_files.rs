@@ -293,14 +293,6 @@ fn a_format_that_is_not_read_never_passes() {
     let old = manifest(&admin("ops"));
     for (name, text) in [
         (
-            "CloudFormation",
-            "Resources:\n  Ops:\n    Type: AWS::EKS::AccessEntry\n    Properties: {PrincipalArn: !Ref Role}\n",
-        ),
-        (
-            "CDK",
-            r#"{"Resources": {"Auth": {"Type": "Custom::AWSCDK-EKS-KubernetesResource"}}}"#,
-        ),
-        (
             "Pulumi",
             r#"{"steps": [{"op": "delete", "urn": "urn:pulumi:prod::eks::aws:eks/accessEntry:AccessEntry::ops"}]}"#,
         ),
@@ -313,5 +305,19 @@ fn a_format_that_is_not_read_never_passes() {
         check(&old, text, &["--patch"]).could_not_run(name);
         run(&["show", "-"], text).could_not_run(name);
         run(&["plan", "-"], text).could_not_run(name);
+    }
+}
+
+#[test]
+fn a_template_is_compared_only_with_another_template() {
+    for (name, resource_type) in [
+        ("CloudFormation", "AWS::EKS::AccessEntry"),
+        ("CDK", "Custom::AWSCDK-EKS-KubernetesResource"),
+    ] {
+        let template = json!({"Resources": {"Auth": {"Type": resource_type}}}).to_string();
+        check(&map(), &template, &[]).could_not_run("template");
+        let as_plan = run(&["plan", "-"], &template);
+        as_plan.could_not_run(name);
+        as_plan.could_not_run("check OLD NEW");
     }
 }
