@@ -4,8 +4,6 @@ pub mod access_sheet;
 pub mod findings;
 pub mod markdown;
 pub mod output;
-pub mod pasteable;
 pub mod spreadsheet;
-pub mod table;
 pub mod terminal;
 pub mod views;

@@ -19,8 +19,7 @@ pub struct Comparison<'a> {
     /// The whole cluster before the write.
     pub was: Protection<'a>,
     pub will_be: Protection<'a>,
-    /// Everyone whose access differs.
-    pub shifts: Vec<PrincipalDiff<'a>>,
+    diffs: Vec<PrincipalDiff<'a>>,
     /// The `allow-removal` on the old map and on the new one.
     pub(super) approvals: BeforeAfter<Approval>,
     /// The `allow-removal` on each RBAC object that changes.
@@ -60,7 +59,7 @@ impl<'a> Comparison<'a> {
             after: states.after.mapped(),
             was,
             will_be,
-            shifts: was.difference(*will_be),
+            diffs: was.difference(*will_be),
             approvals: Approval::on_both_maps(write),
             rbac_approvals,
         }
@@ -68,7 +67,7 @@ impl<'a> Comparison<'a> {
 
     /// Everyone whose access differs.
     pub fn diffs(&self) -> &[PrincipalDiff<'a>] {
-        &self.shifts
+        &self.diffs
     }
 
     /// The principals who leave the map.

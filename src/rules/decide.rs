@@ -5,10 +5,10 @@ use std::collections::HashMap;
 
 use super::catalog::Rule;
 use super::comparison::Comparison;
-use super::definition::Severity;
 use super::finding::{ApprovedBecause, Effect, Finding, Outcome};
 use super::overrides::break_glass;
 use super::settings::{BindingsMode, Mode, Policy};
+use super::severity::Severity;
 use crate::aws_auth::PrincipalKey;
 
 /// What the user has said about the findings of a change, beside approving losses.

@@ -4,6 +4,7 @@ use super::comparison::Comparison;
 use super::finding::Finding;
 use super::gate::ProposedChange;
 use super::protection::Protection;
+use super::severity::Severity;
 use crate::access::Principal;
 
 pub struct Definition {
@@ -42,20 +43,4 @@ pub enum Check {
     Cluster(fn(Protection) -> Vec<Finding>),
     /// Each principal of a cluster as it stands.
     Principal(fn(Protection, &Principal) -> Option<Finding>),
-}
-
-/// The gravest sorts first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    /// This fails a check of a cluster, and blocks a change.
-    #[default]
-    Error,
-    Warning,
-    Note,
-}
-
-impl Severity {
-    pub fn error_if(is_grave: bool) -> Self {
-        if is_grave { Self::Error } else { Self::Warning }
-    }
 }

@@ -6,8 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::Rule;
-use super::definition::Severity;
 use super::remedy::{Remedy, how_to_show};
+use super::severity::Severity;
 use crate::access::{IamArn, Lost, Tool, Topic};
 use crate::aws_auth::PrincipalKey;
 use crate::text::shown;

@@ -38,12 +38,6 @@ impl Approval {
         Self::on_map(annotations, facts.mapped(), now).without_used_up(annotations, facts)
     }
 
-    /// The approval on the old map, and then the one on the new map.
-    pub fn around(write: &Write) -> [Self; 2] {
-        let BeforeAfter { before, after } = Self::on_both_maps(write);
-        [before, after]
-    }
-
     /// Most writers cannot annotate in the same request, so the old map's approval counts too.
     pub fn on_both_maps(write: &Write) -> BeforeAfter<Self> {
         let is_principal = |arn: &str| {

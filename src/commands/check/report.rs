@@ -4,7 +4,6 @@
 use serde::Serialize;
 
 use super::manifests::Form;
-pub use super::manifests::placeholder_note;
 use crate::access::NotChecked;
 use crate::aws_auth::{Key, NAME};
 use crate::commands::gate::Report;
@@ -153,7 +152,7 @@ impl ManifestReport {
             Verdict::Denied => Text::label(Tone::Warning, "ignored"),
             verdict => Text::label(Tone::Warning, verdict.name()),
         };
-        let mut closing = Vec::from_iter(report.not_checked.sentence().map(Text::from));
+        let mut closing = Vec::from_iter(report.not_checked.text());
         if !report.passed {
             closing.push(report.verdict());
         }
@@ -208,7 +207,7 @@ fn advice(
     if let Some(first) = write.decision.standing().next() {
         advice.push(learn_more(first.rule));
     }
-    advice.extend(not_checked.sentence().map(Text::from));
+    advice.extend(not_checked.text());
     advice
 }
 

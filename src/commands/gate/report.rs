@@ -90,7 +90,7 @@ impl Report {
             }
         }
         text += findings_text(&self.findings, "blocked");
-        if let Some(sentence) = self.not_checked.sentence() {
+        if let Some(sentence) = self.not_checked.text() {
             text += text![sentence, "\n"];
         }
         text + self.verdict()

@@ -1,10 +1,11 @@
 //! An access entry that hides the map's entry takes protected access away at once.
 
 use super::Rule;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
 use crate::rules::gate::hidden_entries::hidden;
+use crate::rules::severity::Severity;
 
 pub const RULE: Definition = Definition {
     name: "access_entry_demotes",

@@ -3,10 +3,11 @@
 
 use super::Rule;
 use crate::access::{EntryType, Freshness, PrincipalDiff};
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::{Effect, Finding};
 use crate::rules::gate::ProposedChange;
 use crate::rules::remedy::Edit;
+use crate::rules::severity::Severity;
 use crate::text::shown;
 
 pub const RULE: Definition = Definition {

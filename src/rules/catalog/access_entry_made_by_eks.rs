@@ -3,10 +3,11 @@
 use super::Rule;
 use crate::access::{AuthMode, Freshness, NodeKind, PrincipalDiff};
 use crate::aws_auth::PrincipalKey;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
 use crate::rules::remedy::Edit;
+use crate::rules::severity::Severity;
 use crate::rules::write::Write;
 use crate::text::shown;
 

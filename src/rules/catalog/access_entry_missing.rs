@@ -2,11 +2,12 @@
 
 use super::Rule;
 use crate::access::Topic;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
 use crate::rules::gate::api_switch::{SWITCH, gaps, switching_cluster};
 use crate::rules::remedy::Edit;
+use crate::rules::severity::Severity;
 use crate::text::shown;
 
 pub const RULE: Definition = Definition {

@@ -1,10 +1,11 @@
 //! At the switch to API mode, some principals of the map may be left without an access entry.
 
 use super::Rule;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
 use crate::rules::gate::api_switch::{SWITCH, gaps, switching_cluster};
+use crate::rules::severity::Severity;
 use crate::text::shown;
 use crate::typed_text::{Text, text};
 

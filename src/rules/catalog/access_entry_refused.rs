@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 
 use super::Rule;
 use crate::access::{AccessEntry, Association, Eks, Facts, Freshness, IamArn, Refusal, Topic};
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
+use crate::rules::severity::Severity;
 use crate::rules::write::Write;
 
 pub const RULE: Definition = Definition {

@@ -1,10 +1,11 @@
 //! Access entries have nothing like `mapAccounts`.
 
 use super::Rule;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
 use crate::rules::gate::api_switch::{SWITCH, switching_cluster};
+use crate::rules::severity::Severity;
 use crate::text::listed;
 
 pub const RULE: Definition = Definition {

@@ -3,9 +3,10 @@
 use super::Rule;
 use crate::access::{IamArn, Lost, Principal};
 use crate::rules::comparison::Comparison;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::settings::BindingsMode;
+use crate::rules::severity::Severity;
 use crate::rules::webhook::map_losses::Guarded;
 use crate::text::shown;
 

@@ -3,10 +3,11 @@
 use super::Rule;
 use crate::access::{AuthMode, Lost, Topic};
 use crate::aws_auth::edit::NewEntry;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
 use crate::rules::settings::BindingsMode;
+use crate::rules::severity::Severity;
 use crate::rules::webhook::map_losses::unbound;
 use crate::text::listed;
 

@@ -4,10 +4,11 @@
 use super::Rule;
 use crate::access::{Lost, Principal, PrincipalDiff, Proposal};
 use crate::aws_auth::PrincipalKey;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::{Effect, Finding};
 use crate::rules::gate::ProposedChange;
 use crate::rules::settings::Policy;
+use crate::rules::severity::Severity;
 use crate::text::shown;
 
 pub const RULE: Definition = Definition {

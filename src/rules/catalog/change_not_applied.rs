@@ -2,9 +2,10 @@
 
 use super::Rule;
 use crate::access::Circumstance;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
+use crate::rules::severity::Severity;
 use crate::text::shown;
 
 pub const RULE: Definition = Definition {

@@ -8,9 +8,10 @@ use crate::access::{AuthSource, Loss, Lost, PrincipalDiff};
 use crate::aws_auth::arn::mentioned_in;
 use crate::aws_auth::{Defect, DefectKind, Entry, Key};
 use crate::rules::comparison::Comparison;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::protection::Protection;
+use crate::rules::severity::Severity;
 
 pub const RULE: Definition = Definition {
     name: "creator_demoted",

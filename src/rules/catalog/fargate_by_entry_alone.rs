@@ -3,9 +3,10 @@
 
 use super::Rule;
 use crate::access::{AuthMode, NodeKind, Principal};
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::protection::Protection;
+use crate::rules::severity::Severity;
 use crate::typed_text::text;
 
 pub const RULE: Definition = Definition {

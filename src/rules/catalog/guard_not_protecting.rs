@@ -1,6 +1,7 @@
 //! `doctor` reports this itself, since the check is a dry run against the cluster.
 
-use crate::rules::definition::{Definition, Family, Severity};
+use crate::rules::definition::{Definition, Family};
+use crate::rules::severity::Severity;
 
 pub const RULE: Definition = Definition {
     name: "guard_not_protecting",

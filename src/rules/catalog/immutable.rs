@@ -2,8 +2,9 @@
 
 use super::Rule;
 use crate::rules::comparison::Comparison;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
+use crate::rules::severity::Severity;
 
 pub const RULE: Definition = Definition {
     name: "immutable",

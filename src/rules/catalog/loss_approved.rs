@@ -2,9 +2,10 @@
 //! rule's finding under this name too, once it is approved.
 
 use super::Rule;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
+use crate::rules::severity::Severity;
 use crate::text::fitted;
 
 pub const RULE: Definition = Definition {

@@ -3,9 +3,10 @@
 use super::Rule;
 use crate::access::IamArn;
 use crate::aws_auth::{Defect, DefectKind, Key};
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::protection::Protection;
+use crate::rules::severity::Severity;
 
 pub const RULE: Definition = Definition {
     name: "map_defect",

@@ -1,10 +1,11 @@
 //! In API mode a write to the map still succeeds, and gives nobody access.
 
 use super::Rule;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::{Effect, Finding};
 use crate::rules::gate::ProposedChange;
 use crate::rules::protection::Protection;
+use crate::rules::severity::Severity;
 use crate::text::shown;
 
 pub const RULE: Definition = Definition {

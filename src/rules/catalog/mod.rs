@@ -72,7 +72,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::definition::{Check, Definition, Family, Severity};
+use super::definition::{Check, Definition, Family};
+use super::severity::Severity;
 
 /// Makes the enum and the table of definitions from one list, so that they cannot drift apart.
 macro_rules! rules {

@@ -1,9 +1,10 @@
 //! EKS checks a new authentication mode only in mid-apply, when the rest of the change may be done.
 
 use super::Rule;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
+use crate::rules::severity::Severity;
 
 pub const RULE: Definition = Definition {
     name: "mode_change_refused",

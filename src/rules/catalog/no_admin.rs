@@ -1,9 +1,10 @@
 //! With no admin, nobody can repair the cluster from inside.
 
 use super::Rule;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::protection::Protection;
+use crate::rules::severity::Severity;
 use crate::typed_text::{Text, text};
 
 pub const RULE: Definition = Definition {

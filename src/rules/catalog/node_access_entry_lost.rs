@@ -2,10 +2,11 @@
 
 use super::Rule;
 use crate::access::{Lost, NodeKind, PrincipalDiff, Topic};
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::{ProposedChange, unseen_map};
 use crate::rules::remedy::Edit;
+use crate::rules::severity::Severity;
 use crate::text::shown;
 
 pub const RULE: Definition = Definition {

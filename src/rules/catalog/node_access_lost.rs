@@ -3,8 +3,9 @@
 use super::Rule;
 use crate::access::Lost;
 use crate::rules::comparison::Comparison;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
+use crate::rules::severity::Severity;
 use crate::rules::webhook::map_losses::Guarded;
 
 pub const RULE: Definition = Definition {

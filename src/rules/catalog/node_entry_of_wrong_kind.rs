@@ -6,9 +6,10 @@ use std::collections::HashSet;
 use super::Rule;
 use crate::access::{Compute, Freshness};
 use crate::aws_auth::PrincipalKey;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
+use crate::rules::severity::Severity;
 use crate::rules::write::Write;
 use crate::text::shown;
 

@@ -6,10 +6,11 @@ use crate::access::{
     AUTO_NODE_POLICY, Circumstance, EntryType, Facts, NodeKind, Obstacle, Principal, Topic,
 };
 use crate::aws_auth::Key;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
 use crate::rules::protection::Protection;
+use crate::rules::severity::Severity;
 use crate::text::{listed, shell_quoted, shown};
 use crate::typed_text::{Text, text};
 

@@ -1,9 +1,10 @@
 //! Finds the principals that the map still lists once it no longer counts.
 
 use super::Rule;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::protection::Protection;
+use crate::rules::severity::Severity;
 use crate::text::shown;
 use crate::typed_text::{Text, text};
 

@@ -3,9 +3,10 @@
 use super::Rule;
 use crate::access::{Identity, Life, Lost};
 use crate::aws_auth::PrincipalKey;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::{Effect, Finding};
 use crate::rules::gate::ProposedChange;
+use crate::rules::severity::Severity;
 use crate::rules::write::Write;
 
 pub const RULE: Definition = Definition {

@@ -3,10 +3,11 @@
 
 use super::Rule;
 use crate::access::{Facts, Life, Lost, Obstacle, Principal, PrincipalDiff, Topic};
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
 use crate::rules::remedy::{Edit, Remedy};
+use crate::rules::severity::Severity;
 use crate::rules::write::Write;
 use crate::typed_text::{Text, text};
 

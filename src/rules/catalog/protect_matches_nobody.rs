@@ -4,10 +4,11 @@ use super::Rule;
 use crate::access::Principal;
 use crate::aws_auth::PrincipalKey;
 use crate::pattern::Pattern;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
 use crate::rules::protection::pins;
+use crate::rules::severity::Severity;
 use crate::text::shown;
 
 pub const RULE: Definition = Definition {

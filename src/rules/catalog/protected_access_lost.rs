@@ -3,9 +3,10 @@
 use super::Rule;
 use crate::access::{Lost, PrincipalDiff};
 use crate::rules::comparison::Comparison;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::{ProposedChange, unseen_map};
+use crate::rules::severity::Severity;
 use crate::rules::webhook::map_losses::Guarded;
 use crate::text::shown;
 

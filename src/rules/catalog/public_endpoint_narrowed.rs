@@ -3,9 +3,10 @@
 use ipnet::IpNet;
 
 use super::Rule;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
+use crate::rules::severity::Severity;
 use crate::rules::write::Write;
 use crate::text::listed;
 

@@ -1,9 +1,10 @@
 //! Whoever leaves a protected role's trust policy loses the role's access to the cluster.
 
 use super::Rule;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
+use crate::rules::severity::Severity;
 use crate::text::{listed, shown};
 
 pub const RULE: Definition = Definition {

@@ -3,9 +3,10 @@
 use super::Rule;
 use crate::aws_auth::{Key, Unreadable};
 use crate::rules::comparison::Comparison;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::protection::Protection;
+use crate::rules::severity::Severity;
 use crate::rules::write::Write;
 
 pub const RULE: Definition = Definition {

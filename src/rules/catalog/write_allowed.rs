@@ -1,9 +1,10 @@
 //! Passes on the warnings that the webhook would give with a write.
 
 use super::Rule;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::{JudgedWrite, ProposedChange};
+use crate::rules::severity::Severity;
 use crate::text::fitted;
 
 pub const RULE: Definition = Definition {

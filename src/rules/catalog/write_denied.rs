@@ -4,10 +4,11 @@
 use super::Rule;
 use crate::access::{IamArn, Tool, WriteAction};
 use crate::rules::decision::Verdict;
-use crate::rules::definition::{Check, Definition, Family, Severity};
+use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::{JudgedWrite, ProposedChange};
 use crate::rules::remedy::{Edit, Remedy};
+use crate::rules::severity::Severity;
 
 pub const RULE: Definition = Definition {
     name: "write_denied",

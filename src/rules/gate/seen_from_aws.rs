@@ -6,10 +6,10 @@ use super::proposed::{JudgedWrite, ProposedChange, was_read_from_aws};
 use crate::access::Obstacle;
 use crate::aws_auth::Entry;
 use crate::rules::catalog::Rule;
-use crate::rules::definition::Severity;
 use crate::rules::finding::{Effect, Finding};
 use crate::rules::protection::Protection;
 use crate::rules::settings::Policy;
+use crate::rules::severity::Severity;
 use crate::text::shown;
 
 /// Warns of what `doctor` would find after the change, and does not find now.

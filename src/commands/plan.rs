@@ -1,7 +1,5 @@
 //! `plan` judges a Terraform or OpenTofu plan before it is applied.
 
-pub mod report;
-
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -13,13 +11,10 @@ use crate::commands::flags::aws::OptionalAws;
 use crate::commands::flags::cluster::ClusterFlags;
 use crate::commands::flags::input;
 use crate::commands::flags::rules::RuleFlags;
-use crate::commands::gate::{LiveFlags, Proposed, Proposer};
+use crate::commands::gate::{GateFlags, LiveFlags, Proposed, Proposer};
 use crate::render::output::ReviewOutputFlag;
 use crate::sources::manifest::Placeholders;
 use crate::sources::terraform::{self, ClusterPlace, Live};
-
-pub use crate::commands::gate::GateFlags;
-pub use report::{judge, read, text};
 
 #[derive(clap::Args)]
 pub struct Plan {
