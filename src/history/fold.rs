@@ -10,10 +10,19 @@
 //!                        └──────────────► Closed ◄──────────────┘
 //! ```
 //!
+//! Each observed change is an [`Incident`], which holds the losses that it caused. The incident is
+//! pending while its losses are. Concluding it opens or closes them, and gives it an `Outcome` that
+//! sums them up. A loss is "excused" if EKS itself removed a node role that it no longer needs, and
+//! "given up" if someone later approved removing the same principal.
+//!
+//! The history has two counters, and a `Position` holds both. A version is one state of the
+//! aws-auth ConfigMap, and a step is one change to RBAC or in AWS.
+//!
 //! The fold is pure: it reads no clock and no cluster. Its result is stored as a checkpoint, and
 //! the next fold starts from there with the events that are new. The webhook writes a record of
 //! each loss that it lets pass, but that record can arrive after the change itself is seen. So a
-//! pending loss stays in the checkpoint, and a late record is just a later event.
+//! pending loss stays in the checkpoint, and a late record is just a later event. A record that
+//! comes after its change was overdue closes nothing.
 
 use std::collections::{HashMap, HashSet};
 
@@ -40,7 +49,7 @@ pub enum Event<'a> {
     ReadAws(&'a Facts),
     /// The webhook let a write pass. The same record may come in any number of folds.
     Admitted(&'a AdmittedWrite),
-    /// No record will come any more for the changes up to this position.
+    /// No record will come any more for the changes up to and including this position.
     Overdue(Position),
     /// Someone ran `restore --accept`.
     Accepted(&'a Acceptance),
@@ -59,6 +68,7 @@ pub struct State {
     /// The versions that lost access, where the version before is gone and so nobody can say whose.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknowable: Vec<u64>,
+    /// An approval with no end covers one loss. It is used up once that principal has access again.
     #[serde(default, skip_serializing_if = "UsedApprovals::is_empty")]
     pub used_approvals: UsedApprovals,
 }
@@ -140,7 +150,8 @@ impl<'a> Fold<'a, '_> {
                     self.parsed_map = Some(cost.map.clone());
                     cost.add_to(&mut incident);
                 }
-                // It was seen to lose access as it was saved, but the version to compare with is gone.
+                // A version is saved as pending if it lost access. The version before it is gone or
+                // unreadable, so nobody can say whose access that was.
                 None if version.outcome == Outcome::Pending => {
                     self.state.unknowable.push(version.number);
                     incident.outcome = Outcome::Unguarded;
@@ -149,9 +160,8 @@ impl<'a> Fold<'a, '_> {
                 None => {}
             }
         }
-        self.state
-            .used_approvals
-            .note_use(&incident, previous, Some(version));
+        let approvals = &mut self.state.used_approvals;
+        approvals.note_use(&incident, previous.into_iter().chain([version]));
 
         self.cluster.version = Some(version);
         self.state.assessed = after;
@@ -177,9 +187,8 @@ impl<'a> Fold<'a, '_> {
             BeforeAfter::new(self.policy.on(&facts_before), self.policy.on(&facts_after)),
         );
         change.add_cost_to(&mut incident);
-        self.state
-            .used_approvals
-            .note_use(&incident, self.cluster.version, None);
+        let approvals = &mut self.state.used_approvals;
+        approvals.note_use(&incident, self.cluster.version.into_iter());
         // To approve the removal of the binding that a lost admin would need is to give that admin up.
         for earlier in &mut self.state.incidents {
             earlier.close_where(CloseReason::GivenUp, |loss| change.approves_unbinding(loss));
@@ -191,7 +200,8 @@ impl<'a> Fold<'a, '_> {
     }
 
     /// A change may give back what earlier ones took. Its own losses then wait for their record,
-    /// unless there is nothing to wait for: no webhook sees a change in AWS.
+    /// unless there is nothing to wait for: no webhook sees a change in AWS, and a change that lost
+    /// no protected access has nothing for a record to explain.
     fn add(&mut self, incident: Incident) {
         self.close_regained();
         let index = self.state.incidents.len();
@@ -203,8 +213,10 @@ impl<'a> Fold<'a, '_> {
         }
     }
 
+    /// Gives the record to each pending incident that its write may have caused. An incident's
+    /// `trace` holds what is needed to recognize such a write.
     fn admit(&mut self, write: &AdmittedWrite) {
-        let has_new_loss = self.add_demoted_creator(write);
+        let has_demoted_the_creator = self.add_demoted_creator(write);
         let explains_a_step = self
             .state
             .incidents
@@ -216,6 +228,7 @@ impl<'a> Fold<'a, '_> {
             let (Outcome::Pending, Some(trace)) = (incident.outcome, &mut incident.trace) else {
                 continue;
             };
+            // A step that made an admin also waits for the record of who did that.
             trace.note_grant(write);
             // The removal of a binding is seen late. If the admin's entry left the map just after it,
             // the loss shows in that version, and the binding's record is the one that explains it.
@@ -230,13 +243,15 @@ impl<'a> Fold<'a, '_> {
         for index in explained {
             self.conclude(index);
         }
-        if has_new_loss {
+        if has_demoted_the_creator {
             self.close_regained();
         }
     }
 
     /// The cluster's creator is an admin whom the map does not show, and loses that with its first
-    /// entry. Only the webhook sees who writes, so only a record shows this loss. Says whether it did.
+    /// entry. Only the webhook sees who writes, so only a record shows this loss. That is the one
+    /// case in which a concluded incident turns pending again. Returns whether the record names a
+    /// creator and belongs to a known incident.
     fn add_demoted_creator(&mut self, write: &AdmittedWrite) -> bool {
         let Some(creator) = &write.demoted_creator else {
             return false;
@@ -288,6 +303,7 @@ impl<'a> Fold<'a, '_> {
         if given_up.is_empty() {
             return;
         }
+        // A conversion of an earlier release's history folds old versions after newer incidents.
         for other in earlier
             .iter_mut()
             .filter(|other| other.after.version <= incident.after.version)
@@ -321,7 +337,7 @@ impl<'a> Fold<'a, '_> {
         let facts = self.current_facts();
         let now = self.policy.on(&facts);
         for incident in &mut self.state.incidents {
-            // Where old versions are folded again, they say nothing about a later loss.
+            // A conversion folds old versions after newer losses are known, and those stay open.
             if incident.after.version <= self.state.assessed.version {
                 incident.close_regained(now);
             }

@@ -55,22 +55,20 @@ impl UsedApprovals {
             .collect()
     }
 
-    /// Remembers each protected loss that an annotation approved. `map` is the version that the
-    /// change found, and `written` the one that it made, if it was a write to the map.
-    pub(super) fn note_use(
+    /// Remembers each protected loss that an annotation approved. `annotated` are the versions
+    /// whose annotations counted for the change: the one that it found, and any that it wrote.
+    pub(super) fn note_use<'a>(
         &mut self,
         incident: &Incident,
-        map: Option<&Version>,
-        written: Option<&Version>,
+        annotated: impl Iterator<Item = &'a Version> + Clone,
     ) {
         for loss in &incident.losses {
             if !loss.is_protected || loss.excuse != Some(CloseReason::Approved) {
                 continue;
             }
             let key = loss.key();
-            let named_since = map
-                .into_iter()
-                .chain(written)
+            let named_since = annotated
+                .clone()
                 .find_map(|version| version.approved_since(&key));
             let place = match named_since {
                 Some(revision) => Place::MapSince(revision),
