@@ -194,6 +194,7 @@ impl Finding {
         self
     }
 
+    /// Adds advice on how to supply these facts. The severity stays as it is.
     pub fn without_seeing(mut self, topics: impl IntoIterator<Item = Topic>) -> Self {
         self.not_seen.extend(topics);
         self

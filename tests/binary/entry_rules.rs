@@ -24,7 +24,7 @@ fn in_api_mode(changes: &[Value], flags: &[&str], kinds: &str) -> crate::support
 }
 
 #[test]
-fn the_last_admin_in_sight_may_not_go_whatever_is_approved() {
+fn the_last_admin_in_sight_may_not_go_even_with_an_approval() {
     let (ops, approved) = (admin("nodes"), "--approvals=nodes");
     let drop = |kept: &str| map_data(&(ops.clone() + kept)).updated_to(&map_data(kept));
     let (closed, open) = (cluster("CONFIG_MAP").kept(), cluster(BOTH).kept());
