@@ -129,18 +129,26 @@ impl WantedEntry {
     }
 }
 
-/// Gives the entry as it was, with any groups that carry protected access which it has gained since.
+/// Gives the entry as it was, with any protected access that it has gained since. That access may
+/// rest on its groups, and for a node also on its username.
 fn with_later_gains(had: &Entry, live: Protection) -> NewEntry {
     let mut entry = NewEntry::from(had);
     let Some(current) = live.facts.mapped().get(&had.principal) else {
         return entry;
     };
-    let would_lose = live
-        .policy
-        .protected_losses(&live.supposing(current), &live.supposing(had));
-    if !would_lose.is_empty() {
+    let loses_protected_access = |entry: &NewEntry| {
+        let (before, after) = (live.supposing(current), entry.as_entry());
+        let losses = live
+            .policy
+            .protected_losses(&before, &live.supposing(&after));
+        !losses.is_empty()
+    };
+    if loses_protected_access(&entry) {
         let gained = current.groups_missing_from(had);
         entry.groups.extend(gained.into_iter().map(str::to_owned));
+    }
+    if loses_protected_access(&entry) {
+        entry.username.clone_from(&current.username);
     }
     entry
 }

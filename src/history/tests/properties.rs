@@ -63,6 +63,13 @@ fn what_was_added_or_approved_since_stays_so() {
 }
 
 #[test]
+fn an_old_entry_that_comes_back_does_not_break_the_node_that_it_has_become() {
+    let mut cluster = Simulation::new(roles("abN"));
+    cluster.write(roles("bn")).restore(true);
+    assert_eq!((cluster.names(), cluster.open()), ("abn".into(), "".into()));
+}
+
+#[test]
 fn an_open_loss_outlives_any_number_of_harmless_writes() {
     let mut cluster = Simulation::new(roles("amn"));
     cluster
