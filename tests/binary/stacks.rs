@@ -300,6 +300,8 @@ fn a_stack_that_holds_itself_is_refused() {
 #[test]
 fn a_template_alone_is_shown_and_not_checked() {
     let files = [("stack.yaml", ENTRIES)];
-    run_among(&files, &["show", "stack.yaml"]).ends(0, "role/owner");
+    let shown = run_among(&files, &["show", "stack.yaml"]);
+    shown.ends(0, "role/owner");
+    assert!(!shown.stdout.contains("node_without_access"), "{shown:?}");
     run_among(&files, &["check", "stack.yaml"]).could_not_run("get-template");
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::references::MAX_REFERENCE_DEPTH;
+use super::references::{self, MAX_REFERENCE_DEPTH};
 use super::resource_type::NESTED_STACK;
 use super::template::{Template, text_at, visit_strings};
 use crate::aws_auth::arn::is_account;
@@ -64,7 +64,7 @@ impl Assembly {
     /// One template. Its nested templates are looked for relative to `folder`.
     pub fn of_template(text: &str, folder: &Path, read_file: ReadFile) -> Result<Self> {
         let mut loader = Loader::new(read_file);
-        let stack = loader.with_nested(Rc::new(Template::read(text)?), folder)?;
+        let stack = loader.with_nested(Rc::new(read_template(text)?), folder)?;
         let root = RootStack {
             key: String::new(),
             name: None,
@@ -104,6 +104,12 @@ impl Assembly {
     pub(super) fn templates(&self) -> impl Iterator<Item = &Template> {
         self.roots.iter().flat_map(|root| root.stack.templates())
     }
+}
+
+fn read_template(text: &str) -> Result<Template> {
+    let template = Template::read(text)?;
+    references::check(&template)?;
+    Ok(template)
 }
 
 struct Loader<'a> {
@@ -254,7 +260,7 @@ impl<'a> Loader<'a> {
             let template = match loader.templates.get(path) {
                 Some(template) => Rc::clone(template),
                 None => {
-                    let template = Template::read(&(loader.read_file)(path)?)
+                    let template = read_template(&(loader.read_file)(path)?)
                         .with_context(|| shown(&path.display().to_string()))?;
                     let template = Rc::new(template);
                     loader

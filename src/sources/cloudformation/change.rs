@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail};
 
 use super::assembly::{Assembly, Form};
+use super::contents::Contents;
 use super::deployment::Deployment;
 use super::evaluator::Shared;
 use super::given::{Given, StackResources};
 use super::lifecycle::{self, Fate};
-use super::manifest::Contents;
 use super::names::Names;
 use super::resource_type::ResourceType;
 use super::scope::{Scope, scopes};
 use super::template::Template;
 use super::unknown::is_known;
 use super::{account, cluster, iam, not_read, notes, pairing};
-use crate::access::{BeforeAfter, Fact, Facts, IamArn, Proposal, Tool};
+use crate::access::{Access, BeforeAfter, Declared, Fact, Facts, IamArn, Proposal, Tool};
 use crate::pattern::Pattern;
 use crate::text::listed;
 
@@ -102,7 +102,14 @@ impl StackChange {
             proposals, notes, ..
         } = self.facts(live, live_name)?;
         match <[Proposal; 1]>::try_from(proposals) {
-            Ok([only]) => Ok((only.states.after, notes)),
+            Ok([only]) => {
+                // EKS makes the entries of managed compute itself, so no template holds them.
+                let access = Access {
+                    facts: &only.states.after,
+                    declared: &Declared::default(),
+                };
+                Ok((access.once_eks_has_acted(live), notes))
+            }
             Err(several) => bail!(
                 "it holds several clusters ({}); pass the template of one stack",
                 listed(several.iter().filter_map(|it| it.cluster.as_ref()), 5)

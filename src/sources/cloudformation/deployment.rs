@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::contents::Contents;
 use super::evaluator::{Evaluator, Shared};
-use super::manifest::Contents;
+use super::existence::Existence;
 use super::resource_type::{ResourceType, flag, property};
 use super::scope::{Scope, ScopeId};
 use super::template::text_at;
@@ -42,17 +43,6 @@ pub struct Resource {
     pub manifest: Contents,
 }
 
-/// What decides whether a resource exists, and whether it outlives its place in the template.
-#[derive(Clone, Default)]
-pub struct Existence {
-    /// Those of its own and its stacks' conditions that could not be worked out.
-    pub open_conditions: Vec<Value>,
-    pub is_retained_on_delete: bool,
-    pub is_retained_on_replace: bool,
-    /// The nested stacks around it that are retained on delete, by address.
-    pub retained_stacks: Vec<String>,
-}
-
 impl Resource {
     pub fn property(&self, path: &str) -> &Value {
         property(&self.properties, path)
@@ -60,14 +50,6 @@ impl Resource {
 
     pub fn text(&self, path: &str) -> Option<&str> {
         self.property(path).as_str()
-    }
-}
-
-impl Existence {
-    /// Whether CloudFormation leaves the resource as it is once `next` no longer holds it.
-    pub fn outlives_removal(&self, next: &Deployment) -> bool {
-        let is_removed = |stack: &String| !next.nested_stacks.contains(stack);
-        self.is_retained_on_delete || self.retained_stacks.iter().any(is_removed)
     }
 }
 

@@ -85,7 +85,7 @@ fn departure<'a>(
     let successor = successor.filter(|new| new.resource_type == old.resource_type);
     let is_retained = match successor {
         Some(new) => new.existence.is_retained_on_replace,
-        None => old.existence.outlives_removal(next),
+        None => old.existence.outlives_removal(&next.nested_stacks),
     };
     let departure = Departure {
         resource: old,

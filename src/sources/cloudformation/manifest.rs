@@ -1,16 +1,13 @@
 //! Reads the Kubernetes objects that a `Custom::AWSCDK-EKS-KubernetesResource` applies.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
+use super::contents::Contents;
 use super::names::Names;
 use super::resource_type::{items, property};
 use super::syntax;
 use super::template::text_at;
 use super::unknown::{Doubt, is_known, is_marker_char, may_equal};
-use crate::access::RbacObject;
 use crate::aws_auth::{AuthMap, Document, Key, NAME, NAMESPACE};
 use crate::sources::manifest::{document, kind, metadata, rbac_object};
 
@@ -22,21 +19,6 @@ const OTHER_CONTROLLERS: [&str; 4] = [
     "iamauthenticator.k8s.aws/",
 ];
 
-#[derive(Default)]
-pub struct Contents {
-    /// aws-auth, without the keys whose text is not known.
-    pub map: Option<Document>,
-    pub unknown_keys: BTreeSet<String>,
-    /// The ARNs in the map that could be anyone's, such as imports.
-    pub unknown_principals: BTreeSet<String>,
-    /// ClusterRoles and ClusterRoleBindings, by kind and name.
-    pub rbac: BTreeMap<String, Arc<RbacObject>>,
-    /// The names of the roles that its node classes start nodes with.
-    pub node_roles: Vec<String>,
-    /// What may decide access and could not be read, by a phrase that names it.
-    pub unread: BTreeMap<String, Value>,
-}
-
 impl Contents {
     pub fn read(manifest: &Value, names: &Names) -> Self {
         let mut contents = Self::default();
@@ -46,10 +28,6 @@ impl Contents {
             _ => contents.cannot_read("Its manifest".to_owned(), manifest.clone()),
         }
         contents
-    }
-
-    pub fn bears_on_access(&self) -> bool {
-        self.map.is_some() || !self.rbac.is_empty() || !self.unread.is_empty()
     }
 
     fn cannot_read(&mut self, what: String, content: Value) {

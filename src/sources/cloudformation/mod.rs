@@ -11,9 +11,11 @@ mod account;
 mod assembly;
 mod change;
 mod cluster;
+mod contents;
 mod deployment;
 mod eks;
 mod evaluator;
+mod existence;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod given;

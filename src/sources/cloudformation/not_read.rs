@@ -27,7 +27,8 @@ pub fn circumstances(
         let Some(last) = pair.after.or(pair.before) else {
             continue;
         };
-        let is_left_alone = pair.after.is_none() && last.existence.outlives_removal(&sides.after);
+        let is_left_alone =
+            pair.after.is_none() && last.existence.outlives_removal(&sides.after.nested_stacks);
         let contents = pair.map(|side| side.map(|part| &part.content));
         if contents.before != contents.after && !is_left_alone {
             let circumstance = Circumstance::NotRead {
@@ -41,7 +42,8 @@ pub fn circumstances(
         let Some(last) = pair.after.or(pair.before) else {
             continue;
         };
-        let is_left_alone = pair.after.is_none() && last.existence.outlives_removal(&sides.after);
+        let is_left_alone =
+            pair.after.is_none() && last.existence.outlives_removal(&sides.after.nested_stacks);
         let is_granted = |side: &Option<&Resource>| {
             side.is_some_and(|role| granted.contains(&names.principal(&role.arn).key()))
         };

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::{references, syntax};
+use super::syntax;
 use crate::text::shown;
 
 pub type Fields = Map<String, Value>;
@@ -58,7 +58,6 @@ impl Template {
             bytes: text.len(),
         };
         template.check_shape()?;
-        references::check(&template)?;
         Ok(template)
     }
 

@@ -4,8 +4,8 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::deployment::Existence;
 use super::evaluator::Evaluator;
+use super::existence::Existence;
 use super::resource_type::{NESTED_STACK, ResourceType, is_custom, without_service_token};
 use super::scope::{Scope, ScopeId};
 use super::template::{text_at, visit_strings};
