@@ -315,7 +315,7 @@ fn a_template_is_compared_only_with_another_template() {
         ("CDK", "Custom::AWSCDK-EKS-KubernetesResource"),
     ] {
         let template = json!({"Resources": {"Auth": {"Type": resource_type}}}).to_string();
-        check(&map(), &template, &[]).could_not_run("template");
+        check(&manifest(&admin("ops")), &template, &[]).could_not_run("template");
         let as_plan = run(&["plan", "-"], &template);
         as_plan.could_not_run(name);
         as_plan.could_not_run("check OLD NEW");
