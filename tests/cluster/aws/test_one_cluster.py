@@ -135,14 +135,22 @@ def test_another_clusters_history_restores_no_entry(cloud, release, staging):
         return result.stderr
 
     for flags in [], ["--all"], ["--arn", staging.admin]:
-        assert f"read from {staging.arn}" in restore(*flags)
+        assert f"another cluster, {staging.arn}" in restore(*flags)
     rescue = cloud.report(cloud.ops, "rescue", "--all", "--yes")
-    assert rescue["repairs"] == [] and f"read from {staging.arn}" in rescue["notes"][0]
+    assert rescue["repairs"] == [] and f"another cluster, {staging.arn}" in rescue["notes"][0]
     assert cloud.report(cloud.ops, "doctor", "--strict", status=1)["openLosses"] is None
 
     cloud.cluster.kubectl("delete", "awsauthstate", "watch", "-n", NAME)
     assert "does not say which cluster" in restore("--all")
     assert watched.entries() == before and not writes(cloud)
+
+
+def test_a_backup_from_an_earlier_cluster_of_the_same_name_restores_no_entry(watched, cloud):
+    del cloud.eks.entries[watched.sre]
+    assert watched.once(1) == [watched.sre]
+    assert cloud.cluster.request("PATCH", f"{STATES}/watch", {"spec": {"clusterUid": "an-earlier-one"}}).status == 200
+    result = cloud.command(cloud.ops, "restore", "--aws", "--cluster=prod", "--arn", watched.sre, "--yes")
+    assert result.returncode == 2 and "another cluster" in result.stderr and not writes(cloud), result
 
 
 def test_correcting_the_name_drops_the_wrong_clusters_entries(cloud, release, staging):
