@@ -49,7 +49,7 @@ pub use node_kind::{EntryType, NodeKind};
 pub use nodes::{Node, Nodes};
 pub use not_checked::NotChecked;
 pub use permission_set::{PermissionSetAction, PermissionSetChange};
-pub use principal::{AuthSource, Level, Obstacle, Principal};
+pub use principal::{AuthSource, Obstacle, Principal};
 pub use proposal::*;
 pub use questions::AdminPresence;
 #[cfg(test)]

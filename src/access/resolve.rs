@@ -12,6 +12,12 @@
 //!
 //! EKS sees everything, but we often see only part of a cluster. The webhook, for one, cannot ask
 //! IAM. So an answer may be "not known", and the result lists the facts that were missing.
+//!
+//! The facts may describe a live cluster, or the cluster as it will be after a planned change such
+//! as a Terraform plan. In the second case some roles and entries are yet to be created.
+//!
+//! Two things are called an entry. `AccessEntry`, `AuthSource::Entry` and `Principal::entry()` mean
+//! an EKS access entry. `MapEntry` and `Principal::mapped` mean an item of the map.
 
 use super::arn::{IamArn, may_be_role};
 use super::eks::{AccessEntry, AuthMode};
@@ -19,7 +25,7 @@ use super::facts::{Facts, Topic};
 use super::iam::Life;
 use super::permission_set::SSO_ROLE_PREFIX;
 use super::principal::{AuthSource, Obstacle, Principal};
-use crate::aws_auth::{Entry, Key, PrincipalKey};
+use crate::aws_auth::{Entry as MapEntry, Key as MapList, PrincipalKey};
 
 /// What the operator tells us in flags, because no API shows it.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +48,7 @@ impl<'a> Access<'a> {
     /// Says what the principal with this key gets when it logs in. A key is an ARN in lower case,
     /// without a role's path.
     pub fn resolve(self, key: &PrincipalKey) -> Principal<'a> {
-        // In API mode, EKS no longer reads the map.
+        // In API mode, EKS no longer reads the map. If the mode is unknown, we assume that it does.
         let map_entry = if self.facts.map_may_count() {
             self.facts.mapped().get(key)
         } else {
@@ -55,7 +61,7 @@ impl<'a> Access<'a> {
     }
 
     /// Says what a principal would get if this entry of the map were its source.
-    pub fn supposing(self, entry: &'a Entry) -> Principal<'a> {
+    pub fn supposing(self, entry: &'a MapEntry) -> Principal<'a> {
         self.log_in(&entry.principal, AuthSource::Map(entry), Some(entry))
     }
 
@@ -69,7 +75,9 @@ impl<'a> Access<'a> {
 
     /// Step 1. The first source that knows the principal decides alone. So an access entry hides
     /// the map's entry for the same principal, even if it grants less or does not work.
-    fn pick_source(self, key: &PrincipalKey, map_entry: Option<&'a Entry>) -> AuthSource<'a> {
+    fn pick_source(self, key: &PrincipalKey, map_entry: Option<&'a MapEntry>) -> AuthSource<'a> {
+        // The mode needs no check here. In CONFIG_MAP mode EKS holds no access entries, and it
+        // refuses planned ones, which `access_entry_of` therefore leaves out.
         if let Some(entry) = self.access_entry_of(key) {
             return AuthSource::Entry(entry);
         }
@@ -81,7 +89,7 @@ impl<'a> Access<'a> {
         }
         // EKS lets the cluster's creator in without any entry, until access entries are turned on.
         // From then on the creator has an ordinary access entry, which can be deleted.
-        let has_entries_on = self.facts.mode() > Some(AuthMode::ConfigMap);
+        let has_entries_on = matches!(self.facts.mode(), Some(AuthMode::Both | AuthMode::Api));
         if !has_entries_on && self.creator(key).is_some() {
             return AuthSource::Creator;
         }
@@ -96,7 +104,7 @@ impl<'a> Access<'a> {
         self,
         key: &PrincipalKey,
         source: AuthSource<'a>,
-        map_entry: Option<&'a Entry>,
+        map_entry: Option<&'a MapEntry>,
     ) -> Principal<'a> {
         // Step 2 is in `identity.rs`.
         let mut principal = self.identify(key, source, map_entry);
@@ -139,6 +147,9 @@ impl<'a> Access<'a> {
             }
         }
         // EKS can fill in {{EC2PrivateDNSName}} only for an EC2 instance, and fails any other login.
+        // So a source that uses that template ("is for instances") is an obstacle if no instance is
+        // seen to run as the principal, unless it is a node role that has scaled to zero ("idle"),
+        // or we could not see every node.
         if principal.is_for_instances()
             && !principal.runs_instances
             && !principal.is_idle_node_role()
@@ -156,7 +167,8 @@ impl<'a> Access<'a> {
             return;
         }
 
-        // The map's `sso:` matchers are an optional feature, which EKS may have switched off.
+        // The map's `sso:` matchers are an optional feature, which EKS may have switched off. No
+        // API shows that, so there is no missing fact to list in `unseen`.
         let mut is_certain = !matches!(principal.way, AuthSource::Matcher(_));
         if self.exists_in_iam(&principal.key).is_none() {
             principal.unseen.insert(Topic::Iam);
@@ -194,9 +206,9 @@ impl<'a> Access<'a> {
             principal.gets_in = None;
         }
         let list = if may_be_role(&principal.key) {
-            Key::Roles
+            MapList::Roles
         } else {
-            Key::Users
+            MapList::Users
         };
         if principal.mapped.is_none() && self.facts.map_may_count() && !self.facts.knows(list) {
             principal.unseen.insert(Topic::Map);
@@ -204,8 +216,11 @@ impl<'a> Access<'a> {
         }
     }
 
+    /// Finds the access entry among those that EKS stores, and the planned ones that it will accept.
+    ///
     /// A key leaves out the role's path, so it can have several entries if the role was deleted and
-    /// made again under another path. If IAM does not say which is current, we take the newest.
+    /// made again under another path. If IAM does not say which is current, we take a planned entry
+    /// before a stored one, and then the newest.
     fn access_entry_of(self, key: &PrincipalKey) -> Option<&'a AccessEntry> {
         self.facts
             .accepted_entries(Some(key))
@@ -215,8 +230,9 @@ impl<'a> Access<'a> {
 
     /// An `sso:` entry in the map matches every role of one Identity Center permission set. We
     /// apply it only to a role that IAM shows. The webhook cannot ask IAM, so it never takes a
-    /// matcher as a replacement for a role's own entry.
-    fn sso_matcher_of(self, key: &PrincipalKey) -> Option<&'a Entry> {
+    /// matcher as a replacement for a role's own entry. If several match, we take the last, as we
+    /// do when the map lists one ARN twice.
+    fn sso_matcher_of(self, key: &PrincipalKey) -> Option<&'a MapEntry> {
         if !self.facts.map_may_count()
             || !key.name().starts_with(SSO_ROLE_PREFIX)
             || self.facts.identity(key).is_none()
@@ -246,6 +262,7 @@ impl<'a> Access<'a> {
     /// EKS ties an access entry to the principal's unique ID, and not to its name. A role that is
     /// deleted and made again gets a new ID, so its old entry no longer lets it in.
     fn is_older_than_principal(self, entry: &AccessEntry, key: &PrincipalKey) -> bool {
+        // An entry that the change creates is tied to whoever has the name by then.
         if entry.is_being_made() {
             return false;
         }
@@ -264,6 +281,7 @@ impl<'a> Access<'a> {
         }
     }
 
+    /// Whether a node whose role we do not know could be running as this principal.
     fn may_run_unseen_instances(self, key: &PrincipalKey) -> bool {
         may_be_role(key) && !self.facts.sees_every_node()
     }
