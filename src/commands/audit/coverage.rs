@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::records::NamedRecord;
+use super::named_record::NamedRecord;
 use crate::commands::cluster::Connection;
 use crate::duration;
 use crate::store::RecordVerdict;

@@ -4,6 +4,7 @@ pub mod records;
 
 mod coverage;
 mod filter;
+mod named_record;
 mod spreadsheet;
 mod text;
 
@@ -16,7 +17,8 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use self::filter::Filter;
-use self::records::{NamedRecord, Report};
+use self::named_record::NamedRecord;
+use self::records::Report;
 use crate::commands::cluster::Connection;
 use crate::commands::flags::cluster::{ClusterFlags, connect};
 use crate::commands::fleet::membership::member_context;

@@ -2,23 +2,16 @@
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
 use super::filter::Filter;
+use super::named_record::NamedRecord;
 use crate::commands::cluster::Connection;
 use crate::kube_api::causes;
 use crate::render::output::remark;
 use crate::store::{Collection, Record};
 use crate::text::shown;
 use crate::typed_text::{Text, text};
-
-#[derive(Serialize, Deserialize)]
-pub struct NamedRecord {
-    pub name: String,
-    #[serde(flatten)]
-    pub record: Record,
-}
 
 pub struct Report {
     /// Oldest first.

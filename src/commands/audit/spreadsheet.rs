@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::records::NamedRecord;
+use super::named_record::NamedRecord;
 use super::text::with_omitted;
 use crate::commands::fleet::Item;
 use crate::render::spreadsheet::csv;

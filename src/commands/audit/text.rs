@@ -1,6 +1,6 @@
 //! Writes records for a person to read.
 
-use super::records::NamedRecord;
+use super::named_record::NamedRecord;
 use crate::commands::history::cloudtrail;
 use crate::store::{IN_AWS, Record};
 use crate::text::{listed, shown};
