@@ -24,7 +24,7 @@ def guard_in(folder, *arguments):
 
 def blocked(result):
     findings = json.loads(result.stdout)["findings"]
-    return {finding["kind"] for finding in findings if finding["severity"] == "error"}
+    return {finding["kind"] for finding in findings if finding["severity"] == "blocked"}
 
 
 @pytest.fixture(scope="module")
