@@ -88,13 +88,16 @@ impl StackFlags {
 
 fn assembly(input: &Input) -> Result<Assembly> {
     let read_file = |path: &Path| input::with_text(path, |text| Ok(text.to_owned()));
-    let assembly = match &input.text {
+    let mut assembly = match &input.text {
         Some(text) => {
             let folder = input.path.parent().unwrap_or(Path::new(""));
             Assembly::of_template(text, folder, &read_file)
         }
         None => Assembly::of_cdk_out(&input.path, &read_file),
     };
+    if assembly.is_err() && !is_stack(input) {
+        assembly = assembly.context("a CloudFormation template is compared only with another");
+    }
     assembly.with_context(|| input.name())
 }
 
