@@ -6,10 +6,11 @@ use anyhow::Result;
 
 use super::admitted_write::{Grounds, Trace};
 use super::earlier_grant::{EarlierGrant, Harm};
-use super::incident::{Incident, Source};
-use super::ledger::Step;
+use super::incident::Incident;
 use super::loss::{CloseReason, Loss};
+use super::position::Source;
 use super::saved_entry::SavedEntry;
+use super::step::Step;
 use super::version::{Outcome, Version, loses_access};
 use crate::access::{BeforeAfter, Bound, Fact, Facts, Lost, Map, Principal};
 use crate::aws_auth::{PrincipalKey, RecentReadings};

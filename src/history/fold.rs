@@ -28,11 +28,13 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::acceptance::Acceptance;
 use super::admitted_write::AdmittedWrite;
 use super::costs::{self, MapCost, StepChange};
-use super::incident::{Incident, Position, Source};
-use super::ledger::{Acceptance, Step};
+use super::incident::Incident;
 use super::loss::CloseReason;
+use super::position::{Position, Source};
+use super::step::Step;
 use super::used_approvals::UsedApprovals;
 use super::version::{Outcome, Version};
 use crate::access::{BeforeAfter, Fact, Facts, Map};

@@ -5,35 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::admitted_write::{AdmittedWrite, Trace};
 use super::loss::{CloseReason, Loss, LossState};
+use super::position::{Position, Source};
 use super::version::Outcome;
 use crate::access::Bound;
 use crate::rules::Protection;
 
 /// Retention keeps the records that an incident names, so it names only a few.
 const MAX_NAMED_RECORDS: usize = 7;
-
-/// One state of the cluster: a version of the map, and a step of the ledger.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Position {
-    pub version: u64,
-    pub step: u64,
-}
-
-impl Position {
-    pub const END: Self = Self {
-        version: u64::MAX,
-        step: u64::MAX,
-    };
-}
-
-/// Where a change was made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Source {
-    Map,
-    Rbac,
-    Aws,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,13 +7,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::acceptance::Acceptance;
 use super::facts::{AwsFact, RbacFact};
 use super::fold::State;
-use super::incident::{Position, Source};
 use super::packing::unpacked;
+use super::position::{Position, Source};
+use super::step::{Step, StepContext};
 use super::timeline::Timeline;
-use crate::access::{AuthMode, Bound, Facts};
-use crate::aws_auth::{Annotations, PrincipalKey};
+use crate::access::{AuthMode, Facts};
+use crate::aws_auth::PrincipalKey;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,64 +58,6 @@ pub struct Ledger {
 pub struct Conversion {
     pub at: Timestamp,
     pub through_version: u64,
-}
-
-/// One observed change to RBAC or in AWS.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Step {
-    pub number: u64,
-    pub source: Source,
-    /// When the change was seen.
-    pub at: Timestamp,
-    /// The change was made after this time, if that is known.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub since: Option<Timestamp>,
-    pub after_version: u64,
-    /// What held before this step is not known, so it gives and takes nothing.
-    pub is_first: bool,
-    /// It may be the sum of several changes, made at any time since the step before.
-    pub follows_outage: bool,
-    #[serde(flatten)]
-    pub context: StepContext,
-}
-
-/// What was known as a step was observed. It is needed once, to fold that step, and then dropped.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StepContext {
-    /// The approvals that were on the map and on the objects that changed.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) approvals: Vec<Annotations>,
-    /// The resourceVersions that the changed objects had before.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) revisions: BTreeMap<String, u64>,
-    /// The subjects that stopped being admins by their binding.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) unbound: Vec<Bound>,
-    /// The principals who joined a bound group since RBAC was last seen, so perhaps after the binding went.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) latecomers: BTreeSet<String>,
-    /// The principals whose loss in AWS someone had approved.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) approved: BTreeSet<String>,
-    /// The node roles whose loss in AWS leaves no node out.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) excused: BTreeSet<String>,
-}
-
-/// One run of `restore --accept`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Acceptance {
-    principals: BTreeSet<String>,
-    /// It covers the changes up to here. A later loss of the same principal is another one.
-    pub(super) through: Position,
-}
-
-impl Acceptance {
-    pub(super) fn names(&self, key: &PrincipalKey) -> bool {
-        self.principals.contains(key.as_str())
-    }
 }
 
 /// The ledger as it stands in the custom resource: readable if it is small, and packed otherwise.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::admitted_write::Grounds;
 use super::earlier_grant::EarlierGrant;
-use super::incident::Source;
+use super::position::Source;
 use super::version::Outcome;
 use crate::access::{BeforeAfter, Bound};
 use crate::aws_auth::PrincipalKey;

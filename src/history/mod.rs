@@ -5,6 +5,7 @@
 //! webhook's records, into one list of events. `fold.rs` turns that list into a state for each
 //! loss. The server and every command get their open losses from there.
 
+mod acceptance;
 mod admitted_write;
 mod costs;
 mod earlier_grant;
@@ -18,8 +19,10 @@ mod observe_rbac;
 mod order;
 mod packing;
 mod past;
+mod position;
 mod retention;
 mod saved_entry;
+mod step;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -32,15 +35,17 @@ pub use costs::step_findings;
 pub use earlier_grant::EarlierGrant;
 pub use facts::RbacFact;
 pub use fold::State;
-pub use incident::{Incident, Position, Source};
-pub use ledger::{Conversion, Ledger, Step, StoredLedger};
+pub use incident::Incident;
+pub use ledger::{Conversion, Ledger, StoredLedger};
 pub use loss::{CloseReason, Loss, LossState};
 pub use observe_aws::AwsObservation;
 pub use observe_rbac::RbacObservation;
 pub use order::Inputs;
 pub use past::{Moment, Past};
+pub use position::{Position, Source};
 pub use retention::Needed;
 pub use saved_entry::SavedEntry;
+pub use step::Step;
 pub use timeline::Timeline;
 pub use version::{Outcome, Version, Versions, loses_access};
 pub use watching::Watching;

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 
 use super::facts::AwsFact;
-use super::incident::Source;
-use super::ledger::{Ledger, Step, StepContext};
+use super::ledger::Ledger;
+use super::position::Source;
 use super::saved_entry::SavedEntry;
+use super::step::{Step, StepContext};
 use crate::access::{Facts, PrincipalDiff};
 use crate::aws_auth::PrincipalKey;
 use crate::rules::{Approval, Protection};

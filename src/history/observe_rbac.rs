@@ -6,8 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::facts::RbacFact;
-use super::incident::Source;
-use super::ledger::{Ledger, Step, StepContext};
+use super::ledger::Ledger;
+use super::position::Source;
+use super::step::{Step, StepContext};
 use super::version::Versions;
 use crate::access::{Facts, Rbac, RbacObject};
 use crate::aws_auth::{Annotations, Document};

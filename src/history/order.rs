@@ -8,8 +8,9 @@ use std::cmp::Reverse;
 
 use super::admitted_write::AdmittedWrite;
 use super::fold::{Cluster, Event, State, fold};
-use super::incident::{Position, Source};
-use super::ledger::{Ledger, Step};
+use super::ledger::Ledger;
+use super::position::{Position, Source};
+use super::step::Step;
 use super::version::{Version, Versions};
 use crate::access::Facts;
 use crate::rules::Policy;

@@ -3,8 +3,9 @@
 use anyhow::{Context, Result, bail};
 use jiff::{SignedDuration, Timestamp};
 
-use super::incident::Source;
-use super::ledger::{Ledger, Step};
+use super::ledger::Ledger;
+use super::position::Source;
+use super::step::Step;
 use super::version::{Version, Versions};
 use crate::access::Facts;
 

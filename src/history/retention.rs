@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 
 use super::facts::RbacFact;
-use super::incident::Source;
-use super::ledger::{Ledger, StepContext, StoredLedger};
+use super::ledger::{Ledger, StoredLedger};
 use super::packing::packed;
+use super::position::Source;
+use super::step::StepContext;
 
 const KEPT_STEPS: u64 = 500;
 /// etcd takes 1.5 MiB for one object.

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::incident::{Incident, Source};
+use super::incident::Incident;
 use super::loss::{CloseReason, Loss, LossState};
+use super::position::Source;
 use super::version::{Version, named_in};
 use crate::aws_auth::PrincipalKey;
 use crate::rules::Protection;

@@ -41,6 +41,8 @@ use crate::kube_api::is_permanent;
 pub const STATE_KIND: &str = "AwsAuthState";
 /// It says which of those an object is.
 pub const STATE_LABEL: &str = "aws-auth-guard.io/state";
+/// It lets a reader pick out the versions that lost access without loading them all.
+const OUTCOME_LABEL: &str = "aws-auth-guard.io/outcome";
 
 fn label_state(metadata: &mut ObjectMeta, state: &str) {
     metadata

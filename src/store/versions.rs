@@ -5,10 +5,8 @@ use std::collections::BTreeSet;
 use kube::api::ObjectMeta;
 
 use super::collection::Spec;
-use super::{Store, migrate};
+use super::{OUTCOME_LABEL, Store, migrate};
 use crate::history::{Ledger, Version};
-
-pub(super) const OUTCOME_LABEL: &str = "aws-auth-guard.io/outcome";
 
 impl Spec for Version {
     fn describe(&self, metadata: &mut ObjectMeta) {

@@ -1,6 +1,7 @@
 //! How a command reaches a cluster, and what it reads there about the installed guard.
 
 mod connection;
+mod facts;
 #[cfg(feature = "aws")]
 pub mod identity;
 pub mod open_losses;

@@ -19,7 +19,7 @@ use crate::access::IamArn;
 use crate::commands::Exit;
 use crate::commands::flags::aws::AwsFlags;
 use crate::commands::restore::RepairFlags;
-use crate::commands::restore::planning::Request;
+use crate::commands::restore::request::Request;
 use crate::duration;
 use crate::render::output::{confirmed, error_text, remark};
 use crate::rules::Settings;

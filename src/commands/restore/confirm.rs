@@ -4,8 +4,9 @@ use anyhow::Result;
 
 #[cfg(feature = "aws")]
 use super::entries::EntryPlan;
-use super::planning::{self, Plan, Request};
+use super::planning::{self, Plan};
 use super::report::{Ending, Report};
+use super::request::Request;
 use crate::commands::Exit;
 use crate::commands::cluster::Connection;
 use crate::commands::flags::cluster::ClusterFlags;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use super::planning::Request;
 use super::report::{Ending, Report, left_alone, restore_command};
+use super::request::Request;
 use crate::access::{BeforeAfter, IamArn};
 use crate::commands::cluster::Connection;
 use crate::commands::cluster::identity::require_history_of;

@@ -10,14 +10,15 @@ pub mod entries;
 pub mod planning;
 mod rebind;
 pub mod report;
+pub mod request;
 mod short_arns;
 mod write;
 
 use anyhow::Result;
 
 pub use self::confirm::{RepairFlags, announce};
-use self::planning::Request;
 use self::report::Report;
+use self::request::Request;
 use crate::commands::cluster::Connection;
 use crate::commands::flags::aws::OptionalAws;
 use crate::commands::{Exit, history};

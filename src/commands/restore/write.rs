@@ -7,9 +7,9 @@ use kube::ResourceExt;
 use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use serde_json::json;
 
-use super::planning::Request;
 use super::rebind;
 use super::report::{Ending, Report, refusal};
+use super::request::Request;
 use crate::access::{BeforeAfter, Caller};
 use crate::aws_auth::{BREAK_GLASS, NAME, NAMESPACE};
 use crate::commands::cluster::Connection;

@@ -15,8 +15,7 @@ use crate::history::{
     Source, Version, Versions,
 };
 use crate::rules::Policy;
-use crate::store::versions::OUTCOME_LABEL;
-use crate::store::{Spec, Store, Stored};
+use crate::store::{OUTCOME_LABEL, Spec, Store, Stored};
 
 /// A version with the fields that only earlier releases wrote.
 #[derive(Clone, Serialize, Deserialize)]

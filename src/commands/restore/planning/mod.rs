@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::report::{Ending, Report};
+use super::request::Request;
 use super::write::PlannedWrite;
 use crate::access::Caller;
 use crate::aws_auth::Document;
@@ -25,26 +26,6 @@ use crate::text::shown;
 use crate::typed_text::{Text, text};
 
 pub const MAP_IS_IDLE: &str = "the mode is API, so aws-auth counts for nothing";
-
-#[derive(Clone)]
-pub enum Request {
-    /// Undo the most recent loss.
-    Latest,
-    /// Undo every open loss.
-    All,
-    /// Give these principals what they last had.
-    Principals(Vec<String>),
-    /// Put a whole saved version back.
-    Version { number: u64, allows_loss: bool },
-    /// Add entries that need not be in any saved version.
-    Add(Vec<NewEntry>),
-}
-
-impl Request {
-    pub fn allows_loss(&self) -> bool {
-        matches!(self, Self::Version { allows_loss, .. } if *allows_loss)
-    }
-}
 
 pub struct Plan {
     /// The report as it stands if nothing is written.
