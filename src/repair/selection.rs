@@ -75,15 +75,24 @@ impl Ledger {
         self.select(incidents, |_| true)
     }
 
-    fn select(&self, incidents: Vec<&Incident>, is_chosen: impl Fn(&Loss) -> bool) -> Selection {
+    fn select(
+        &self,
+        mut incidents: Vec<&Incident>,
+        is_chosen: impl Fn(&Loss) -> bool,
+    ) -> Selection {
+        incidents.retain(|incident| incident.is_of_the_cluster());
+        // A principal comes back as it was before its first loss. An earlier loss of access that
+        // is not protected must not count as that, or the protected access would stay lost.
+        let open = incidents.iter().flat_map(|incident| incident.open());
+        let with_protected_loss: HashSet<PrincipalKey> = open.map(Loss::key).collect();
+        let is_outranked =
+            |loss: &Loss| !loss.is_protected && with_protected_loss.contains(&loss.key());
+
         let mut selection = Selection::default();
-        for incident in incidents
-            .into_iter()
-            .filter(|incident| incident.is_of_the_cluster())
-        {
+        for incident in incidents {
             let losses: Vec<&Loss> = incident
                 .restorable()
-                .filter(|loss| is_chosen(loss))
+                .filter(|loss| is_chosen(loss) && !is_outranked(loss))
                 .collect();
             if losses.is_empty() {
                 continue;

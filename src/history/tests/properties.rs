@@ -70,6 +70,13 @@ fn an_old_entry_that_comes_back_does_not_break_the_node_that_it_has_become() {
 }
 
 #[test]
+fn an_earlier_loss_of_a_viewers_group_does_not_keep_a_lost_node_out() {
+    let mut cluster = Simulation::new(roles("abN"));
+    cluster.write(roles("bn")).write(roles("b")).restore(true);
+    assert_eq!((cluster.names(), cluster.open()), ("abn".into(), "".into()));
+}
+
+#[test]
 fn an_open_loss_outlives_any_number_of_harmless_writes() {
     let mut cluster = Simulation::new(roles("amn"));
     cluster
