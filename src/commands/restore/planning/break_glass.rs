@@ -3,7 +3,7 @@
 //! Such a loss counts as approved, so `restore` does not undo it. But break-glass names nobody and
 //! is used in a hurry, so the loss may well be a slip.
 
-use super::losses::whole_version_command;
+use super::whole_version::whole_version_command;
 use crate::commands::cluster::saved::Assessed;
 use crate::commands::restore::report::restore_command;
 use crate::history::{EarlierGrant, Source};

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
 
+use super::whole_version::whole_version_command;
 use super::{Draft, MAP_IS_IDLE, Request, break_glass};
 use crate::access::{AuthSource, IamArn};
 use crate::aws_auth::{NAME, NAMESPACE};
@@ -12,11 +12,11 @@ use crate::commands::cluster::Connection;
 use crate::commands::cluster::saved::Assessed;
 use crate::commands::restore::rebind;
 use crate::commands::restore::report::{OpenLoss, left_alone};
-use crate::history::{EarlierGrant, Source, Version};
+use crate::history::{EarlierGrant, Source};
 use crate::kube_api::causes;
 use crate::repair::selection::Selection;
 use crate::repair::{LiveRbac, Returning, restoration};
-use crate::rules::{ClusterState, Protection, Write};
+use crate::rules::Protection;
 use crate::text::shown;
 use crate::typed_text::{Text, text};
 
@@ -241,19 +241,4 @@ fn no_loss_is_open(assessed: &Assessed) -> String {
     } else {
         format!("{NAMESPACE}/{NAME} is missing or unreadable, and {versions} show no open loss.")
     }
-}
-
-/// The command has `--allow-loss` only if it would be refused without.
-pub(super) fn whole_version_command(version: &Version, state: &ClusterState) -> Text {
-    let live = state.facts.document().cloned();
-    let saved = version.document().ok().flatten();
-    let states = state.facts.without_aws().around_write(live, saved);
-    let decision = state
-        .policy
-        .judge(&Write::between(&states, Timestamp::now()));
-    let mut command = format!("aws-auth-guard restore {}", version.number);
-    if !decision.violations.is_empty() {
-        command += " --allow-loss";
-    }
-    Text::command(command)
 }

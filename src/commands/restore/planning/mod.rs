@@ -6,6 +6,7 @@
 mod break_glass;
 mod losses;
 mod review;
+mod whole_version;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
