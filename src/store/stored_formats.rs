@@ -9,7 +9,7 @@ use super::migrate::tests::{admins_rewritten, version_rewritten};
 use super::nodes::Shard;
 use super::pending_writes::PendingWrites;
 use super::record::{Record, RecordVerdict};
-use crate::history::{StoredLedger, Version, Watching};
+use crate::history::{Source, StoredLedger, Version, Watching};
 
 pub fn sample(name: &str) -> Value {
     let path = PathBuf::from(env!("CARGO_MANIFEST_DIR"))
@@ -83,4 +83,16 @@ fn whatever_was_stored_opens_whole() {
             .unwrap();
         assert!(document.data["mapRoles"].contains("arn:aws:iam::111122223333:role/nodes"));
     }
+}
+
+#[test]
+fn a_ledger_of_format_2_has_the_open_losses_that_it_was_stored_with() {
+    let open = |name: &str, source: Source| {
+        let stored: StoredLedger = super::collection::decode(&sample(name)["spec"]).unwrap();
+        let principals = stored.current().unwrap().open_principals(source);
+        Vec::from_iter(principals.iter().map(|key| key.name().to_owned()))
+    };
+    assert_eq!(open("format-2/access.json", Source::Map), ["spot"]);
+    assert_eq!(open("format-2/access.json", Source::Rbac), ["sre"]);
+    assert_eq!(open("format-2/access-with-aws.json", Source::Aws), ["sre"]);
 }
