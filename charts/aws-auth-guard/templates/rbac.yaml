@@ -66,7 +66,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [aws-auth]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create, update]
