@@ -58,7 +58,8 @@ def test_eks_is_excused_only_while_no_other_ready_node_may_use_the_role(join, gu
         "nodes",
     )
     plan = ["plan", ROOT / "tests/cases/plans/last-node-group.json", "--live"]
-    assert [finding["severity"] for finding in guard.report(*plan)["findings"]] == ["warning"]
+    [finding] = guard.report(*plan)["findings"]
+    assert finding["severity"] == "blocked" and "role is unknown" in finding["message"]
 
     objects.request_certificate(cluster, "karpenter", "nodes")
     wait_until_unknown(guard, 0)

@@ -136,7 +136,7 @@ impl Report {
         let mut advice = Vec::from_iter(self.open_losses.advice());
         for finding in &self.findings {
             if finding.severity != Severity::Note {
-                advice.push(finding.in_words().replace('\n', " ").into());
+                advice.push(Text::join(finding.full_text().typed_lines(), " "));
             }
         }
         advice.extend(self.what_was_not_checked());
