@@ -73,7 +73,7 @@ impl<'a> Access<'a> {
         }
         // EKS probably looks for the creator only when the map has no answer. If mapAccounts lists
         // the creator's account then the map has one, and it gives no groups.
-        let is_creator = matches!(principal.way, AuthSource::Creator);
+        let is_creator = matches!(principal.source, AuthSource::Creator);
         !(is_creator && self.is_in_map_accounts(&principal.key))
     }
 }
@@ -110,7 +110,7 @@ impl<'a> Principal<'a> {
     }
 
     /// What makes it an admin, in words.
-    pub fn admin_grounds(&self) -> String {
+    pub fn admin_reasons(&self) -> String {
         listed(self.admin_grants.iter().map(AdminGrant::to_string), 3)
     }
 }

@@ -118,7 +118,7 @@ impl PrincipalDiff<'_> {
 impl Principal<'_> {
     /// Whether both get the same, from the same kind of source.
     pub fn has_the_same_as(&self, other: &Self) -> bool {
-        let has_same_source = self.way.name() == other.way.name()
+        let has_same_source = self.source.name() == other.source.name()
             && self.entry().map(|entry| &entry.entry_type)
                 == other.entry().map(|entry| &entry.entry_type);
         let has_same_standing = self.obstacle == other.obstacle

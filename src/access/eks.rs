@@ -135,7 +135,7 @@ impl AccessEntry {
     }
 
     /// Whether `rescue` made it.
-    pub fn is_rescues(&self) -> bool {
+    pub fn is_made_by_rescue(&self) -> bool {
         self.username
             .as_ref()
             .is_some_and(|name| name.starts_with(RESCUE_USERNAME_PREFIX))

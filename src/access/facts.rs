@@ -41,7 +41,7 @@ pub struct Facts {
     pub iam: Fact<Iam>,
     pub nodes: Fact<Nodes>,
     /// Whoever is calling the cluster, if the API server has told us.
-    pub witness: Option<ProvenCaller>,
+    pub caller: Option<ProvenCaller>,
     /// Those who have lost their access under an approval with no end, and have got it back since.
     /// Only the history knows them.
     pub used_up_approvals: Arc<BTreeSet<PrincipalKey>>,
@@ -109,7 +109,7 @@ impl Facts {
         let key = arn.key();
         let is_master = caller.groups.iter().any(|group| group == MASTERS);
         let is_unmapped = self.map.is_whole() && self.mapped().get(&key).is_none();
-        self.witness = Some(ProvenCaller {
+        self.caller = Some(ProvenCaller {
             arn,
             key,
             is_unexplained_master: is_master && is_unmapped,
@@ -119,7 +119,7 @@ impl Facts {
 
     /// The caller, if its groups show that it is the cluster's creator.
     pub(super) fn creator_by_call(&self) -> Option<&IamArn> {
-        match &self.witness {
+        match &self.caller {
             Some(caller) if caller.is_unexplained_master => Some(&caller.arn),
             _ => None,
         }

@@ -49,7 +49,7 @@ impl<'a> Access<'a> {
         Principal {
             key: key.clone(),
             spelling,
-            way: source,
+            source,
             mapped: map_entry,
             username,
             groups,

@@ -108,11 +108,11 @@ impl Principal<'_> {
 
     /// Whether it has no source, or one that nobody can use.
     fn has_nothing(&self) -> bool {
-        matches!(self.way, AuthSource::Nothing) || self.is_void()
+        matches!(self.source, AuthSource::Nothing) || self.is_unusable()
     }
 
     fn login_loss(&self, after: &Self) -> Option<Loss> {
-        if matches!(self.way, AuthSource::Nothing) {
+        if matches!(self.source, AuthSource::Nothing) {
             return None;
         }
         let meets_new_obstacle = after.obstacle.is_some() && self.obstacle.is_none();
@@ -201,10 +201,10 @@ impl Principal<'_> {
         }
         let entry_type = self.entry().and_then(|entry| entry.entry_type.as_ref());
         match entry_type {
-            Some(entry_type) if !self.is_void() && *entry_type == kind.entry_type() => {
+            Some(entry_type) if !self.is_unusable() && *entry_type == kind.entry_type() => {
                 format!("its access entry lacks {AUTO_NODE_POLICY} at cluster scope")
             }
-            Some(entry_type) if !self.is_void() => {
+            Some(entry_type) if !self.is_unusable() => {
                 format!("its access entry has type {entry_type}, not {kind}")
             }
             _ => format!("nothing is seen to let in its nodes, which need {kind}"),
@@ -216,14 +216,14 @@ impl Principal<'_> {
             return None;
         }
         if after.has_nothing() {
-            return Some(Loss::certain(Lost::Admin, self.admin_grounds()));
+            return Some(Loss::certain(Lost::Admin, self.admin_reasons()));
         }
         if after.admin.is_granted() {
             let words = self.gained_instance_template(after)?;
             return Some(Loss::certain(Lost::Admin, words));
         }
         if after.entry().is_none() {
-            return Some(Loss::certain(Lost::Admin, self.admin_grounds()));
+            return Some(Loss::certain(Lost::Admin, self.admin_reasons()));
         }
         Some(Loss {
             of: Lost::Admin,

@@ -63,10 +63,10 @@ impl Principal<'_> {
 
     /// Whether nodes of this kind get in with this role. It is `None` if that is not known.
     pub fn lets_in(&self, kind: NodeKind) -> Option<bool> {
-        if self.is_void() || !self.may_trust_service_of(kind) {
+        if self.is_unusable() || !self.may_trust_service_of(kind) {
             return Some(false);
         }
-        match self.way {
+        match self.source {
             AuthSource::Map(entry) => Some(map_entry_serves(entry, kind)),
             AuthSource::Entry(entry) => self.entry_type_serves(entry.entry_type.as_ref()?, kind),
             _ => Some(false),
@@ -94,7 +94,7 @@ impl Principal<'_> {
 
     /// Whether its username or a group holds `{{EC2PrivateDNSName}}`.
     pub(super) fn is_for_instances(&self) -> bool {
-        match self.way {
+        match self.source {
             AuthSource::Map(entry) | AuthSource::Matcher(entry) => entry.is_for_instances(),
             AuthSource::Entry(entry) => entry
                 .entry_type

@@ -66,7 +66,7 @@ pub struct Principal<'a> {
     pub key: PrincipalKey,
     /// The ARN as its source or IAM spells it.
     pub(super) spelling: Option<&'a str>,
-    pub way: AuthSource<'a>,
+    pub source: AuthSource<'a>,
     /// Its entry in the map, even if an access entry hides that. It is `None` in API mode.
     pub mapped: Option<&'a Entry>,
     /// The username with its templates left in, or `None` if it is not known.
@@ -109,7 +109,7 @@ impl<'a> Principal<'a> {
 
     /// Its access entry, if it has one.
     pub fn entry(&self) -> Option<&'a AccessEntry> {
-        match self.way {
+        match self.source {
             AuthSource::Entry(entry) => Some(entry),
             _ => None,
         }
@@ -117,14 +117,14 @@ impl<'a> Principal<'a> {
 
     /// Its entry in the map, if that is its source.
     pub fn map_entry(&self) -> Option<&'a Entry> {
-        match self.way {
+        match self.source {
             AuthSource::Map(entry) => Some(entry),
             _ => None,
         }
     }
 
     /// Whether nobody at all can log in by its source, whatever that source grants.
-    pub fn is_void(&self) -> bool {
+    pub fn is_unusable(&self) -> bool {
         self.is_barred_by_iam() || self.obstacle == Some(Obstacle::EntryIsOlder)
     }
 
@@ -159,7 +159,7 @@ impl<'a> Principal<'a> {
     /// Whether it is an admin by something other than an `sso:` matcher, which EKS may have
     /// switched off.
     pub fn is_dependable_admin(&self) -> bool {
-        self.is_admin() && !matches!(self.way, AuthSource::Matcher(_))
+        self.is_admin() && !matches!(self.source, AuthSource::Matcher(_))
     }
 
     /// Whether it is as much of an admin as `earlier` made it. An entry that only EC2 instances can

@@ -141,9 +141,10 @@ fn fields_of(object: &Value, names: &[&str]) -> Map<String, Value> {
 
 impl RbacObject {
     pub fn read(object: &Value) -> serde_json::Result<Self> {
+        let version = object.pointer("/metadata/resourceVersion");
         Ok(Self {
             manifest: manifest_of(object).to_string().into(),
-            revision: revision(object["metadata"]["resourceVersion"].as_str()),
+            revision: revision(version.and_then(Value::as_str)),
             ..Self::deserialize(object)?
         })
     }

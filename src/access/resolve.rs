@@ -162,14 +162,14 @@ impl<'a> Access<'a> {
 
     /// Step 3, second half. Sets `gets_in`, which stays `None` if the login rests on something unseen.
     fn decide_login(self, principal: &mut Principal) {
-        if principal.obstacle.is_some() || matches!(principal.way, AuthSource::Nothing) {
+        if principal.obstacle.is_some() || matches!(principal.source, AuthSource::Nothing) {
             principal.gets_in = Some(false);
             return;
         }
 
         // The map's `sso:` matchers are an optional feature, which EKS may have switched off. No
         // API shows that, so there is no missing fact to list in `unseen`.
-        let mut is_certain = !matches!(principal.way, AuthSource::Matcher(_));
+        let mut is_certain = !matches!(principal.source, AuthSource::Matcher(_));
         if self.exists_in_iam(&principal.key).is_none() {
             principal.unseen.insert(Topic::Iam);
             is_certain = false;
@@ -252,7 +252,7 @@ impl<'a> Access<'a> {
 
     /// Returns `None` if IAM could not be asked. Whoever is calling the cluster now must exist.
     fn exists_in_iam(self, key: &PrincipalKey) -> Option<bool> {
-        let caller = self.facts.witness.as_ref();
+        let caller = self.facts.caller.as_ref();
         match self.facts.iam.has(key) {
             None if caller.is_some_and(|caller| caller.key == *key) => Some(true),
             answer => answer,

@@ -318,7 +318,7 @@ fn lost_by_rbac(
         if admin.admin.is_granted() && !afterwards.admin.is_granted() {
             let finding = Finding::new(
                 Rule::AdminAccessLost,
-                format!("loses admin access ({})", admin.admin_grounds()),
+                format!("loses admin access ({})", admin.admin_reasons()),
             )
             .about(admin.arn())
             .because(format!(

@@ -46,7 +46,7 @@ impl Ledger {
     }
 
     /// Forgets what no longer matters, and then old steps until the ledger fits. Open losses never go.
-    pub fn to_stored(&mut self) -> Result<StoredLedger> {
+    pub fn trim_for_storing(&mut self) -> Result<StoredLedger> {
         self.forget_the_settled();
         let assessed = self.state.assessed.step;
         self.forget_steps_before(assessed.saturating_sub(KEPT_STEPS));

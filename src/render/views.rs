@@ -85,7 +85,7 @@ pub struct WayIn {
 pub fn ways_in(state: Protection) -> Vec<WayIn> {
     let mut everyone: Vec<Principal> = state
         .everyone()
-        .filter(|principal| !matches!(principal.way, AuthSource::Account))
+        .filter(|principal| !matches!(principal.source, AuthSource::Account))
         .collect();
     everyone.sort_by(|first, second| first.key.cmp(&second.key));
     everyone.iter().filter_map(WayIn::of).collect()
@@ -99,7 +99,7 @@ impl WayIn {
         let mut nodes = principal.nodes.iter();
         Some(Self {
             arn: principal.arn().to_owned(),
-            by: principal.way.name()?,
+            by: principal.source.name()?,
             entry_type: entry_type.map(|entry_type| entry_type.name().to_owned()),
             username: principal.username.as_deref().map(str::to_owned),
             groups: principal.groups.unwrap_or_default().to_vec(),

@@ -157,7 +157,7 @@ impl Protection<'_> {
         let repair = match now.entry().and_then(|entry| SavedEntry::of(entry, eks)) {
             None => EntryRepair::creating(wanted),
             // No update can change an entry's type, or tie it to a role that was made again.
-            Some(live) if now.is_void() || live.entry_type != had.entry_type => {
+            Some(live) if now.is_unusable() || live.entry_type != had.entry_type => {
                 let mut repair = EntryRepair::creating(wanted);
                 repair.writes.insert(0, EntryWrite::Delete);
                 repair

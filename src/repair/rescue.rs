@@ -178,7 +178,7 @@ impl Protection<'_> {
     /// the policy is attached.
     pub fn rescue_withdrawal(self, principal: &IamArn) -> Option<Withdrawal> {
         let now = self.resolve(&principal.key());
-        if now.entry().is_none_or(AccessEntry::is_rescues) {
+        if now.entry().is_none_or(AccessEntry::is_made_by_rescue) {
             return Some(Withdrawal::DeleteEntry);
         }
         match now

@@ -47,7 +47,7 @@ impl Resolved {
         Self {
             admin: principal.is_admin(),
             node: principal.is_node(),
-            by: principal.way.name().unwrap_or("map").to_owned(),
+            by: principal.source.name().unwrap_or("map").to_owned(),
             policies: principal.policy_names(),
         }
     }
@@ -56,7 +56,7 @@ impl Resolved {
 impl Grant {
     /// A principal who does not get in has none.
     fn of(principal: &Principal) -> Option<Self> {
-        if principal.way.name().is_none() || principal.obstacle.is_some() {
+        if principal.source.name().is_none() || principal.obstacle.is_some() {
             return None;
         }
         Some(Self {

@@ -31,7 +31,7 @@ impl Policy {
     pub fn compare_in_cluster<T>(&self, write: &Write, then: impl FnOnce(&Comparison) -> T) -> T {
         let before = write.before.without_aws().seen_by(write.caller);
         let after = Facts {
-            witness: before.witness.clone(),
+            caller: before.caller.clone(),
             ..write.after.without_aws()
         };
         let states = BeforeAfter::new(&before, &after);

@@ -176,10 +176,10 @@ impl Occurrence {
         occurrence.record.makes_admin = !effects.new_admins.is_empty();
         Some(match write.field_manager {
             Some(RESTORE_FIELD_MANAGER) if changes_data(write) => {
-                occurrence.as_repair("restored", write)
+                occurrence.named_as_repair("restored", write)
             }
             Some(ADD_FIELD_MANAGER) if changes_data(write) => {
-                occurrence.as_repair("allowed", write)
+                occurrence.named_as_repair("allowed", write)
             }
             _ => occurrence,
         })
@@ -187,7 +187,7 @@ impl Occurrence {
 
     /// A repair command stores its own record too, in case the guard is down. Both get the same
     /// name, which no later repair has, so that the write counts once.
-    fn as_repair(mut self, prefix: &str, write: &Write) -> Self {
+    fn named_as_repair(mut self, prefix: &str, write: &Write) -> Self {
         // A create has no resourceVersion to tell it from a later one, so its minute does.
         let minute = if write.old_map().is_some() {
             0

@@ -75,7 +75,7 @@ impl Store {
         ledger: &mut Ledger,
     ) -> Result<Option<StoredLedger>> {
         if let Some(old) = old
-            && *old == ledger.to_stored()?
+            && *old == ledger.trim_for_storing()?
         {
             return Ok(Some(old.clone()));
         }
@@ -84,7 +84,7 @@ impl Store {
             .written_at
             .checked_add(SignedDuration::from_nanos(1))?;
         ledger.written_at = Timestamp::now().max(just_later);
-        let new = ledger.to_stored()?;
+        let new = ledger.trim_for_storing()?;
         if old.is_none_or(|old| old.format != StoredLedger::FORMAT) {
             migrate::carry_break_glass_reasons_forward(self, ledger).await?;
         }

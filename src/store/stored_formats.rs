@@ -55,7 +55,7 @@ fn rewritten(object: &Value) -> Value {
             let rewritten = if stored.format == 1 {
                 stored
             } else {
-                stored.current().unwrap().to_stored().unwrap()
+                stored.current().unwrap().trim_for_storing().unwrap()
             };
             serde_json::to_value(rewritten).unwrap()
         }

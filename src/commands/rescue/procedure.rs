@@ -159,7 +159,9 @@ impl<'a> Procedure<'a> {
 
     /// Whether an earlier rescue made the principal's entry.
     pub fn found_entry_of_a_rescue(&self) -> bool {
-        self.as_found().entry().is_some_and(AccessEntry::is_rescues)
+        self.as_found()
+            .entry()
+            .is_some_and(AccessEntry::is_made_by_rescue)
     }
 
     pub fn is_for_caller(&self) -> bool {

@@ -215,7 +215,7 @@ fn map_row(entry: &Entry, protection: Protection, approval: &Approval) -> MapRow
         add(ProtectedKind::Node, NODES.to_owned());
     }
     if principal.admin.is_granted() {
-        add(ProtectedKind::Admin, principal.admin_grounds());
+        add(ProtectedKind::Admin, principal.admin_reasons());
     }
     if let Some(pattern) = protection.policy.pinned_by(&principal) {
         add(

@@ -255,7 +255,12 @@ fn a_loss_is_pending_until_its_record_comes_or_is_overdue() {
     assert_eq!(state(&cluster, Position::default()), LossState::Pending);
 
     (cluster.ledger, cluster.versions) = cluster.assessed_through(Position::default());
-    cluster.ledger = cluster.ledger.to_stored().unwrap().current().unwrap();
+    cluster.ledger = cluster
+        .ledger
+        .trim_for_storing()
+        .unwrap()
+        .current()
+        .unwrap();
     cluster.records = records;
     assert_eq!(
         state(&cluster, Position::default()),

@@ -274,7 +274,7 @@ impl Simulation {
                 versions: 3,
             };
             let surplus = retention.surplus_versions(names.collect(), &ledger.needed());
-            self.ledger = ledger.to_stored().unwrap().current().unwrap();
+            self.ledger = ledger.trim_for_storing().unwrap().current().unwrap();
             self.versions = versions;
             self.versions.retain(|&number, _| {
                 surplus

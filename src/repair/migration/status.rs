@@ -93,13 +93,13 @@ fn for_existing_entry(
 ) -> Row {
     let arn = by_map.arn();
     let different = Row::new(arn, Status::Different);
-    if current.is_void() {
+    if current.is_unusable() {
         return different.with_note(
             "its access entry is older than the principal, so it lets nobody in. \
              Delete the entry, and run this again",
         );
     }
-    if current.entry().is_some_and(AccessEntry::is_rescues) {
+    if current.entry().is_some_and(AccessEntry::is_made_by_rescue) {
         return different.with_note(
             "its access entry is the one that aws-auth-guard rescue made. \
              Delete that, and run this again",

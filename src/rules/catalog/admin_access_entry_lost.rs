@@ -32,7 +32,7 @@ fn findings(change: &ProposedChange) -> Vec<Finding> {
             continue;
         }
         let is_about_a_binding = with_old_bindings.resolve(&before.key).is_admin();
-        let is_about_the_role = after.entry().is_some() && after.is_void();
+        let is_about_the_role = after.entry().is_some() && after.is_unusable();
         if is_about_a_binding || is_about_the_role {
             continue;
         }

@@ -62,7 +62,7 @@ fn by_access_entry(comparison: &Comparison) -> Vec<Finding> {
 
 /// The loss of an admin by access entry, under the ARN that an approval would name.
 pub(super) fn loss_by_binding(admin: &Principal, binding: &str) -> Finding {
-    let message = format!("loses admin access ({})", admin.admin_grounds());
+    let message = format!("loses admin access ({})", admin.admin_reasons());
     Finding::new(Rule::AdminAccessLost, message)
         .loss(IamArn::new(admin.arn()).as_mapped().as_str(), Lost::Admin)
         .by_binding(binding)

@@ -58,7 +58,7 @@ fn findings(change: &ProposedChange) -> Vec<Finding> {
 fn gains_protected_access(policy: &Policy, diff: &PrincipalDiff) -> bool {
     let PrincipalDiff { before, after } = diff;
     let gets_in =
-        |principal: &Principal| principal.way.name().is_some() && principal.obstacle.is_none();
+        |principal: &Principal| principal.source.name().is_some() && principal.obstacle.is_none();
     let is_pinned = policy.pinned_by(after).is_some();
     diff.makes_an_admin()
         || (after.is_node() && !before.is_node())

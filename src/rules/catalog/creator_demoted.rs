@@ -30,7 +30,7 @@ fn findings(comparison: &Comparison) -> Vec<Finding> {
     comparison
         .diffs()
         .iter()
-        .filter(|diff| matches!(diff.before.way, AuthSource::Creator))
+        .filter(|diff| matches!(diff.before.source, AuthSource::Creator))
         .filter_map(|diff| finding(comparison, diff))
         .collect()
 }
@@ -80,7 +80,7 @@ impl Protection<'_> {
         let mut defects = Vec::new();
         for arn in self.creators() {
             let creator = self.resolve(&arn.key());
-            if matches!(creator.way, AuthSource::Creator)
+            if matches!(creator.source, AuthSource::Creator)
                 && creator.obstacle.is_none()
                 && !creator.is_admin()
             {

@@ -21,7 +21,7 @@ pub const RULE: Definition = Definition {
 };
 
 fn finding(state: Protection, principal: &Principal) -> Option<Finding> {
-    if principal.entry().is_none() || principal.is_void() {
+    if principal.entry().is_none() || principal.is_unusable() {
         return None;
     }
     let losses = state.supposing(principal.mapped?).real_losses(principal);

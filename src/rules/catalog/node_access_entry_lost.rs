@@ -37,7 +37,7 @@ fn finding(change: &ProposedChange, diff: &PrincipalDiff) -> Option<Finding> {
     let entry = before.entry()?;
     let entry_type = entry.entry_type.as_ref()?;
     // Where the role goes or changes under an entry that stays, the entry is not the cause.
-    let is_about_the_role = after.entry().is_some() && after.is_void();
+    let is_about_the_role = after.entry().is_some() && after.is_unusable();
     if is_about_the_role || change.retires_node_role(&before.key) {
         return None;
     }
@@ -68,8 +68,9 @@ fn finding(change: &ProposedChange, diff: &PrincipalDiff) -> Option<Finding> {
     let may_be_replaced =
         unknown_entries.any(|new| new.entry_type.is_none() || new.entry_type == entry.entry_type);
     // The map cannot give Auto Mode the policy that it needs.
-    let map_may_help =
-        unseen_map(after).is_some() && !after.is_void() && before.node_kind() != NodeKind::AutoMode;
+    let map_may_help = unseen_map(after).is_some()
+        && !after.is_unusable()
+        && before.node_kind() != NodeKind::AutoMode;
 
     Some(if after.entry().is_some() && loss.is_certain {
         that_entry(&format!("changes, so that {}", loss.words)).remedied(KEEP)

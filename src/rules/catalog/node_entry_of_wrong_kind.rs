@@ -43,7 +43,7 @@ fn finding(change: &ProposedChange, compute: &Compute, key: &PrincipalKey) -> Op
     let now = change.was.resolve(key);
     let afterwards = change.will_be.resolve(key);
     let entry = afterwards.entry()?;
-    if afterwards.is_void() {
+    if afterwards.is_unusable() {
         return None;
     }
 

@@ -49,7 +49,7 @@ fn finding(state: Protection, role: &Principal) -> Option<Finding> {
         return Some(found(&problem).remedied("Replace those nodes, or recreate the role."));
     }
     // The fault is then in the role, and not in its entry.
-    if role.is_void() {
+    if role.is_unusable() {
         return None;
     }
     if let Some(entry) = role.entry() {

@@ -26,7 +26,7 @@ fn finding(state: Protection, principal: &Principal) -> Option<Finding> {
     if principal.obstacle != Some(Obstacle::NotInIam) {
         return None;
     }
-    let (place, remedy, severity) = match principal.way {
+    let (place, remedy, severity) = match principal.source {
         AuthSource::Map(_) => (
             "aws-auth",
             "Correct the ARN in the map, where a role has no path, or remove the entry.",

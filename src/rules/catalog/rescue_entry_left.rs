@@ -20,7 +20,7 @@ pub const RULE: Definition = Definition {
 };
 
 fn finding(_: Protection, principal: &Principal) -> Option<Finding> {
-    if !principal.entry()?.is_rescues() || principal.obstacle == Some(Obstacle::NotInIam) {
+    if !principal.entry()?.is_made_by_rescue() || principal.obstacle == Some(Obstacle::NotInIam) {
         return None;
     }
     let message = format!(

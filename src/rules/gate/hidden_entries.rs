@@ -34,7 +34,7 @@ pub fn hidden<'a>(change: &ProposedChange<'a>) -> Vec<Hidden<'a>> {
 fn hidden_entry<'a>(change: &ProposedChange<'a>, mapped: &'a Entry) -> Option<Hidden<'a>> {
     let afterwards = change.will_be.resolve(&mapped.principal);
     let entry = afterwards.entry()?;
-    if afterwards.is_void() {
+    if afterwards.is_unusable() {
         return None;
     }
     let is_stored = entry.freshness == Freshness::Stored;

@@ -102,7 +102,7 @@ fn about_additions(comparison: &Comparison) -> Vec<String> {
             warnings.push(format!(
                 "{} has a node's username and an admin group ({}), so its instances are admins",
                 shown(after.arn()),
-                after.admin_grounds()
+                after.admin_reasons()
             ));
         }
         let is_added = before.mapped.is_none() && after.mapped.is_some();

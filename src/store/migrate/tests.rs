@@ -29,7 +29,7 @@ fn open(ledger: &Ledger, source: Source) -> Vec<String> {
 }
 
 fn through_the_store(mut ledger: Ledger) -> Ledger {
-    ledger.to_stored().unwrap().current().unwrap()
+    ledger.trim_for_storing().unwrap().current().unwrap()
 }
 
 fn converted_sample() -> Ledger {
@@ -170,7 +170,7 @@ fn a_binding_that_an_earlier_release_saw_lost_is_open_and_can_be_restored() {
 fn a_ledger_of_format_1_keeps_an_open_loss_of_each_source_and_every_fact() {
     let mut ledger = converted_sample();
     let old = &sample("format-1-history/access.json")["spec"]["ledger"];
-    let new = &json!(ledger.to_stored().unwrap())["ledger"];
+    let new = &json!(ledger.trim_for_storing().unwrap())["ledger"];
     for field in [
         "assessed",
         "steps",

@@ -225,8 +225,10 @@ fn demotes_the_creator(principal: &Returning, now: Protection) -> bool {
     let EarlierGrant::Entry(entry) = &principal.had else {
         return false;
     };
-    matches!(now.resolve(&principal.had.key()).way, AuthSource::Creator)
-        && principal.binding.is_none()
+    matches!(
+        now.resolve(&principal.had.key()).source,
+        AuthSource::Creator
+    ) && principal.binding.is_none()
         && !now.supposing(entry).admin.is_granted()
 }
 
