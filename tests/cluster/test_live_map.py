@@ -18,6 +18,7 @@ SRE, PAT, DEV = (
 
 @pytest.fixture
 def bindings(cluster):
+    """Request it before a guard, so that the objects go after the webhook."""
     cluster.kubectl("create", "clusterrole", "everything", "--verb=*", "--resource=*.*")
     cluster.kubectl("create", "clusterrole", "core-only", "--verb=*", "--resource=*")
     subjects = {
@@ -28,11 +29,12 @@ def bindings(cluster):
     for name, rest in subjects.items():
         cluster.shell(f"kubectl create clusterrolebinding {name} --clusterrole={rest}")
     yield
-    cluster.kubectl("delete", "clusterrolebinding", *subjects, "everyone", "--ignore-not-found")
+    remove = ["delete", "clusterrolebinding", *subjects, "everyone", "--ignore-not-found"]
+    wait_for("the bindings to go", lambda: cluster.kubectl(*remove, check=False).returncode == 0)
     cluster.kubectl("delete", "clusterrole", "everything", "core-only", "--ignore-not-found")
 
 
-def test_admins_follow_the_bindings(guard, cluster, bindings):
+def test_admins_follow_the_bindings(bindings, guard, cluster):
     cluster.kubectl(
         "create", "clusterrolebinding", "everyone", "--clusterrole=cluster-admin", "--group=system:authenticated"
     )
@@ -45,6 +47,8 @@ def test_admins_follow_the_bindings(guard, cluster, bindings):
     )
     assert "sre-admins" in guard.command("show").stdout
     assert cluster.write_roles(maps.GOOD + SRE + PAT).status == 200
+    assert cluster.kubectl("delete", "clusterrole", "everything", check=False).returncode == 1
+    cluster.kubectl("annotate", "clusterrole", "everything", f"{maps.ALLOW_REMOVAL}={maps.ROLE}sre")
     cluster.kubectl("delete", "clusterrole", "everything")
     wait_for("sre to be no admin", lambda: guard.metric("admins") == 4)
     assert cluster.write_roles(maps.GOOD + PAT).status == 200
@@ -53,7 +57,8 @@ def test_admins_follow_the_bindings(guard, cluster, bindings):
 def test_it_is_not_ready_before_it_knows_the_admins(release, cluster):
     release.apply_chart()
     role = json.loads(cluster.kubectl("get", "clusterrole", NAME, "-ojson").stdout)
-    cluster.kubectl("patch", "clusterrole", NAME, "--type=json", "-p", '[{"op":"remove","path":"/rules/0"}]')
+    without_rbac = [rule for rule in role["rules"] if "clusterrolebindings" not in rule["resources"]]
+    cluster.kubectl("patch", "clusterrole", NAME, "-p", json.dumps({"rules": without_rbac}))
     pod = release.launch()
     pod.wait_for("a certificate", lambda: pod.logged("serving a new certificate"))
     assert pod.get("/readyz") == (503, "the cluster's admin bindings have not been read yet\n")

@@ -11,7 +11,7 @@ use crate::render::findings::{findings_text, learn_more};
 use crate::render::markdown::Markdown;
 use crate::render::views::of_a_change;
 use crate::rules::gate::{Conclusion, JudgedWrite, about_refused_losses};
-use crate::rules::{Change, Finding, Outcome, Policy, Rule, Verdict};
+use crate::rules::{Change, Finding, Outcome, Policy, Rule, Severity, Verdict};
 use crate::text::{fitted, listed};
 use crate::typed_text::{Text, Tone, text};
 
@@ -29,7 +29,7 @@ pub struct Json<'a> {
     findings: Vec<&'a Finding>,
     #[serde(serialize_with = "of_a_change")]
     access_findings: &'a [Finding],
-    warnings: Vec<&'a String>,
+    warnings: Vec<String>,
     notes: Vec<&'a String>,
     changes: &'a [Change],
     message: Option<String>,
@@ -52,7 +52,7 @@ impl<'a> Json<'a> {
                 .collect(),
             access_findings: &report.findings,
             warnings: decisions()
-                .flat_map(|decision| &decision.warnings)
+                .flat_map(|decision| decision.warnings.clone())
                 .collect(),
             notes: approved.chain(&report.notes).collect(),
             changes: &report.changes,
@@ -119,11 +119,17 @@ impl ManifestReport {
         self.report.passed
     }
 
+    /// A script looks in `warnings` for whatever fails `--strict`, so that list has the access
+    /// findings' warnings too.
     pub fn json(&self) -> Json<'_> {
-        Json {
-            message: self.denial.as_ref().map(Text::to_string),
-            ..Json::of(&self.report)
+        let mut json = Json::of(&self.report);
+        json.message = self.denial.as_ref().map(Text::to_string);
+        for finding in &self.report.findings {
+            if finding.severity == Severity::Warning && finding.outcome == Outcome::Stands {
+                json.warnings.push(finding.statement());
+            }
         }
+        json
     }
 
     fn blocking_denial(&self) -> Option<&Text> {
