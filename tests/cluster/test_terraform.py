@@ -63,11 +63,11 @@ class Workspace:
             program, folder, {"KUBE_CONFIG_PATH": kubeconfig, "TF_VAR_kubeconfig": kubeconfig}, provider
         )
 
-    def plan(self, configuration, with_live_map=False):
+    def plan(self, configuration, with_live_map=False, flags=()):
         (self.folder / "plan.json").write_text(self.terraform.plan(configuration))
         (self.folder / "live.json").write_text(json.dumps(self.guard.cluster.stored()))
         report = self.guard.report(
-            "plan", self.folder / "plan.json", *(["--aws-auth", self.folder / "live.json"] * with_live_map)
+            "plan", self.folder / "plan.json", *(["--aws-auth", self.folder / "live.json"] * with_live_map), *flags
         )
         self.kinds = {finding["kind"]: finding["severity"] for finding in report["findings"]}
         return report
@@ -167,7 +167,8 @@ def test_a_config_map_resource_may_strip_the_override_that_it_needs(no_map, work
 )
 def test_manifest_resources(no_map, guard, tmp_path, resource, provider):
     workspace = Workspace("terraform", tmp_path, guard, provider)
-    workspace.passes(resource(maps.GOOD))
+    # kubectl_manifest would overwrite a map that exists, so the gate has to see that there is none.
+    workspace.passes(resource(maps.GOOD), flags=["--live"])
     workspace.passes(resource(maps.GOOD + maps.node("spot")))
     assert workspace.kinds == {}
     workspace.is_refused("")
@@ -264,4 +265,7 @@ def test_plan_live_sees_who_owns_the_data_and_who_is_bound(guard, tmp_path, clus
     workspace.plan("")
     [finding] = guard.report("plan", tmp_path / "plan.json", "--live")["findings"]
     assert (finding["kind"], finding["losses"][0]["arn"]) == ("admin_binding_lost", maps.ROLE + "sre")
+    assert "role/sre" in workspace.terraform.apply(check=False).stderr
+    guard.command("allow", maps.ROLE + "sre")
+    workspace.plan("")
     workspace.terraform.apply()
