@@ -17,7 +17,7 @@ use crate::typed_text::{Text, Tone, text};
 
 const MAX_AWS_ADVICE_BYTES: usize = 6000;
 
-/// What `check --output json` prints, for manifests and for templates.
+/// What `check --output json` prints for manifests. Templates get the report of `plan`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Json<'a> {
