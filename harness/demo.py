@@ -1,4 +1,4 @@
-"""Shows the guard refusing, approving, recording and repairing losses of access, on a throw-away control plane."""
+"""Shows the guard refusing, approving, recording and repairing changes to access, on a throw-away control plane."""
 
 import argparse
 import contextlib
@@ -85,6 +85,22 @@ def admin_binding(cluster: ControlPlane, release: Release) -> None:
     show(cluster, "aws-auth-guard allow --clear")
 
 
+def refused_grant(cluster: ControlPlane, release: Release) -> None:
+    heading("One file in Git says who may be an admin. The chart takes it as values")
+    settings = {"rules": {"allowedAdmins": [maps.ROLE + "ops"]}}
+    (cluster.folder / "aws-auth-guard.yaml").write_text(f"rules:\n  allowedAdmins:\n    - {maps.ROLE}ops\n")
+    show(cluster, "cat aws-auth-guard.yaml")
+    release.apply_chart(**settings)
+    release.roll()
+
+    heading("The gate and the webhook both refuse anyone else")
+    with_intern = maps.config_map(maps.GOOD + maps.admin("intern"))
+    (cluster.folder / "with-intern.json").write_text(json.dumps(with_intern))
+    show(cluster, "aws-auth-guard check with-intern.json", expected_status=1)
+    show(cluster, "kubectl replace -f with-intern.json", expected_status=1)
+    show(cluster, "kubectl create clusterrolebinding all --clusterrole=cluster-admin --group=system:authenticated", 1)
+
+
 def lockout(cloud: Cloud) -> None:
     cluster = cloud.cluster
     cloud.eks.node_group("workers", cloud.account.role("nodes"))
@@ -139,6 +155,7 @@ def main() -> None:
         cluster = cloud.cluster
         tour(cluster, release)
         admin_binding(cluster, release)
+        refused_grant(cluster, release)
         lockout(cloud)
         lost_entry(cloud)
         if keep:

@@ -31,7 +31,6 @@ PINNED = [
 # 300 MB, so only the slow tests and harness/aws_plans.py fetch it.
 AWS_PROVIDER = ["terraform-provider-aws==6.46.0", "terraform-provider-kubernetes==3.1.0"]
 NODE = TOOLS / "node"
-CDK = TOOLS / "cdk"
 
 
 async def from_conda_forge(specs: list[str], prefix: Path) -> None:
@@ -67,25 +66,28 @@ def promtool_from_debian() -> None:
         shutil.copy(Path(folder) / "package/usr/bin/promtool", CONDA / "bin")
 
 
-def cdk_from_npm() -> None:
-    """Node.js and the aws-cdk-lib that harness/cdk/package-lock.json pins. No package's scripts are run."""
+def from_npm(name: str) -> Path:
+    """Node.js and what harness/NAME/package-lock.json pins, with no package's scripts run. Gives the NODE_PATH."""
     asyncio.run(from_conda_forge(["nodejs==22.22.3"], NODE))
-    source, stamp = ROOT / "harness/cdk", CDK / "installed.json"
+    source, target = ROOT / "harness" / name, TOOLS / name
+    stamp = target / "installed.json"
     if stamp.exists() and filecmp.cmp(source / "package-lock.json", stamp, shallow=False):
-        return
-    print("Installing aws-cdk-lib from npm into cdk/", file=sys.stderr)
-    CDK.mkdir(exist_ok=True)
-    for name in ("package.json", "package-lock.json"):
-        shutil.copy(source / name, CDK)
+        return target / "node_modules"
+    print(f"Installing packages from npm into {name}/", file=sys.stderr)
+    target.mkdir(exist_ok=True)
+    for file in ("package.json", "package-lock.json"):
+        shutil.copy(source / file, target)
     command = [str(NODE / "bin/npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
     env = {**os.environ, "PATH": f"{NODE / 'bin'}{os.pathsep}{os.environ['PATH']}"}
-    subprocess.run([*command, "--cache", str(TOOLS / "cache/npm")], cwd=CDK, env=env, check=True)
+    subprocess.run([*command, "--cache", str(TOOLS / "cache/npm")], cwd=target, env=env, check=True)
     shutil.copy(source / "package-lock.json", stamp)
+    return target / "node_modules"
 
 
 if __name__ == "__main__":
     asyncio.run(from_conda_forge(PINNED, CONDA))
     if "promtool" in sys.argv:
         promtool_from_debian()
-    if "cdk" in sys.argv:
-        cdk_from_npm()
+    for name in ("cdk", "iam"):
+        if name in sys.argv:
+            from_npm(name)

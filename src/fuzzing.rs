@@ -103,6 +103,7 @@ fn judge_and_assert_inert(proposals: &[Proposal]) -> Judgement {
         policy: &policy(),
         approvals: None,
         exceptions: &Exceptions::default(),
+        cluster_names: &[],
         caller: &Caller::default(),
         now: Timestamp::UNIX_EPOCH,
     };

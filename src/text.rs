@@ -74,6 +74,13 @@ pub fn shell_quoted(text: &str) -> String {
     }
 }
 
+/// Gives a clause a capital and a full stop.
+pub fn sentence(clause: &str) -> String {
+    let mut characters = clause.chars();
+    let first = characters.next().map(|first| first.to_ascii_uppercase());
+    first.into_iter().chain(characters).chain(['.']).collect()
+}
+
 /// Lists the first `max_items` and counts the rest, as in `a, b, c and 7 more`.
 pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>, max_items: usize) -> String {
     let mut items = items.into_iter();

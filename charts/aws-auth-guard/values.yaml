@@ -18,6 +18,7 @@ failOpen: false
 logLevel: info
 
 rules:
+  allowedAdmins: []
   adminGroups: []
   protect: []
   creatorArns: []

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::arn::IamArn;
-use super::principal::Principal;
+use super::principal::{AuthSource, Principal};
 use super::resolve::Access;
 use crate::aws_auth::PrincipalKey;
 
@@ -16,14 +16,36 @@ impl<'a> Access<'a> {
             .map(move |key| self.resolve(&key))
     }
 
-    /// Those who are admins or may be. An `sso:` matcher is left out once IAM has been asked for
-    /// its roles, since each of those is then listed itself.
+    /// Those who are admins or may be.
     pub fn possible_admins(self) -> impl Iterator<Item = Principal<'a>> {
         self.everyone().filter(move |principal| {
-            let key = &principal.key;
-            let is_listed_by_roles = key.is_matcher() && self.facts.iam.has(key).is_some();
-            (principal.is_admin() || principal.may_be_admin()) && !is_listed_by_roles
+            (principal.is_admin() || principal.may_be_admin())
+                && !self.is_listed_by_its_roles(&principal.key)
         })
+    }
+
+    /// Once IAM has been asked for the roles of an `sso:` matcher, each of those is listed itself.
+    pub fn is_listed_by_its_roles(self, key: &PrincipalKey) -> bool {
+        key.is_matcher() && self.facts.iam.has(key).is_some()
+    }
+
+    /// The admins whom only a ClusterRoleBinding names, so that [`Self::everyone`] leaves them out.
+    /// `mapAccounts` lets each principal of an account in, with its ARN as its username.
+    pub fn admins_by_account(self) -> Vec<Principal<'a>> {
+        let Some(rbac) = self.facts.rbac.seen() else {
+            return Vec::new();
+        };
+        let mut admins = Vec::new();
+        for username in rbac.admins.users.keys() {
+            let key = PrincipalKey::of(username);
+            if self.is_in_map_accounts(&key) && key.flaw().is_none() {
+                let principal = self.resolve(&key);
+                if matches!(principal.source, AuthSource::Account) && principal.is_admin() {
+                    admins.push(principal);
+                }
+            }
+        }
+        admins
     }
 
     /// Every username and group that anyone has, in the form of [`Principal::subjects`]. That

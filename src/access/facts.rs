@@ -30,6 +30,11 @@ impl Map {
             document,
         }
     }
+
+    /// Whether it exists, and the authenticator can read all of it.
+    pub fn is_sound(&self) -> bool {
+        self.document.is_some() && self.grants.is_readable()
+    }
 }
 
 /// What is known of one cluster at one moment. Clones are cheap, because they share each fact.
@@ -45,6 +50,11 @@ pub struct Facts {
     /// Those who have lost their access under an approval with no end, and have got it back since.
     /// Only the history knows them.
     pub used_up_approvals: Arc<BTreeSet<PrincipalKey>>,
+    /// Those who have lost admin access, where that is neither repaired, approved nor accepted. Only
+    /// the history knows them.
+    pub lost_admins: Arc<BTreeSet<PrincipalKey>>,
+    /// The map as it last was while it existed and could be read. Only a running guard knows it.
+    pub last_sound_map: Fact<Map>,
 }
 
 /// A caller whom the cluster has let in, which proves that the principal exists.

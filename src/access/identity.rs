@@ -73,10 +73,23 @@ impl<'a> Access<'a> {
             AuthSource::Entry(entry) => entry.principal.as_ref().map(IamArn::as_str),
             AuthSource::Map(entry) => Some(entry.arn.as_str()),
             AuthSource::Creator => self.creator(key).map(IamArn::as_str),
-            AuthSource::Matcher(_) | AuthSource::Account | AuthSource::Nothing => {
+            AuthSource::Matcher(_) | AuthSource::Nothing => {
                 Some(self.facts.identity(key)?.arn.as_str())
             }
+            AuthSource::Account => match self.facts.identity(key) {
+                Some(identity) => Some(identity.arn.as_str()),
+                None => self.spelling_in_a_binding(key),
+            },
         }
+    }
+
+    /// The username that `mapAccounts` gives is the ARN with its letter case, which a key has lost.
+    /// Without IAM, a binding that names the principal is taken to spell it right.
+    fn spelling_in_a_binding(self, key: &PrincipalKey) -> Option<&'a str> {
+        let usernames = self.facts.rbac.seen()?.admins.users.keys();
+        usernames
+            .map(String::as_str)
+            .find(|username| username.eq_ignore_ascii_case(key.as_str()))
     }
 }
 

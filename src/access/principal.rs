@@ -10,6 +10,7 @@ use super::facts::{Facts, Topic};
 use super::node_kind::NodeKind;
 use crate::aws_auth::node::NODE_PREFIX;
 use crate::aws_auth::{Entry, PrincipalKey};
+use crate::pattern::Pattern;
 
 const ACCOUNT_TEMPLATE: &str = "{{AccountID}}";
 
@@ -105,6 +106,19 @@ impl<'a> Principal<'a> {
         let compute = self.facts.compute_with(&self.key);
         let role = compute.and_then(|compute| compute.role.clone());
         role.unwrap_or_else(|| IamArn::new(self.arn()))
+    }
+
+    /// Finds the first pattern that matches its ARN. One may hold a path, which only IAM and EKS show.
+    pub fn matched_by<'p>(&self, patterns: &'p [Pattern]) -> Option<&'p Pattern> {
+        if patterns.is_empty() {
+            return None;
+        }
+        let key = self.key.as_str();
+        let with_path = self.iam_arn().as_str().to_lowercase();
+        let has_path = with_path != key;
+        patterns
+            .iter()
+            .find(|pattern| pattern.matches(key) || (has_path && pattern.matches(&with_path)))
     }
 
     /// Its access entry, if it has one.

@@ -19,6 +19,8 @@ pub struct Proposal {
     pub updates_cluster_first: bool,
     /// A label for reports, set only where the input changes several clusters.
     pub cluster: Option<String>,
+    /// The cluster's name in EKS, if the input gives it.
+    pub cluster_name: Option<String>,
 }
 
 /// What applies the change. Advice is given in that tool's words.

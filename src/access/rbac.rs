@@ -11,6 +11,9 @@ use super::fact::Fact;
 use super::rbac_admins::{AllPowerfulRoles, BoundAdmins, all_powerful_roles, bound_admins};
 use super::rbac_object::{RbacKind, RbacObject};
 
+/// The username of a caller who has not logged in.
+const ANONYMOUS: &str = "system:anonymous";
+
 /// An object's kind and name.
 type ObjectId = (RbacKind, String);
 
@@ -185,7 +188,7 @@ impl Rbac {
     pub fn admin_bindings(&self) -> impl Iterator<Item = &Arc<RbacObject>> {
         self.objects.values().filter(|object| {
             let role = object.role_name();
-            role.is_some_and(|role| self.is_all_powerful(role)) && object.people().next().is_some()
+            role.is_some_and(|role| self.is_all_powerful(role)) && object.binds_anyone()
         })
     }
 
@@ -197,12 +200,29 @@ impl Rbac {
                 beyond.push(Bound::group(group, binding));
             }
         }
+        for (group, binding) in &self.admins.groups_of_everyone {
+            if !other.admins.groups_of_everyone.contains_key(group) {
+                beyond.push(Bound::group(group, binding));
+            }
+        }
         for (user, binding) in &self.admins.users {
             if !other.admins.users.contains_key(user) {
                 beyond.push(Bound::user(user, binding));
             }
         }
         beyond
+    }
+
+    /// The admin subjects that stand for every caller who has logged in, or for every one who has not.
+    pub fn admins_that_are_everyone(&self) -> Vec<Bound> {
+        let mut subjects = Vec::new();
+        for (group, binding) in &self.admins.groups_of_everyone {
+            subjects.push(Bound::group(group, binding));
+        }
+        if let Some(binding) = self.admins.users.get(ANONYMOUS) {
+            subjects.push(Bound::user(ANONYMOUS, binding));
+        }
+        subjects
     }
 
     /// A binding, then its role, and then the roles that make that one all-powerful by aggregation.

@@ -14,6 +14,9 @@ pub(super) type AllPowerfulRoles = HashMap<String, Option<String>>;
 pub struct BoundAdmins {
     pub groups: BTreeMap<String, String>,
     pub users: BTreeMap<String, String>,
+    /// The groups that hold every caller. They are kept apart, since no principal counts as an admin
+    /// by them: such a binding is a mistake, and removing it must never look like a loss.
+    pub groups_of_everyone: BTreeMap<String, String>,
 }
 
 pub(super) fn bound_admins<'a>(
@@ -34,6 +37,12 @@ pub(super) fn bound_admins<'a>(
             };
             subjects
                 .entry(name.clone())
+                .or_insert_with(|| binding.metadata.name.clone());
+        }
+        for group in binding.groups_of_everyone() {
+            admins
+                .groups_of_everyone
+                .entry(group.clone())
                 .or_insert_with(|| binding.metadata.name.clone());
         }
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 use strum::Display;
 
-use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, revision};
+use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, Annotations, BREAK_GLASS, revision};
 
 /// Every caller is in one of these groups, so a binding to them says nothing about one principal.
 const EVERYONE: [&str; 2] = ["system:authenticated", "system:unauthenticated"];
@@ -180,11 +180,13 @@ impl RbacObject {
         serde_json::from_str(&self.manifest).unwrap_or_default()
     }
 
-    /// The manifest for creating it again. The approval that let it go must not come back with it.
+    /// The manifest for creating it again. An override was for one write, and must not come back.
     pub fn manifest_without_overrides(&self) -> Value {
         let mut manifest = self.manifest();
         if let Some(Value::Object(annotations)) = manifest.pointer_mut("/metadata/annotations") {
-            annotations.retain(|name, _| name != ALLOW_REMOVAL && name != ALLOW_UNTIL);
+            for name in [ALLOW_REMOVAL, ALLOW_UNTIL, BREAK_GLASS] {
+                annotations.remove(name);
+            }
         }
         manifest
     }
@@ -196,7 +198,7 @@ impl RbacObject {
     /// An object that is terminating counts as deleted, since it only waits for its finalizers.
     pub fn may_make_admins(&self) -> bool {
         !self.metadata.is_terminating
-            && (self.grants_everything() || self.is_aggregated() || self.people().next().is_some())
+            && (self.grants_everything() || self.is_aggregated() || self.binds_anyone())
     }
 
     /// Whether it may make admins, or holds the approval under which it stopped making them.
@@ -229,6 +231,19 @@ impl RbacObject {
     /// The users and groups that it binds, each as `(name, is_user)`.
     pub fn people(&self) -> impl Iterator<Item = (&String, bool)> {
         self.subjects.iter().filter_map(Reference::person)
+    }
+
+    /// The groups that it binds and that hold every caller. [`Self::people`] leaves these out.
+    pub(super) fn groups_of_everyone(&self) -> impl Iterator<Item = &String> {
+        self.subjects
+            .iter()
+            .filter(|subject| subject.is_everyone())
+            .map(|subject| &subject.name)
+    }
+
+    /// Whether it binds any user or group.
+    pub(super) fn binds_anyone(&self) -> bool {
+        self.people().next().is_some() || self.groups_of_everyone().next().is_some()
     }
 
     /// Its manifest without the users and groups, which stays small however many of them it binds.
@@ -289,10 +304,14 @@ impl Requirement {
 }
 
 impl Reference {
+    fn is_everyone(&self) -> bool {
+        self.kind == "Group" && EVERYONE.contains(&self.name.as_str())
+    }
+
     fn person(&self) -> Option<(&String, bool)> {
         match self.kind.as_str() {
             "User" => Some((&self.name, true)),
-            "Group" if !EVERYONE.contains(&self.name.as_str()) => Some((&self.name, false)),
+            "Group" if !self.is_everyone() => Some((&self.name, false)),
             _ => None,
         }
     }

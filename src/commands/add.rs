@@ -86,7 +86,7 @@ impl Add {
         connection: &Connection,
         watched: &Watched,
     ) -> Result<ClusterState> {
-        let settings = self.repair.rules.settings();
+        let settings = self.repair.rules.settings_for_a_repair()?;
         let is_admin = self.preset == Preset::Admin;
         let mut state = if is_admin {
             let map = connection.map().await?;

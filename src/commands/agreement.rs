@@ -5,9 +5,9 @@ use serde_json::{Value, json, to_value};
 
 use crate::access::{AuthMode, BeforeAfter, Caller, Facts, Proposal};
 use crate::commands::check::manifests::ManifestChange;
-use crate::commands::check::report::Json;
+use crate::commands::check::report::ManifestReport;
 use crate::commands::flags::input::Input;
-use crate::commands::gate::{GateFlags, LiveCluster};
+use crate::commands::gate::{LiveCluster, Terms};
 use crate::commands::show::report::show;
 use crate::render::views::ways_in;
 use crate::repair::migration::{MigrateOptions, NextStep};
@@ -23,6 +23,7 @@ fn plan(states: BeforeAfter) -> Judgement {
         policy: &Policy::default(),
         approvals: None,
         exceptions: &Exceptions::default(),
+        cluster_names: &[],
         caller: &Caller::default(),
         now: now(),
     };
@@ -94,8 +95,9 @@ proptest! {
         let file = Input { path: "new.json".into(), text: Some(object.to_string()) };
         let change = ManifestChange::read(None, &file, false).unwrap();
         let cluster = LiveCluster::of(ClusterState { facts: live.clone(), ..ClusterState::default() });
-        let report = GateFlags::default().judge_offline(change, &cluster, None, None).unwrap();
-        let report = to_value(Json::of(&report)).unwrap();
+        let form = change.form();
+        let report = Terms::default().judge_offline(change, &cluster, None).unwrap();
+        let report = to_value(ManifestReport::new(report, &policy, &form).json()).unwrap();
         let states = BeforeAfter::new(live.clone(), live.with_map(Some(new)));
         let in_cluster = states.as_ref().map(Facts::without_aws);
         prop_assert_eq!(&report["allowed"], policy.judge(&Write::between(&in_cluster, now())).verdict != Verdict::Denied);

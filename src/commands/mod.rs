@@ -22,6 +22,7 @@ mod plan;
 mod rescue;
 mod restore;
 mod serve;
+mod settings_file;
 mod show;
 mod stacks;
 mod status;

@@ -7,13 +7,8 @@ use jiff::Timestamp;
 
 use crate::access::{Facts, IamArn};
 use crate::commands::Exit;
-use crate::commands::flags::aws::OptionalAws;
-use crate::commands::flags::cluster::ClusterFlags;
 use crate::commands::flags::input;
-use crate::commands::flags::rules::RuleFlags;
-use crate::commands::gate::{GateFlags, LiveFlags, Proposed, Proposer};
-use crate::render::output::ReviewOutputFlag;
-use crate::sources::manifest::Placeholders;
+use crate::commands::gate::{Proposed, Proposer, ReviewFlags};
 use crate::sources::terraform::{self, ClusterPlace, Live};
 
 #[derive(clap::Args)]
@@ -21,41 +16,16 @@ pub struct Plan {
     /// The output of `terraform show -json plan.out` or `tofu show -json plan.out`; - is standard input
     file: PathBuf,
     #[command(flatten)]
-    live: LiveFlags,
-    /// ARNs whose loss is approved, one a line, with # comments
-    #[arg(long, value_name = "FILE")]
-    approvals: Option<PathBuf>,
-    #[command(flatten)]
-    gate: GateFlags,
-    #[command(flatten)]
-    output: ReviewOutputFlag,
-    #[command(flatten)]
-    rules: RuleFlags,
-    #[command(flatten)]
-    cluster: ClusterFlags,
-    #[command(flatten)]
-    aws: OptionalAws,
+    flags: ReviewFlags,
 }
 
 impl Plan {
     pub async fn run(self) -> Result<Exit> {
-        input::ensure_one_stdin([
-            Some(&self.file),
-            self.live.aws_auth.as_ref(),
-            self.approvals.as_ref(),
-        ])?;
-        let approvals = input::approvals(self.approvals.as_deref(), &Placeholders::default())?;
+        let flags = &self.flags;
+        flags.ensure_one_stdin(&self.file, None)?;
+        let terms = flags.gate.terms(&flags.rules, &|_| None)?;
         let plan = PlanFile::read(&self.file)?;
-        let sources = self.aws.open(&self.cluster).await?;
-        let settings = self.rules.settings();
-        let live = self.live.read(&sources, &self.cluster, settings).await?;
-        let report = self
-            .gate
-            .judge(&plan, live, &sources, approvals.as_ref())
-            .await?;
-        self.output
-            .report(&report, || report.text(), || report.markdown("plan"))?;
-        Ok(Exit::passed_if(report.passed))
+        flags.review("plan", &plan, &terms).await
     }
 }
 

@@ -21,6 +21,7 @@ use crate::kube_api::watch::{Latest, READ_TIMEOUT};
 use crate::log;
 use crate::log::Log;
 use crate::render::output::remark;
+use crate::rules::Policy;
 use crate::server::Audit;
 use crate::server::WatchedState;
 use crate::server::metrics::Metrics;
@@ -103,6 +104,7 @@ struct Backend {
 
 impl Serve {
     pub async fn run(self) -> Result<Exit> {
+        let policy = self.rules.settings()?.into_policy();
         let mut signals = StopSignals::catch()?;
         let log = Log::start(self.log_level)?;
         let supervisor = Supervisor::default();
@@ -111,9 +113,9 @@ impl Serve {
         let metrics = Metrics::new()?;
         let certificate = self.initial_certificate(&metrics, &supervisor)?;
         let backend = if self.standalone {
-            self.without_cluster()
+            Self::without_cluster(policy)
         } else {
-            self.join_cluster(&metrics, &certificate, &supervisor)
+            self.join_cluster(policy, &metrics, &certificate, &supervisor)
                 .await?
         };
         self.announce(webhook_port.local_addr()?, plain_port.local_addr()?);
@@ -180,11 +182,11 @@ impl Serve {
         Ok(certificate)
     }
 
-    fn without_cluster(&self) -> Backend {
+    fn without_cluster(policy: Policy) -> Backend {
         let are_nodes_read = CancellationToken::new();
         are_nodes_read.cancel();
         Backend {
-            state: WatchedState::fixed(self.rules.settings().into_policy()),
+            state: WatchedState::fixed(policy),
             paths: BelievedPaths::standalone(),
             are_nodes_read,
             audit: None,
@@ -193,6 +195,7 @@ impl Serve {
 
     async fn join_cluster(
         &self,
+        policy: Policy,
         metrics: &Metrics,
         certificate: &ServedCertificate,
         supervisor: &Supervisor,
@@ -207,7 +210,6 @@ impl Serve {
             .as_deref()
             .unwrap_or(client.default_namespace());
         let metrics = metrics.for_cluster()?;
-        let policy = self.rules.settings().into_policy();
         let state = WatchedState::watch(client.clone(), policy, supervisor);
 
         let configuration = Latest::watch(Api::all(client.clone()), GUARD_NAME, supervisor);
@@ -275,7 +277,7 @@ impl Serve {
     fn announce(&self, webhook: SocketAddr, metrics: SocketAddr) {
         log::info(
             "listening",
-            json!({"version": env!("CARGO_PKG_VERSION"), "webhook": webhook, "metrics": metrics}),
+            json!({"version": env!("CARGO_PKG_VERSION"), "webhook": webhook, "metrics": metrics, "settingsFile": self.rules.file_name()}),
         );
         if self.standalone && self.tls_cert.is_none() {
             let host = if webhook.ip().is_unspecified() {

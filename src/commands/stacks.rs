@@ -9,7 +9,6 @@ use crate::access::{BeforeAfter, Facts, IamArn};
 use crate::commands::flags::input::{self, Input};
 use crate::commands::flags::rules::RuleFlags;
 use crate::commands::gate::{Proposed, Proposer};
-use crate::rules::ApprovalList;
 use crate::sources::cloudformation::{
     Assembly, Given, Parameter, StackChange, StackResources, is_template,
 };
@@ -33,16 +32,6 @@ pub fn is_stack(input: &Input) -> bool {
         Some(text) => is_template(text),
         None => Assembly::is_cdk_out(&input.path),
     }
-}
-
-/// Approvals for a stack may name a logical ID, or an ARN that holds a `${...}` as reports print it.
-pub fn approvals(path: Option<&Path>) -> Result<Option<ApprovalList>> {
-    input::approvals_with(path, |word| {
-        let name = IamArn::new(word);
-        let is_one_name =
-            name.is_logical_id() || (name.has_placeholder() && !word.contains(char::is_whitespace));
-        is_one_name.then(|| word.to_owned())
-    })
 }
 
 impl StackFlags {
@@ -81,7 +70,7 @@ impl StackFlags {
         Ok(Given {
             parameters: self.parameters.clone(),
             resources: self.resources.iter().map(read).collect::<Result<_>>()?,
-            protect: rules.settings().into_policy().protect,
+            protect: rules.settings()?.into_policy().protect,
         })
     }
 }

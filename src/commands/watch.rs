@@ -76,10 +76,13 @@ struct Destination {
 
 impl Watch {
     pub async fn run(self) -> Result<Exit> {
+        // A mistake in the file ends the watcher here, where a later error would only fail one pass.
+        self.rules.file()?;
         if self.once {
             remark(&format!("note: {CANNOT_BLOCK}"));
             let report = self.pass(remark).await?;
-            return report.summary()?.deliver(&report, &self.output);
+            let summary = report.summary(&self.rules)?;
+            return summary.deliver(&self.rules.in_json(&report), &self.output);
         }
         let mut signals = StopSignals::catch()?;
         let _log = Log::start(tracing::Level::INFO)?;
@@ -88,6 +91,7 @@ impl Watch {
         let fields = json!({
             "version": env!("CARGO_PKG_VERSION"),
             "metrics": port.local_addr()?,
+            "settingsFile": self.rules.file_name(),
             "note": CANNOT_BLOCK,
         });
         log::info("listening", fields);
@@ -134,7 +138,7 @@ impl Watch {
             Err(error) if error.is::<WrongCluster>() => return Err(error),
             destination => destination,
         };
-        let (mut state, _) = site.survey(self.rules.settings()).await?;
+        let (mut state, _) = site.survey(self.rules.settings()?).await?;
         if !state.facts.are_fit_to_store() {
             let report = self.unstored_report(&site, &state, "not everything could be read");
             return Ok(Some(report));
@@ -179,7 +183,7 @@ impl Watch {
     async fn read_again(&self, remark: fn(&str)) -> Result<ClusterState> {
         sleep(SETTLING_TIME).await;
         let site = self.open_site(remark).await?;
-        let (mut state, _) = site.survey(self.rules.settings()).await?;
+        let (mut state, _) = site.survey(self.rules.settings()?).await?;
         site.aws.double_check_iam(&mut state.facts).await?;
         Ok(state)
     }

@@ -37,7 +37,7 @@ impl MapCost {
     ) -> Result<Self> {
         let states = version.change_from(previous, facts, recent)?;
         let write = version.as_write(&states);
-        let decision = policy.enforcing().judge(&write);
+        let decision = policy.for_losses().judge(&write);
         let is_harmful = loses_access(&write, &decision);
         let protected: HashSet<PrincipalKey> = decision
             .violations

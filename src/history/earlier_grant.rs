@@ -51,13 +51,30 @@ impl EarlierGrant {
         }
     }
 
-    /// Whether `now` has all the protected access that this gave, bindings apart.
-    pub fn is_held_by(&self, now: &Principal, policy: &Policy) -> bool {
-        let only_this_grant = Facts::default().with_eks(|eks| {
+    /// A cluster that holds nothing but this, if it is an access entry.
+    fn as_facts(&self) -> Facts {
+        Facts::default().with_eks(|eks| {
             if let Self::AccessEntry(entry) = self {
                 entry.add_to(eks);
             }
-        });
+        })
+    }
+
+    /// Whether this made an admin, bindings apart.
+    pub(super) fn makes_an_admin(&self, policy: &Policy) -> bool {
+        let only_this_grant = self.as_facts();
+        let cluster = policy.on(&only_this_grant);
+        match self {
+            Self::Entry(entry) => cluster.supposing(entry).admin.is_granted(),
+            Self::AccessEntry(_) => cluster.resolve(&self.key()).admin.is_granted(),
+            Self::NoEntry(_) => true,
+            Self::Account(_) => false,
+        }
+    }
+
+    /// Whether `now` has all the protected access that this gave, bindings apart.
+    pub fn is_held_by(&self, now: &Principal, policy: &Policy) -> bool {
+        let only_this_grant = self.as_facts();
         let had = match self {
             Self::Entry(entry) => policy.on(&only_this_grant).supposing(entry),
             Self::AccessEntry(_) => policy.on(&only_this_grant).resolve(&self.key()),

@@ -16,6 +16,7 @@ use super::step::{Step, StepContext};
 use super::timeline::Timeline;
 use crate::access::{AuthMode, Facts};
 use crate::aws_auth::PrincipalKey;
+use crate::rules::Policy;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -214,6 +215,17 @@ impl Ledger {
             .filter(|incident| incident.source == source);
         incidents
             .flat_map(|incident| incident.open())
+            .map(|loss| loss.key())
+            .collect()
+    }
+
+    /// The admins whose loss is open, or will be unless a record says that it was meant.
+    pub fn lost_admins(&self, policy: &Policy) -> BTreeSet<PrincipalKey> {
+        let incidents = self.state.incidents.iter();
+        incidents
+            .flat_map(|incident| &incident.losses)
+            .filter(|loss| !loss.is_closed() && loss.justification().is_none())
+            .filter(|loss| loss.is_of_an_admin(policy))
             .map(|loss| loss.key())
             .collect()
     }

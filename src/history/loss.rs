@@ -8,7 +8,7 @@ use super::position::Source;
 use super::version::Outcome;
 use crate::access::{BeforeAfter, Bound};
 use crate::aws_auth::PrincipalKey;
-use crate::rules::Protection;
+use crate::rules::{Policy, Protection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -86,6 +86,11 @@ impl Loss {
         if !self.is_closed() {
             self.state = LossState::Closed(reason);
         }
+    }
+
+    /// Whether the principal was an admin before it.
+    pub(super) fn is_of_an_admin(&self, policy: &Policy) -> bool {
+        self.bound.is_some() || self.had.makes_an_admin(policy)
     }
 
     pub fn is_closed(&self) -> bool {

@@ -106,6 +106,10 @@ impl ListOutputFlag {
     pub fn is_text(&self) -> bool {
         matches!(self.output, ListFormat::Text)
     }
+
+    pub fn is_csv(&self) -> bool {
+        matches!(self.output, ListFormat::Csv)
+    }
 }
 
 fn print_text(report: impl Into<Text>) -> Result<()> {

@@ -214,7 +214,7 @@ pub fn forced_out(
         .change_from(previous, &state.facts, &RecentReadings::default())
         .ok()?;
     let write = version.as_write(&states);
-    let decision = state.policy.enforcing().judge(&write);
+    let decision = state.policy.for_losses().judge(&write);
     let forced: HashSet<PrincipalKey> = decision
         .standing()
         .filter_map(Finding::principal_key)

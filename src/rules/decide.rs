@@ -5,46 +5,40 @@ use std::collections::HashMap;
 
 use super::catalog::Rule;
 use super::comparison::Comparison;
+use super::exceptions::Exceptions;
 use super::finding::{ApprovedBecause, Effect, Finding, Outcome};
 use super::overrides::break_glass;
+use super::scope::Occasion;
 use super::settings::{BindingsMode, Mode, Policy};
 use super::severity::Severity;
 use crate::aws_auth::PrincipalKey;
-
-/// What the user has said about the findings of a change, beside approving losses.
-#[derive(Clone, Default)]
-pub struct Exceptions {
-    pub allows_cluster_delete: bool,
-    /// Findings of these rules become notes.
-    pub ignore: Vec<Rule>,
-    /// Findings of these rules fail the change however severe they are.
-    pub fail_on: Vec<Rule>,
-}
+use crate::text::sentence;
 
 /// What the findings are about, with everything that can soften them there.
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
     Write(&'a Comparison<'a>),
-    Change(&'a Comparison<'a>, &'a Exceptions),
+    Change(&'a Comparison<'a>, &'a Exceptions, Occasion<'a>),
     Cluster,
 }
 
 /// Gives each finding its outcome, and last of all drops those that only repeat another.
 pub fn decide(mut findings: Vec<Finding>, subject: Subject) -> Vec<Finding> {
     for finding in &mut findings {
-        finding.outcome = match subject {
-            Subject::Write(comparison) => outcome_in_webhook(finding, comparison),
-            Subject::Change(comparison, exceptions) => {
-                outcome_in_gate(finding, comparison, exceptions)
+        match subject {
+            Subject::Write(comparison) => finding.outcome = outcome_in_webhook(finding, comparison),
+            Subject::Change(comparison, exceptions, occasion) => {
+                finding.outcome = outcome_in_gate(finding, comparison, exceptions, occasion);
+                finding.remarks = remarks_on(finding, comparison, exceptions, occasion);
             }
-            Subject::Cluster => Outcome::Stands,
-        };
+            Subject::Cluster => {}
+        }
         apply_outcome(finding);
     }
     match subject {
         // A record keeps every rule that a write broke.
         Subject::Write(_) => findings,
-        Subject::Change(_, exceptions) => without_repeats(findings, &exceptions.fail_on),
+        Subject::Change(_, exceptions, _) => without_repeats(findings, &exceptions.fail_on),
         Subject::Cluster => without_repeats(findings, &[]),
     }
 }
@@ -61,13 +55,20 @@ fn outcome_in_webhook(finding: &Finding, comparison: &Comparison) -> Outcome {
             return Outcome::Annotated;
         }
     }
-    if break_glass(comparison.write).is_some() {
+    // On an RBAC object, break-glass lifts only a grant. A loss there needs an approval.
+    let may_be_forced = comparison.write.object.is_none() || finding.is_grant();
+    if may_be_forced && break_glass(comparison.write).is_some() {
         return Outcome::BreakGlass;
     }
     outcome_by_mode(finding, comparison.policy)
 }
 
-fn outcome_in_gate(finding: &Finding, comparison: &Comparison, exceptions: &Exceptions) -> Outcome {
+fn outcome_in_gate(
+    finding: &Finding,
+    comparison: &Comparison,
+    exceptions: &Exceptions,
+    occasion: Occasion,
+) -> Outcome {
     let loser = loser_of(finding);
     let approvals = comparison.write.approvals;
     // The other grounds for an approval say that the map's entry is no longer needed, and a loss
@@ -80,16 +81,56 @@ fn outcome_in_gate(finding: &Finding, comparison: &Comparison, exceptions: &Exce
     if exceptions.allows_cluster_delete && finding.rule.deletes_the_cluster() {
         return Outcome::ClusterDeleteAllowed;
     }
-    if finding.severity != Severity::Note && is_ignored(finding, &exceptions.ignore) {
+    if finding.severity != Severity::Note && exceptions.ignores_of(finding, occasion).is_some() {
         return Outcome::Ignored;
     }
     if loser.is_some_and(|loser| is_annotated(finding, &loser, comparison)) {
         return Outcome::Annotated;
     }
+    if is_forced_into_the_map(finding, comparison) {
+        return Outcome::BreakGlass;
+    }
     if finding.severity == Severity::Error {
         return outcome_by_mode(finding, comparison.policy);
     }
     Outcome::Stands
+}
+
+/// Break-glass on the map lifts a grant that the map's new text makes, as it will in the webhook.
+fn is_forced_into_the_map(finding: &Finding, comparison: &Comparison) -> bool {
+    let is_in_new_text = |key: PrincipalKey| {
+        let had = comparison.before.get(&key);
+        let entry = comparison.will_be.resolve(&key).map_entry();
+        entry.is_some_and(|entry| had.is_none_or(|had| !had.grants_the_same_as(entry)))
+    };
+    finding.rule == Rule::AdminNotAllowed
+        && break_glass(comparison.write).is_some()
+        && finding.key_without_path().is_some_and(is_in_new_text)
+}
+
+/// Says which ignore or dated approval softened the finding, or why one that is about it did not.
+fn remarks_on(
+    finding: &Finding,
+    comparison: &Comparison,
+    exceptions: &Exceptions,
+    occasion: Occasion,
+) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if finding.outcome == Outcome::Ignored {
+        let ignores = exceptions.ignores_of(finding, occasion).unwrap_or_default();
+        remarks.extend(ignores.iter().map(|ignore| ignore.remark()));
+        remarks.dedup();
+        return remarks;
+    }
+    if let (Some(loser), Some(approvals)) = (loser_of(finding), comparison.write.approvals)
+        && let Some(remark) = approvals.remark_on(&loser)
+    {
+        remarks.push(sentence(&remark));
+    }
+    if !finding.outcome.is_approved() {
+        remarks.extend(exceptions.ignores_not_counted(finding, occasion));
+    }
+    remarks
 }
 
 fn loser_of(finding: &Finding) -> Option<PrincipalKey> {
@@ -113,17 +154,6 @@ fn is_annotated(finding: &Finding, loser: &PrincipalKey, comparison: &Comparison
     let mut on_rbac_objects = comparison.rbac_approvals.iter();
     comparison.is_armed_for(loser)
         || (finding.binding.is_some() && on_rbac_objects.any(|approval| approval.covers(loser)))
-}
-
-/// A refused write is ignored under its own rule, or once every loss in it is.
-fn is_ignored(finding: &Finding, ignored: &[Rule]) -> bool {
-    let is_named = |finding: &Finding| ignored.iter().any(|rule| finding.falls_under(*rule));
-    let mut standing = finding
-        .losses
-        .iter()
-        .filter(|loss| loss.stands())
-        .peekable();
-    is_named(finding) || (standing.peek().is_some() && standing.all(is_named))
 }
 
 fn outcome_by_mode(finding: &Finding, policy: &Policy) -> Outcome {
@@ -154,13 +184,6 @@ fn apply_outcome(finding: &mut Finding) {
         for loss in &mut finding.losses {
             loss.lifted_by = finding.lifted_by;
         }
-    }
-}
-
-impl Finding {
-    /// Whether naming this rule in a flag means this finding.
-    pub(super) fn falls_under(&self, rule: Rule) -> bool {
-        self.kind() == rule || (rule == Rule::AdminBindingLost && self.binding.is_some())
     }
 }
 

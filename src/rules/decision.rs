@@ -71,6 +71,11 @@ impl Decision {
         self.decisive().map(|violation| violation.rule).collect()
     }
 
+    /// Whether it has a denial, and only for admins who are not on the list.
+    pub fn refuses_only_grants(&self) -> bool {
+        self.denial.is_some() && self.standing().all(Finding::is_grant)
+    }
+
     /// Whether it has a denial that approving the principals would end.
     pub fn is_approvable(&self) -> bool {
         self.denial.is_some() && self.standing().all(Finding::is_loss)

@@ -10,11 +10,13 @@ use super::remedy::{Remedy, how_to_show};
 use super::severity::Severity;
 use crate::access::{IamArn, Lost, Tool, Topic};
 use crate::aws_auth::PrincipalKey;
-use crate::text::shown;
+use crate::text::{fitted, shown};
 use crate::typed_text::{Text, text};
 
-pub const HOW_TO_APPROVE: &str =
-    "If a loss is intended, name its ARN in the file that you pass as --approvals.";
+pub const HOW_TO_APPROVE: &str = "If a loss is intended, name its ARN under gate.approvals in aws-auth-guard.yaml, or in an --approvals file.";
+pub const HOW_TO_APPROVE_IN_GIT: &str = "To approve it in Git, name each ARN under gate.approvals in aws-auth-guard.yaml, or in an --approvals file.";
+
+const MAX_REMARK_BYTES: usize = 4000;
 
 /// A finding serializes as a loss does in stored records. `render/views.rs` has its other shapes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,6 +41,9 @@ pub struct Finding {
     /// Only `decide` sets this. It lowers `severity` to match.
     #[serde(skip)]
     pub outcome: Outcome,
+    /// Sentences from `decide`, about the ignores and the dated approvals that concern it.
+    #[serde(skip)]
+    pub remarks: Vec<String>,
     #[serde(skip)]
     pub severity: Severity,
     #[serde(skip)]
@@ -85,7 +90,7 @@ pub enum Outcome {
     Stands,
     /// EKS itself removes a node role that nothing else uses.
     Excused,
-    /// `--approvals` covers the loss.
+    /// An approval in Git or on the command line covers the loss.
     Approved(ApprovedBecause),
     /// An `allow-removal` annotation names the principal.
     Annotated,
@@ -151,6 +156,7 @@ impl Finding {
             binding: None,
             lifted_by: None,
             outcome: Outcome::Stands,
+            remarks: Vec::new(),
             severity: rule.severity(),
             effect: Effect::Defect,
             resources: Vec::new(),
@@ -228,11 +234,20 @@ impl Finding {
         }
     }
 
+    /// Whether naming this rule in a flag means this finding.
+    pub(super) fn falls_under(&self, rule: Rule) -> bool {
+        self.kind() == rule || (rule == Rule::AdminBindingLost && self.binding.is_some())
+    }
+
+    pub fn is_grant(&self) -> bool {
+        self.effect == Effect::Grant
+    }
+
     pub fn is_loss(&self) -> bool {
         matches!(self.effect, Effect::Loss(_))
     }
 
-    /// Whether a line in `--approvals` would make it a note.
+    /// Whether an approval in Git would make it a note.
     pub fn is_approvable(&self) -> bool {
         self.tool.is_some() && self.is_loss() && self.severity != Severity::Note
     }
@@ -249,23 +264,26 @@ impl Finding {
     /// The message, with what became of the finding.
     pub fn statement(&self) -> String {
         let message = &self.message;
-        match self.outcome {
+        let remarks = fitted(self.remarks.iter(), MAX_REMARK_BYTES).join(" ");
+        let statement = match self.outcome {
             Outcome::Approved(why) => {
                 format!("{message}{}This is {why}.", separator_after(message))
             }
             Outcome::Annotated => format!("allow-removal approves this. {message}"),
-            Outcome::Ignored => format!("Ignored by --ignore. {message}"),
+            Outcome::BreakGlass => format!("break-glass forces this. {message}"),
+            Outcome::Ignored => return format!("{remarks} {message}"),
             Outcome::WarnMode => {
                 format!("--mode asks for warn mode, so this is only a warning. {message}")
             }
             Outcome::BindingsWarnMode => {
                 format!("--bindings-mode asks for warn mode, so this is only a warning. {message}")
             }
-            Outcome::Stands
-            | Outcome::Excused
-            | Outcome::BreakGlass
-            | Outcome::ClusterDeleteAllowed => message.clone(),
+            Outcome::Stands | Outcome::Excused | Outcome::ClusterDeleteAllowed => message.clone(),
+        };
+        if remarks.is_empty() {
+            return statement;
         }
+        format!("{statement}{}{remarks}", separator_after(&statement))
     }
 
     /// What to do, in the words of the user's tool. What a person has accepted needs no fix.

@@ -217,15 +217,26 @@ fn split_at_commas<'a>(word: &'a str, is_principal: &impl Fn(&str) -> bool) -> V
     items
 }
 
-fn break_glass_on(map: Option<&Document>) -> Option<&str> {
-    map?.annotations.break_glass.as_deref()
+/// The annotations of the object that is written, before and after. A create or a delete lacks one side.
+fn annotations_of<'a>(write: &Write<'a>) -> BeforeAfter<Option<&'a Annotations>> {
+    match write.object {
+        Some(object) => BeforeAfter::new(object.old(), object.written())
+            .map(|side| side.map(|object| object.overrides())),
+        None => BeforeAfter::new(write.old_map(), write.new_map())
+            .map(|side| side.map(|map| &map.annotations)),
+    }
+}
+
+fn break_glass_in(annotations: Option<&Annotations>) -> Option<&str> {
+    annotations?.break_glass.as_deref()
 }
 
 /// Gives the reason, if this very write gives break-glass a new value that is not empty. The
 /// chart's fail-open webhook tests the same thing.
 pub fn break_glass<'a>(write: &Write<'a>) -> Option<&'a str> {
-    let reason = break_glass_on(write.new_map())?;
-    if reason.is_empty() || Some(reason) == break_glass_on(write.old_map()) {
+    let annotations = annotations_of(write);
+    let reason = break_glass_in(annotations.after)?;
+    if reason.is_empty() || Some(reason) == break_glass_in(annotations.before) {
         return None;
     }
     Some(reason)
@@ -233,11 +244,12 @@ pub fn break_glass<'a>(write: &Write<'a>) -> Option<&'a str> {
 
 /// Says why a break-glass that is present let nothing through.
 pub fn break_glass_flaw(write: &Write) -> Option<&'static str> {
-    let old = break_glass_on(write.old_map());
-    let new = break_glass_on(write.new_map());
+    let annotations = annotations_of(write);
+    let old = break_glass_in(annotations.before);
+    let new = break_glass_in(annotations.after);
     match (old, new) {
         (None, None) => None,
-        (Some(_), None) if write.new_map().is_none() => Some("break-glass never covers a delete"),
+        (Some(_), None) if annotations.after.is_none() => Some("break-glass never covers a delete"),
         (Some(_), None) => Some("removing break-glass lifts nothing"),
         (_, Some("")) => Some("break-glass needs a reason as its value"),
         (_, Some(_)) => Some(

@@ -48,7 +48,7 @@ impl Policy {
 
     /// The `--protect` pattern that matches the principal, with or without its path.
     pub fn pinned_by(&self, principal: &Principal) -> Option<&Pattern> {
-        self.protect.iter().find(|pattern| pins(pattern, principal))
+        principal.matched_by(&self.protect)
     }
 
     pub fn protects(&self, principal: &Principal) -> bool {
@@ -118,10 +118,4 @@ impl Policy {
         }
         protected
     }
-}
-
-/// A pattern may hold a path, which only IAM and EKS show.
-pub fn pins(pattern: &Pattern, principal: &Principal) -> bool {
-    pattern.matches(principal.key.as_str())
-        || pattern.matches(&principal.iam_arn().as_str().to_lowercase())
 }

@@ -5,6 +5,7 @@
 
 use clap::{Args, FromArgMatches, ValueEnum};
 
+use super::allowed_admins::AllowedAdmins;
 use crate::access::{Declared, IamArn};
 use crate::aws_auth::arn;
 use crate::pattern::Pattern;
@@ -26,6 +27,12 @@ pub struct Settings {
     /// ARNs that may lose no group; * is the wildcard (repeatable)
     #[arg(long, value_name = "PATTERN", value_parser = Settings::protected_pattern)]
     pub protect: Vec<Pattern>,
+    /// ARNs that may be cluster admins; * is the wildcard (repeatable) [default: anyone]
+    #[arg(long = "allowed-admin", value_name = "PATTERN", value_parser = Settings::one_pattern)]
+    pub allowed_admins: Vec<Pattern>,
+    /// The part of that list which the installed guard has.
+    #[arg(skip)]
+    pub installed_admins: Vec<Pattern>,
     /// The cluster's creator, an admin that the map does not show (repeatable)
     #[arg(long = "creator-arn", value_name = "ARN", value_parser = Settings::principal)]
     pub creators: Vec<IamArn>,
@@ -43,6 +50,9 @@ pub struct Policy {
     pub bindings_mode: BindingsMode,
     pub declared: Declared,
     pub protect: Vec<Pattern>,
+    pub allowed_admins: AllowedAdmins,
+    /// The list that the installed guard enforces, if that was read.
+    pub installed_admins: AllowedAdmins,
     pub node_managers: Vec<String>,
     pub max_removals: Option<usize>,
 }
@@ -77,10 +87,12 @@ impl BindingsMode {
 }
 
 impl Policy {
-    /// The same policy out of warn mode, for judgements whose messages must not depend on the mode.
-    pub fn enforcing(&self) -> Self {
+    /// The policy for asking what a write takes away. It is out of warn mode, so that the answer does
+    /// not depend on the mode. It has no list of admins, since a grant is not a loss.
+    pub fn for_losses(&self) -> Self {
         Self {
             mode: Mode::Enforce,
+            allowed_admins: AllowedAdmins::default(),
             ..self.clone()
         }
     }
@@ -109,7 +121,7 @@ impl Settings {
                 _ => {}
             }
         }
-        parser
+        let mut installed = parser
             .try_get_matches_from(settings)
             .and_then(|matches| Self::from_arg_matches(&matches))
             .map_err(|error| {
@@ -117,7 +129,9 @@ impl Settings {
                 flag.map_or(error.kind().to_string(), |flag| {
                     format!("{flag} is not valid")
                 })
-            })
+            })?;
+        installed.installed_admins = installed.allowed_admins.clone();
+        Ok(installed)
     }
 
     /// Refuses a pattern that can match no ARN, since it would protect nothing in silence.
@@ -141,6 +155,21 @@ impl Settings {
         }
     }
 
+    /// Also refuses a list, and an ARN with no wildcard that no caller can have.
+    pub fn one_pattern(text: &str) -> Result<Pattern, &'static str> {
+        let text = text.trim();
+        let arn = IamArn::new(text);
+        if !arn.has_placeholder() {
+            if text.contains(char::is_whitespace) || text.contains(",arn:") {
+                return Err("it must be one pattern, with no spaces; give each on its own");
+            }
+            if !text.contains('*') {
+                Self::principal(text)?;
+            }
+        }
+        Self::protected_pattern(text)
+    }
+
     pub fn principal(text: &str) -> Result<IamArn, &'static str> {
         let arn = IamArn::new(text.trim());
         match arn.key().flaw() {
@@ -156,12 +185,14 @@ impl Settings {
         self.max_removals = self.max_removals.or(base.max_removals);
         self.admin_groups.extend(base.admin_groups);
         self.protect.extend(base.protect);
+        self.allowed_admins.extend(base.allowed_admins);
+        self.installed_admins.extend(base.installed_admins);
         self.creators.extend(base.creators);
         self.node_managers.extend(base.node_managers);
         self
     }
 
-    /// Fills in both modes, so that those of the installed guard cannot soften a judgement.
+    /// Fills in both modes, so that the chart's values cannot soften a judgement.
     pub fn with_modes_fixed(mut self) -> Self {
         self.mode.get_or_insert_default();
         self.bindings_mode.get_or_insert_default();
@@ -182,6 +213,8 @@ impl Settings {
                 creators: self.creators,
             },
             protect: self.protect,
+            allowed_admins: AllowedAdmins::new(self.allowed_admins),
+            installed_admins: AllowedAdmins::new(self.installed_admins),
             node_managers: self.node_managers,
             max_removals: self.max_removals,
         }

@@ -112,11 +112,12 @@ impl Cluster {
                 .then(|| binding("ops", "cluster-admin", "Group", "ops")),
         );
         for (name, role) in roles() {
-            world = match role
-                .entry
-                .clone()
-                .filter(|_| self.mode != AuthMode::ConfigMap)
-            {
+            let entry = if self.mode == AuthMode::ConfigMap {
+                None
+            } else {
+                role.entry.clone()
+            };
+            world = match entry {
                 Some((EntryType::Standard, groups, true)) => world
                     .entry(name, EntryType::Standard, &groups)
                     .admin_policy(name, &[]),

@@ -65,6 +65,7 @@ pub struct ClusterMetrics {
     pub nodes_without_access: IntGauge,
     pub node_roles: IntGauge,
     pub admins: IntGauge,
+    pub admins_not_allowed: IntGauge,
     pub defects: IntGauge,
     pub override_armed: IntGauge,
 }
@@ -199,6 +200,11 @@ impl Metrics {
                 registry,
                 "admins",
                 "Principals with admin access in the live map.",
+            )?,
+            admins_not_allowed: gauge(
+                registry,
+                "admins_not_allowed",
+                "Admins by the live map and RBAC who are not on the list of allowed admins.",
             )?,
             defects: gauge(registry, "defects", "Defects in the live map.")?,
             override_armed: gauge(

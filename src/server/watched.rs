@@ -68,7 +68,12 @@ impl WatchedState {
             let map = spawn_blocking(|| Fact::whole(Map::of(document)))
                 .await
                 .unwrap_or_default();
-            self.update(|facts| facts.map = map);
+            self.update(|facts| {
+                if map.seen().is_some_and(Map::is_sound) {
+                    facts.last_sound_map = map.clone();
+                }
+                facts.map = map;
+            });
         }
     }
 
@@ -79,6 +84,12 @@ impl WatchedState {
     pub fn set_used_up_approvals(&self, used_up: BTreeSet<PrincipalKey>) {
         if *self.receiver.borrow().facts.used_up_approvals != used_up {
             self.update(|facts| facts.used_up_approvals = used_up.into());
+        }
+    }
+
+    pub fn set_lost_admins(&self, lost_admins: BTreeSet<PrincipalKey>) {
+        if *self.receiver.borrow().facts.lost_admins != lost_admins {
+            self.update(|facts| facts.lost_admins = lost_admins.into());
         }
     }
 

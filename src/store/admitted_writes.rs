@@ -54,7 +54,9 @@ impl Record {
     /// A principal may lose several things in one write, and then the weakest grounds count.
     fn grounds_by_principal(&self) -> HashMap<PrincipalKey, Grounds> {
         let mut by_principal = HashMap::new();
-        for finding in &self.findings {
+        // What let a grant through justifies no loss.
+        let findings = self.findings.iter();
+        for finding in findings.filter(|finding| finding.rule != Rule::AdminNotAllowed) {
             let Some(key) = finding.principal_key() else {
                 continue;
             };

@@ -171,14 +171,14 @@ fn name(record: &Record, write: &Write, distinction: &str) -> String {
         ));
     }
     content.extend(record.reasons.iter().map(|reason| reason.name().to_owned()));
-    // A write to RBAC changes nothing in the map, so its object and its losses identify it.
+    // A write to RBAC changes nothing in the map, so its object and its principals identify it.
     content.extend(record.object.clone());
     content.extend(record.manifest.as_ref().map(ToString::to_string));
-    let lost_by_binding = record
-        .findings
-        .iter()
-        .filter(|finding| finding.binding.is_some());
-    content.extend(lost_by_binding.filter_map(|finding| finding.arn.clone()));
+    for finding in &record.findings {
+        if finding.binding.is_some() || finding.is_grant() {
+            content.extend(finding.arn.clone());
+        }
+    }
 
     parts.extend(content.iter().map(String::as_str));
     format!(

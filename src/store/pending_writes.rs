@@ -1,8 +1,7 @@
-//! The `AwsAuthState` named `pending-writes`: writes that the webhook has just allowed, and that
-//! each take away one of an admin's several ways of being one.
+//! Lists of the writes that the webhook has just allowed, each in an `AwsAuthState`.
 //!
-//! Each of two such writes is harmless alone, and together they lock the admin out. A replica
-//! therefore adds a write here before it allows it, and judges it as if those before it were stored.
+//! Two writes can be harmless alone and harmful together. A replica therefore adds such a write to a
+//! list before it allows it, and judges it as if those before it were stored.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,6 +22,25 @@ use crate::rules::RbacWrite;
 /// An allowed write that is not stored by then is taken to have failed.
 pub const LONGEST_WAIT: SignedDuration = SignedDuration::from_secs(10);
 
+/// What the writes of one list could do together. The lists are kept apart, since a new binding
+/// that fails to be stored must not make up for one that goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Risk {
+    /// Each takes away one of an admin's several ways of being one.
+    Lockout,
+    /// One gives a principal a group or a username, and another binds that to an admin's role.
+    UnlistedAdmin,
+}
+
+impl Risk {
+    pub fn object_name(self) -> &'static str {
+        match self {
+            Self::Lockout => PendingWrites::NAME,
+            Self::UnlistedAdmin => "pending-grants",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PendingWrites {
     format: u32,
@@ -42,7 +60,7 @@ pub struct PendingWrite {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Target {
-    /// The map's keys, holding only the new entries of the admins that the write changes.
+    /// The map's keys, holding only the new entries that the risk is about.
     Map(BTreeMap<String, String>),
     Rbac {
         kind: RbacKind,
@@ -71,13 +89,13 @@ impl Spec for PendingWrites {
 impl PendingWrite {
     pub fn to_map(
         old: &Document,
-        changed_admins: BTreeMap<String, String>,
+        changed_entries: BTreeMap<String, String>,
         now: Timestamp,
     ) -> Self {
         Self {
             allowed_at: now,
             revision: revision(old.resource_version.as_deref()),
-            target: Target::Map(changed_admins),
+            target: Target::Map(changed_entries),
         }
     }
 
@@ -103,7 +121,7 @@ impl PendingWrite {
     }
 
     /// RBAC once this write is stored. Gives `None` if `rbac` shows it already, or has moved on.
-    fn applied_to(&self, rbac: &Fact<Rbac>, seen: &Rbac) -> Option<Fact<Rbac>> {
+    fn applied_to(&self, rbac: &Fact<Rbac>, seen: &Rbac, risk: Risk) -> Option<Fact<Rbac>> {
         let Target::Rbac {
             kind,
             name,
@@ -113,7 +131,12 @@ impl PendingWrite {
             return None;
         };
         let like = RbacObject::read(&json!({"kind": kind, "metadata": {"name": name}})).ok()?;
-        if seen.get(&like)?.revision > self.revision {
+        let is_over = match seen.get(&like) {
+            Some(object) => object.revision > self.revision,
+            // It has gone already, or else it is yet to come.
+            None => risk == Risk::Lockout,
+        };
+        if is_over {
             return None;
         }
         let written = manifest
@@ -145,7 +168,7 @@ impl PendingWrites {
 
     /// The states that `write` may meet by the time that it is stored. The API server lets only one
     /// write to an object win, so those to its own object are left out, and each to the map stands alone.
-    pub fn outlooks(&self, write: &PendingWrite, now: &Facts) -> Vec<Outlook> {
+    pub fn outlooks(&self, write: &PendingWrite, now: &Facts, risk: Risk) -> Vec<Outlook> {
         let is_rival = |other: &&PendingWrite| {
             other.allowed_at.duration_until(write.allowed_at) <= LONGEST_WAIT
                 && other.object_name() != write.object_name()
@@ -160,7 +183,7 @@ impl PendingWrites {
             if let Some(rbac) = now
                 .rbac
                 .seen()
-                .and_then(|seen| rival.applied_to(&with_rbac.facts.rbac, seen))
+                .and_then(|seen| rival.applied_to(&with_rbac.facts.rbac, seen, risk))
             {
                 with_rbac.facts.rbac = rbac;
                 with_rbac.objects.push(rival.object_name());

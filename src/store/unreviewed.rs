@@ -46,7 +46,7 @@ impl Occurrence {
             .change_from(previous, &facts, &RecentReadings::default())
             .ok()?;
         let write = version.as_write(&states);
-        let decision = policy.enforcing().judge(&write);
+        let decision = policy.for_losses().judge(&write);
 
         let distinction = format!("{} {}", version.number, version.revision);
         let uid = version.object_uid.clone();

@@ -36,6 +36,11 @@ fn so_does_every_change_from_a_public_report() {
     run_cases(include_str!("../cases/changes.jsonl"), 22);
 }
 
+#[test]
+fn so_does_every_case_about_the_list_and_the_settings_file() {
+    run_cases(include_str!("../cases/settings.jsonl"), 11);
+}
+
 pub fn run_cases(lines: &str, count: usize) {
     let cases: Vec<Case> = lines
         .lines()

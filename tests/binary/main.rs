@@ -1,6 +1,7 @@
 //! Tests of the built binary that need no cluster. Those that do are in `tests/cluster/`.
 #![cfg(test)]
 
+mod allowed_admins;
 mod commands;
 mod deciding;
 mod decisions;
@@ -18,5 +19,6 @@ mod planned;
 mod plans;
 mod server;
 mod serving;
+mod settings_file;
 mod stacks;
 mod support;

@@ -34,6 +34,7 @@ def reviews(verdict, dry_run="false"):
 
 
 BLOCKED = 'blocked_changes_total{reason="node_access_lost"}'
+UNLISTED = 'watch_findings{rule="admin_not_allowed",severity="error"}'
 LAST_PASS = "watch_last_success_timestamp_seconds"
 # One sample a minute, the minute to look at, and the only alert that fires then.
 SCENARIOS = [
@@ -53,6 +54,9 @@ SCENARIOS = [
     *[({"open_losses": ONCE}, minute, "LossOpen") for minute in (12, 290)],
     ({"open_losses": "0x9 1x20 0x200"}, 35, None),
     ({"open_losses": "0x300", "open_binding_losses": ONCE}, 200, "LossOpen"),
+    *[({"admins_not_allowed": ONCE}, minute, "AdminNotAllowed") for minute in (12, 290)],
+    ({"admins_not_allowed": "0x9 1x20 0x200"}, 35, None),
+    ({"admins_not_allowed": "0x300", "watch_admins_not_allowed": ONCE, UNLISTED: ONCE}, 12, "AdminNotAllowed"),
     ({"nodes_without_access": ONCE}, 12, "NodesWithoutAccess"),
     ({"mass_removals_total": ONCE}, 11, "MassRemoval"),
     ({"mass_removals_total": ONCE}, 90, None),

@@ -30,9 +30,8 @@ def blocked(result):
 @pytest.fixture(scope="module")
 def apps(built, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cdk")
-    install.cdk_from_npm()
     env = {
-        "NODE_PATH": str(install.CDK / "node_modules"),
+        "NODE_PATH": str(install.from_npm("cdk")),
         "CDK_DISABLE_CLI_TELEMETRY": "true",
         "AWS_EC2_METADATA_DISABLED": "true",
     }

@@ -18,6 +18,7 @@ def test_the_demo_runs_stays_up_and_leaves_nothing_behind(built, tmp_path):
     assert "(Unauthorized)" in output and "You are in" in output
     assert "NOT healthy: a loss is open" in output and "Failed: a loss is open" in output
     assert '"bindings.aws-auth-guard.io" denied the request' in output
+    assert "denied the request: this write would make an admin who is not allowed" in output
     readme = (ROOT / "README.md").read_text()
     denial = readme[readme.index("Error from server") : readme.index(" --resource-version")]
     assert denial in output, "the README shows a real denial"

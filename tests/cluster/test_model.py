@@ -25,6 +25,19 @@ CHECKS_TO_REACH = {
     "rescue: withdrawing does not restore",
     "rescue, rerun: someone loses access",
     "show and doctor disagree",
+    "list: doctor names others than the unlisted admins",
+    *(
+        f"list: {fault} when {edit}"
+        for fault in ("an unlisted grant passes", "a change with no unlisted grant is stopped")
+        for edit in (
+            "an entry is created",
+            "a policy is associated",
+            "an entry gets other names",
+            "the map gets an entry",
+            "a binding is created",
+            "a binding and the map change together",
+        )
+    ),
     "gate: with no flags, a loss that the plan shows passes",
     "gate: an approved loss blocks",
     "gate: an approval lets the last admin go",
@@ -66,7 +79,7 @@ def script(name, *arguments):
 
 
 def test_every_situation_holds(built):
-    assert script("situations.py")[-1] == "34 of 34 hold"
+    assert script("situations.py")[-1] == "38 of 38 hold"
 
 
 @pytest.mark.parametrize(("first", "count"), [(30, 20), pytest.param(0, 1000, marks=pytest.mark.slow)])

@@ -10,6 +10,7 @@ import json
 import random
 import sys
 
+from random_grants import check_list
 from random_plans import check_gate
 from world import (
     ADMIN,
@@ -341,6 +342,7 @@ def main(first, count=None):
         check_migration(generate(seed)[0], say)
         check_plan(*generate(seed), say)
         check_gate(*generate(seed), say)
+        check_list(*generate(seed), say)
         check_rescue(*generate(seed), say)
     for what, times in sorted(checked.items()) if count else []:
         print(f"{len(failed[what]):4} of {times:4}  {what}  {failed[what][:10] or ''}")

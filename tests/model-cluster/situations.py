@@ -393,11 +393,50 @@ def stop_a_plan_for_another_cluster():
     return "payments" in "".join(process.communicate()) and process.returncode == 2
 
 
+def only(*arns):
+    return [word for arn in arns for word in ("--allowed-admin", arn)]
+
+
+def allowed_a_listed_admin_may_come_and_no_other():
+    w = sound(API)
+    arn = w.principal("contractor")
+    grant = same(tf_cluster(API)), change(None, tf_entry(arn)), change(None, tf_policy(arn, ADMIN))
+    return (
+        blocks(gate(w, *grant, flags=only(w.caller, w.ops), approved=[arn]), "admin_not_allowed", "role/contractor")
+        and gate(w, *grant, flags=only(w.caller, w.ops, arn)).returncode == 0
+    )
+
+
+def allowed_an_entry_joins_a_group_that_is_bound():
+    w = sound(API)
+    w.bindings = [("cluster-admin", "Group", "sre", None)]
+    grant = change(None, tf_entry(w.principal("intern"), kubernetesGroups=["sre"]))
+    return blocks(
+        gate(w, same(tf_cluster(API)), grant, flags=only(w.caller, w.ops)), "admin_not_allowed", "role/intern"
+    )
+
+
+def allowed_doctor_names_one_who_is_there_already_and_other_changes_pass():
+    w = sound(API)
+    return (
+        blocks(w.run("doctor", *only(w.caller)), "admin_not_allowed", "role/team/ops")
+        and gate(w, same(tf_cluster(API)), flags=only(w.caller)).returncode == 0
+    )
+
+
+def allowed_the_list_never_stops_a_rescue():
+    w = sound(API)
+    w.caller = w.principal("oncall")
+    w.guard_flags = [f"--allowed-admin={w.ops}"]
+    result = w.run("rescue", "--yes", *only(w.ops))
+    return w.rights(w.caller) == {"*"} and "role/oncall" in said(result)
+
+
 def main(functions, words):
     chosen = {
         name: one
         for name, one in functions.items()
-        if name.startswith(("resolve_", "gate_", "stop_")) and (not words or any(w in name for w in words))
+        if name.startswith(("resolve_", "gate_", "stop_", "allowed_")) and (not words or any(w in name for w in words))
     }
     failed = []
     for name, situation in chosen.items():

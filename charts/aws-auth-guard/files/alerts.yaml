@@ -18,7 +18,7 @@ groups:
           severity: warning
         annotations:
           summary: A write to aws-auth was refused ({{ $labels.reason }})
-          description: The map is unchanged. Run aws-auth-guard audit --since 1h to see who tried to remove what.
+          description: Nothing has changed. Run aws-auth-guard audit --since 1h to see who tried what.
           runbook_section: a-change-was-blocked
       - alert: AwsAuthGuardWouldHaveBlocked
         expr: |
@@ -30,7 +30,7 @@ groups:
           severity: critical
         annotations:
           summary: A harmful write to aws-auth was let through in warn mode
-          description: Nodes or admins may have lost access. Run aws-auth-guard restore --dry-run.
+          description: Nodes or admins may have lost access, or an admin was made who is not allowed. Run aws-auth-guard audit --verdict warned, then aws-auth-guard restore --dry-run.
           runbook_section: a-change-would-have-been-blocked
       # One denial leaves the window before `for` has passed. A tool that retries never does.
       - alert: AwsAuthGuardDryRunsDenied
@@ -57,7 +57,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: An override or break-glass let aws-auth lose access
+          summary: An override or break-glass let a harmful write through
           description: Run aws-auth-guard audit --verdict overridden to see who approved what.
           runbook_section: an-override-was-used
       - alert: AwsAuthGuardNodeRoleRemovedByEKS
@@ -93,6 +93,15 @@ groups:
           summary: A loss of node or admin access is neither repaired nor accepted
           description: Run aws-auth-guard restore --all --dry-run. If the loss is intended, run aws-auth-guard restore --accept ARN.
           runbook_section: a-loss-is-open
+      - alert: AwsAuthGuardAdminNotAllowed
+        expr: max by (cluster) (aws_auth_guard_admins_not_allowed > 0 or aws_auth_guard_watch_admins_not_allowed > 0)
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: A cluster admin is not on the list of allowed admins
+          description: Run aws-auth-guard show --aws to see who. Take that access away, or add the principal to rules.allowedAdmins.
+          runbook_section: an-admin-is-not-allowed
       - alert: AwsAuthGuardNodesWithoutAccess
         expr: max by (cluster) (aws_auth_guard_nodes_without_access) > 0
         for: 1m
@@ -216,7 +225,7 @@ groups:
   - name: aws-auth-guard-watch
     rules:
       - alert: AwsAuthGuardAccessBroken
-        expr: max by (cluster) (aws_auth_guard_watch_open_losses > 0 or aws_auth_guard_watch_findings{severity="error"} > 0)
+        expr: max by (cluster) (aws_auth_guard_watch_open_losses > 0 or aws_auth_guard_watch_findings{severity="error", rule!="admin_not_allowed"} > 0)
         for: 1m
         labels:
           severity: critical

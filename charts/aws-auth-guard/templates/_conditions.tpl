@@ -24,22 +24,25 @@ oldObject != null && (request.kind.kind == 'ClusterRoleBinding' ? ({{ $dropsPers
 {{- end }}
 
 {{/*
-A write to RBAC that may make an admin, so that the audit can say who made it. This leaves out the
-roles that the control plane binds.
+A write to RBAC that may make an admin. With no list of admins this is only for the audit, and leaves
+out the roles that the control plane binds. With a list, a role's name must not be a way round it.
 */}}
 {{- define "aws-auth-guard.cel.mayMakeAnAdmin" -}}
 {{- $addsPerson := include "aws-auth-guard.cel.bindsAnotherPerson" (dict "binding" "object" "other" "oldObject") }}
 {{- $isAllPowerful := include "aws-auth-guard.cel.mayBeAllPowerful" "object" }}
 {{- $changesRole := include "aws-auth-guard.cel.changesRole" . }}
-{{- $byBinding := printf "!object.roleRef.name.startsWith('system:') && !object.roleRef.name.startsWith('eks:') && %s" $addsPerson }}
-{{- $byRole := printf "!object.metadata.name.startsWith('system:') && (%s) && (oldObject == null || (%s))" $isAllPowerful $changesRole -}}
+{{- $byBinding := $addsPerson }}
+{{- $byRole := printf "(%s) && (oldObject == null || (%s))" $isAllPowerful $changesRole }}
+{{- if not .Values.rules.allowedAdmins }}
+{{- $byBinding = printf "!object.roleRef.name.startsWith('system:') && !object.roleRef.name.startsWith('eks:') && %s" $byBinding }}
+{{- $byRole = printf "!object.metadata.name.startsWith('system:') && %s" $byRole }}
+{{- end -}}
 object != null && request.userInfo.?username.orValue('') != 'system:apiserver' && (request.kind.kind == 'ClusterRoleBinding' ? ({{ $byBinding }}) : ({{ $byRole }}))
 {{- end }}
 
 {{/* Takes two CEL variables, binding and other. True if the first names a user or group that the second lacks. */}}
 {{- define "aws-auth-guard.cel.bindsAnotherPerson" -}}
-{{- $isPerson := "s.kind in ['User', 'Group'] && !(s.name in ['system:authenticated', 'system:unauthenticated'])" -}}
-{{ .binding }}.?subjects.orValue([]).exists(s, {{ $isPerson }} && ({{ .other }} == null || !{{ .other }}.?subjects.orValue([]).exists(t, t.kind == s.kind && t.name == s.name)))
+{{ .binding }}.?subjects.orValue([]).exists(s, s.kind in ['User', 'Group'] && ({{ .other }} == null || !{{ .other }}.?subjects.orValue([]).exists(t, t.kind == s.kind && t.name == s.name)))
 {{- end }}
 
 {{/* Takes the CEL variable that holds a ClusterRole. */}}

@@ -71,7 +71,7 @@ where "auto" follows whether the cluster has that kind.
 {{ replace "$" "$$" . | toJson }}
 {{- end }}
 
-{{/* The arguments that say who is protected. The webhook and the watcher must agree on them. */}}
+{{/* The arguments that say who is protected, and who may be an admin. The webhook and the watcher must agree on them. */}}
 {{- define "aws-auth-guard.protectionArguments" -}}
 - --bindings-mode={{ include "aws-auth-guard.bindingsMode" . }}
 {{- range .Values.rules.adminGroups }}
@@ -88,6 +88,9 @@ where "auto" follows whether the cluster has that kind.
 {{- end }}
 {{- range .Values.rules.protect }}
 - {{ include "aws-auth-guard.argument" (print "--protect=" .) }}
+{{- end }}
+{{- range .Values.rules.allowedAdmins }}
+- {{ include "aws-auth-guard.argument" (print "--allowed-admin=" .) }}
 {{- end }}
 {{- end }}
 

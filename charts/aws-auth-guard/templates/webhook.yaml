@@ -46,7 +46,8 @@ webhooks:
       - name: lane
         expression: {{ quote .condition }}
   {{- end }}
-  {{- if ne (include "aws-auth-guard.bindingsMode" .) "off" }}
+  {{- /* The list of admins holds for RBAC whatever the mode for losses is. */}}
+  {{- if or (ne (include "aws-auth-guard.bindingsMode" .) "off") .Values.rules.allowedAdmins }}
   {{- $mayCost := include "aws-auth-guard.cel.mayCostAnAdmin" . }}
   {{- $mayMake := include "aws-auth-guard.cel.mayMakeAnAdmin" . }}
   - name: bindings.aws-auth-guard.io

@@ -10,31 +10,32 @@ mod report;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
 use futures_util::FutureExt;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use self::arming::Approver;
 use self::lease::Lease;
 use self::report::Report;
 use crate::access::IamArn;
 use crate::aws_auth::PrincipalKey;
+use crate::commands::Exit;
 use crate::commands::cluster::Connection;
 use crate::commands::cluster::watched::Watched;
 use crate::commands::flags::aws::{OptionalAws, Sources};
 use crate::commands::flags::cluster::ClusterFlags;
 use crate::commands::flags::input::{self, Input};
 use crate::commands::flags::rules::RuleFlags;
-use crate::commands::gate::{self, GateFlags, LiveCluster};
+use crate::commands::gate::{
+    self, GateFlags, LiveCluster, Terms, names_for_a_scope, names_in_kubeconfig,
+};
 use crate::commands::plan::PlanFile;
 use crate::commands::stacks::StackFlags;
-use crate::commands::{Exit, stacks};
 use crate::duration;
 use crate::render::output::{OutputFlag, error_text, remark};
-use crate::rules::ApprovalList;
+use crate::rules::{ApprovalList, Occasion, name_in_a_template};
 use crate::signals::StopSignals;
-use crate::sources::manifest::Placeholders;
 use crate::text::{listed, shown};
 use crate::typed_text::{Text, Tone, text};
 
@@ -42,16 +43,10 @@ use crate::typed_text::{Text, Tone, text};
 #[cfg_attr(feature = "aws", command(mut_arg("aws", |aws| aws.requires("change"))))]
 #[command(group(ArgGroup::new("change").args(["plan", "new"])))]
 pub struct Allow {
-    /// The principals that may lose access, or * patterns. With no command, they replace any
-    /// earlier approval
-    #[arg(
-        value_name = "ARN",
-        required_unless_present_any = ["clear", "plan", "old", "new", "approvals"]
-    )]
+    /// The principals that may lose access, or * patterns, beside those in the settings file and
+    /// in --approvals. With no command, they replace any earlier approval
+    #[arg(value_name = "ARN")]
     arns: Vec<String>,
-    /// More of them, one a line, with # comments
-    #[arg(long, value_name = "FILE")]
-    approvals: Option<PathBuf>,
     /// Judge this plan live, stop if it fails, and approve only the losses in it; - is standard
     /// input
     #[arg(long, value_name = "FILE")]
@@ -91,41 +86,47 @@ pub struct Allow {
 
 impl Allow {
     pub async fn run(self) -> Result<Exit> {
-        let files = [&self.plan, &self.old, &self.new, &self.approvals];
+        let files = [&self.plan, &self.old, &self.new, &self.gate.approvals];
         input::ensure_one_stdin(files.map(Option::as_ref))?;
-        let mut approvals = match self.new {
-            Some(_) => stacks::approvals(self.approvals.as_deref())?,
-            None => input::approvals(self.approvals.as_deref(), &Placeholders::default())?,
-        };
+        let mut terms = self.terms()?;
         let sources = self.aws.open(&self.cluster).await?;
         let connection = sources.connect().await?;
-        remark(&format!("Cluster: {}", connection.name));
+        remark(&self.rules.in_text(format!("Cluster: {}", connection.name)));
         let watched = Watched::read(&connection).await;
+        let occasion = Occasion {
+            cluster_names: &names_for_a_scope(sources.place(), &names_in_kubeconfig(&self.cluster)),
+            time: Timestamp::now(),
+        };
 
         let mut arns = Vec::new();
-        if self.plan.is_some() || self.new.is_some() {
+        let approvals;
+        if self.has_a_change() {
             for arn in &self.arns {
-                approvals.get_or_insert_default().add(arn);
+                terms.approvals.get_or_insert_default().add(arn);
             }
-            let report = self
-                .judge(&sources, &connection, approvals.as_ref())
-                .await?;
+            let report = self.judge(&terms, &sources, &connection).await?;
             if !report.passed {
-                self.output.report(&report, || {
+                self.output.report(&self.rules.in_json(&report), || {
                     report.text() + "\nNothing was approved, and nothing was run."
                 })?;
                 return Ok(Exit::Blocked);
             }
             // Standard output is left to the user's command.
             remark(&report.text());
-            if let Some(approvals) = &approvals {
-                arns.extend(approved_entries(&report, approvals, &watched));
+            let mut listed = terms.approvals.unwrap_or_default();
+            // An approval may name a logical ID, and only the gate knows the ARN behind that.
+            for (logical_id, arn) in &report.aliases {
+                listed.add_alias(logical_id, arn);
             }
+            approvals = listed.on(occasion);
+            arns.extend(approved_entries(&report, &approvals, &watched));
             arns.extend(report.to_arm);
         } else {
             arns.extend(self.arns.clone());
-            if let Some(approvals) = &approvals {
-                arns.extend(still_present(approvals, &connection, &watched).await?);
+            let has_a_list = terms.approvals.is_some();
+            approvals = terms.approvals.unwrap_or_default().on(occasion);
+            if has_a_list {
+                arns.extend(still_present(&approvals, &connection, &watched).await?);
             }
         }
 
@@ -135,21 +136,59 @@ impl Allow {
                 self.run_approved(&approver, &arns, program, arguments)
                     .await
             }
-            None => self.change_standing_approval(&approver, &arns).await,
+            None => {
+                let lifetime = self.lifetime_within(&approvals, &arns, occasion.time);
+                self.change_standing_approval(&approver, &arns, lifetime)
+                    .await
+            }
         }
+    }
+
+    fn has_a_change(&self) -> bool {
+        self.plan.is_some() || self.new.is_some()
+    }
+
+    /// Withdrawing an approval needs no file, so a mistake in one does not stop that.
+    fn terms(&self) -> Result<Terms> {
+        if self.clear {
+            return Ok(Terms::default());
+        }
+        let terms = match self.new {
+            Some(_) => self.gate.terms(&self.rules, &name_in_a_template)?,
+            None => self.gate.terms(&self.rules, &|_| None)?,
+        };
+        ensure!(
+            !self.arns.is_empty() || self.has_a_change() || terms.approvals.is_some(),
+            "nothing says whom to approve; pass an ARN, --plan, --approvals or --clear, or list \
+             gate.approvals in aws-auth-guard.yaml"
+        );
+        Ok(terms)
+    }
+
+    /// An approval from the settings file is not armed past its last day.
+    fn lifetime_within(
+        &self,
+        approvals: &ApprovalList,
+        arns: &[String],
+        now: Timestamp,
+    ) -> SignedDuration {
+        let from_files = arns.iter().filter(|arn| !self.arns.contains(arn));
+        let ends = from_files.filter_map(|arn| approvals.end_for(&IamArn::new(arn).key()));
+        ends.map(|end| now.duration_until(end))
+            .fold(self.lifetime, SignedDuration::min)
     }
 
     /// Judges the Terraform plan or the CloudFormation change against the live cluster.
     async fn judge(
         &self,
+        terms: &Terms,
         sources: &Sources<'_>,
         connection: &Connection,
-        approvals: Option<&ApprovalList>,
     ) -> Result<gate::Report> {
-        let live = LiveCluster::read(connection, &self.cluster, self.rules.settings()).await?;
+        let settings = self.rules.settings_for_the_gate()?;
+        let live = LiveCluster::read(connection, &self.cluster, settings).await?;
         if let Some(file) = &self.plan {
-            let plan = PlanFile::read(file)?;
-            return self.gate.judge(&plan, live, sources, approvals).await;
+            return terms.judge(&PlanFile::read(file)?, live, sources).await;
         }
         let old = self.old.as_deref().map(Input::read).transpose()?;
         let new = Input::read(
@@ -161,17 +200,18 @@ impl Allow {
             .stacks
             .read(old.as_ref(), &new, &self.rules)?
             .context("--old and --new take CloudFormation templates or cdk.out folders")?;
-        self.gate.judge(change, live, sources, approvals).await
+        terms.judge(change, live, sources).await
     }
 
     async fn change_standing_approval(
         &self,
         approver: &Approver<'_>,
         arns: &[String],
+        lifetime: SignedDuration,
     ) -> Result<Exit> {
         if arns.is_empty() && !self.clear {
             self.output.report(
-                &Report::default(),
+                &self.rules.in_json(&Report::default()),
                 || "Nothing needs an approval, so none was changed.",
             )?;
             return Ok(Exit::Passed);
@@ -179,9 +219,10 @@ impl Allow {
         let report = if self.clear {
             approver.clear().await?
         } else {
-            approver.approve(arns, self.lifetime).await?
+            approver.approve(arns, lifetime).await?
         };
-        self.output.report(&report, || report.text())?;
+        self.output
+            .report(&self.rules.in_json(&report), || report.text())?;
         Ok(Exit::Passed)
     }
 
@@ -239,11 +280,6 @@ fn approved_entries(
     approvals: &ApprovalList,
     watched: &Watched,
 ) -> Vec<String> {
-    // An approval may name a logical ID, and only the gate knows the ARN behind that.
-    let mut approvals = approvals.clone();
-    for (logical_id, arn) in &report.aliases {
-        approvals.add_alias(logical_id, arn);
-    }
     let is_changed = |key: &PrincipalKey| {
         report
             .changes

@@ -11,7 +11,9 @@ use crate::render::findings::{findings_text, learn_more};
 use crate::render::markdown::Markdown;
 use crate::render::views::of_a_change;
 use crate::rules::gate::{Conclusion, JudgedWrite, about_refused_losses};
-use crate::rules::{Change, Finding, Outcome, Policy, Rule, Severity, Verdict};
+use crate::rules::{
+    Change, Decision, Finding, HOW_TO_APPROVE_IN_GIT, Outcome, Policy, Rule, Severity, Verdict,
+};
 use crate::text::{fitted, listed};
 use crate::typed_text::{Text, Tone, text};
 
@@ -35,32 +37,6 @@ pub struct Json<'a> {
     message: Option<String>,
     command: Option<&'a String>,
     not_checked: &'a NotChecked,
-}
-
-impl<'a> Json<'a> {
-    pub fn of(report: &'a Report) -> Self {
-        let decisions = || report.writes.iter().map(|write| &write.decision);
-        let denial = decisions().find_map(|decision| decision.denial.as_ref());
-        let verdict = verdict_of(&report.writes);
-        let approved = decisions().flat_map(|decision| &decision.notes);
-        Self {
-            allowed: verdict != Verdict::Denied,
-            passed: report.passed,
-            verdict,
-            findings: decisions()
-                .flat_map(|decision| &decision.violations)
-                .collect(),
-            access_findings: &report.findings,
-            warnings: decisions()
-                .flat_map(|decision| decision.warnings.clone())
-                .collect(),
-            notes: approved.chain(&report.notes).collect(),
-            changes: &report.changes,
-            message: denial.map(|denial| denial.message()),
-            command: denial.and_then(|denial| denial.command.as_ref()),
-            not_checked: &report.not_checked,
-        }
-    }
 }
 
 /// The gravest of the webhook's verdicts.
@@ -96,17 +72,21 @@ impl ManifestReport {
         let repeats_the_answer = |finding: &Finding| {
             answers.contains(&finding.rule) && finding.outcome == Outcome::Stands
         };
-        let is_denied = report
+        let refusal = report
             .findings
             .iter()
-            .any(|finding| finding.rule == Rule::WriteDenied && repeats_the_answer(finding));
+            .find(|finding| finding.rule == Rule::WriteDenied && repeats_the_answer(finding));
+        let is_denied = refusal.is_some();
+        let remarks = refusal.iter().flat_map(|finding| &finding.remarks);
+        let mut lines: Vec<Text> = remarks.map(Text::from).collect();
         report
             .findings
             .retain(|finding| !repeats_the_answer(finding));
 
         let denial = report.writes.first().and_then(|write| {
             let denial = write.decision.denial.as_ref()?;
-            Some(denial.message_with(&advice(write, policy, form, &report.not_checked)))
+            lines.extend(advice(write, policy, form, &report.not_checked));
+            Some(denial.message_with(&lines))
         });
         Self {
             report,
@@ -119,17 +99,50 @@ impl ManifestReport {
         self.report.passed
     }
 
-    /// A script looks in `warnings` for whatever fails `--strict`, so that list has the access
-    /// findings' warnings too.
     pub fn json(&self) -> Json<'_> {
-        let mut json = Json::of(&self.report);
-        json.message = self.denial.as_ref().map(Text::to_string);
-        for finding in &self.report.findings {
+        let report = &self.report;
+        let verdict = verdict_of(&report.writes);
+        // A script looks here for whatever fails `--strict`, so the access findings count too.
+        let mut warnings = self.warnings();
+        for finding in &report.findings {
             if finding.severity == Severity::Warning && finding.outcome == Outcome::Stands {
-                json.warnings.push(finding.statement());
+                warnings.push(finding.statement());
             }
         }
-        json
+        let decisions = || self.decisions();
+        let denial = decisions().find_map(|decision| decision.denial.as_ref());
+        Json {
+            allowed: verdict != Verdict::Denied,
+            passed: report.passed,
+            verdict,
+            findings: decisions()
+                .flat_map(|decision| &decision.violations)
+                .collect(),
+            access_findings: &report.findings,
+            warnings,
+            notes: self.notes(),
+            changes: &report.changes,
+            message: self.denial.as_ref().map(Text::to_string),
+            command: denial.and_then(|denial| denial.command.as_ref()),
+            not_checked: &report.not_checked,
+        }
+    }
+
+    fn decisions(&self) -> impl Iterator<Item = &Decision> {
+        self.report.writes.iter().map(|write| &write.decision)
+    }
+
+    /// The warnings that kubectl would print.
+    fn warnings(&self) -> Vec<String> {
+        let decisions = self.decisions();
+        decisions
+            .flat_map(|decision| decision.warnings.clone())
+            .collect()
+    }
+
+    fn notes(&self) -> Vec<&String> {
+        let approved = self.decisions().flat_map(|decision| &decision.notes);
+        approved.chain(&self.report.notes).collect()
     }
 
     fn blocking_denial(&self) -> Option<&Text> {
@@ -142,7 +155,6 @@ impl ManifestReport {
 
     pub fn text(&self) -> Text {
         let report = &self.report;
-        let json = Json::of(report);
         let mut findings = findings_text(&report.findings, "blocked");
         if !findings.is_empty() {
             findings = text!["\n", findings.trimmed(), "\n"];
@@ -152,7 +164,7 @@ impl ManifestReport {
             return text![denied, ": ", denial, "\n", findings];
         }
 
-        let heading = match json.verdict {
+        let heading = match verdict_of(&report.writes) {
             _ if report.conclusion == Conclusion::Blocked => Text::label(Tone::Bad, "blocked"),
             Verdict::Allowed => Text::label(Tone::Good, "allowed"),
             Verdict::Denied => Text::label(Tone::Warning, "ignored"),
@@ -167,27 +179,27 @@ impl ManifestReport {
             "\n",
             report.access_section(),
             findings,
-            Text::section(Text::label(Tone::Warning, "Warnings"), json.warnings),
-            Text::section("Notes", json.notes),
+            Text::section(Text::label(Tone::Warning, "Warnings"), self.warnings()),
+            Text::section("Notes", self.notes()),
             "\n",
             Text::join(closing, "\n"),
         ]
     }
 
-    pub fn markdown(&self) -> String {
+    pub fn markdown(&self, settings_file: Option<&str>) -> String {
         let report = &self.report;
-        let json = Json::of(report);
         let verdict = if self.is_denied {
             "Denied: the webhook would refuse this change.".into()
         } else {
             report.verdict()
         };
         Markdown::new("aws-auth-guard check", &verdict)
+            .block("Settings", "text", settings_file)
             .block("Access", "diff", &report.changes)
             .block("Denied", "text", self.blocking_denial())
             .findings(&report.findings)
-            .block("Warnings", "text", json.warnings)
-            .block("Notes", "text", json.notes)
+            .block("Warnings", "text", self.warnings())
+            .block("Notes", "text", self.notes())
             .finish(report.not_checked.sentence())
     }
 }
@@ -204,10 +216,7 @@ fn advice(
         sentences.extend(hint_at_patch(write, form));
     }
     if write.decision.is_approvable() {
-        sentences.push(
-            "To approve it in Git, name each ARN in the file that you pass as --approvals."
-                .to_owned(),
-        );
+        sentences.push(HOW_TO_APPROVE_IN_GIT.to_owned());
     }
     let mut advice: Vec<Text> = sentences.into_iter().map(Text::from).collect();
     if let Some(first) = write.decision.standing().next() {

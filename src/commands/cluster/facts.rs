@@ -37,6 +37,9 @@ impl Connection {
             Watched::read(self)
         );
         state.facts.used_up_approvals = watched.used_up_approvals().unwrap_or_default();
+        if let Some(ledger) = &watched.ledger {
+            state.facts.lost_admins = ledger.lost_admins(&state.policy).into();
+        }
         state.facts.map = map;
         state.facts.nodes = self.or_remark("nodes are left out", nodes);
         state.facts = state.facts.seen_by(&caller.unwrap_or_default());

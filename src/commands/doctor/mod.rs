@@ -15,7 +15,7 @@ use crate::commands::fleet::FleetFlags;
 use crate::commands::status::probe::{self, StatusCause};
 use crate::kube_api::causes;
 use crate::render::output::{ListOutputFlag, remark};
-use crate::rules::{Finding, Rule, Severity};
+use crate::rules::{Finding, Rule, Settings, Severity};
 use crate::typed_text::{Text, Tone, text};
 
 #[derive(clap::Args)]
@@ -38,26 +38,30 @@ pub struct Doctor {
 
 impl Doctor {
     pub async fn run(self) -> Result<Exit> {
+        let settings = self.rules.settings()?;
+        self.rules.name_beside(&self.output);
         if let Some(fleet) = self.fleet.read(&self.cluster).await? {
             let overview = fleet.overview(&report::FLEET_COLUMNS, "passed");
             return fleet.report_list(&self.output, overview);
         }
-        let report = self.examine().await?;
+        let report = self.examine(settings).await?;
         // A spreadsheet has no place for the open losses, and they decide the exit status.
         if !self.output.is_text()
             && let Some(advice) = report.open_losses.advice()
         {
             remark(&text![Text::label(Tone::Bad, "Failed"), ": ", advice]);
         }
-        report
-            .summary()?
-            .deliver_list(&report, &self.output, &report.cluster)
+        report.summary(&self.rules)?.deliver_list(
+            &self.rules.in_json(&report),
+            &self.output,
+            &report.cluster,
+        )
     }
 
-    async fn examine(&self) -> Result<Report> {
+    async fn examine(&self, settings: Settings) -> Result<Report> {
         let site = self.aws.open(&self.cluster).await?;
         let place = &site.aws.place;
-        let (state, connection) = site.survey(self.rules.settings()).await?;
+        let (state, connection) = site.survey(settings).await?;
 
         let mut findings = state.protection().diagnosis();
         if state.facts.map_may_count() {

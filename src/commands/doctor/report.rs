@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::access::{AuthMode, NotChecked};
 use crate::commands::cluster::open_losses::OpenLosses;
+use crate::commands::flags::rules::RuleFlags;
 use crate::commands::fleet::Summary;
 use crate::commands::restore::report::open_losses_text;
 use crate::render::access_sheet;
@@ -43,6 +44,7 @@ enum Verdict {
     PassedWithWarnings,
     LossIsOpen,
     AccessIsBroken,
+    AdminIsNotAllowed,
     FailedByStrict,
     /// The map was not seen, and without it an admin or a node role has no way in.
     MapNotSeen,
@@ -66,13 +68,17 @@ impl Report {
     ) -> Self {
         findings.sort_by_key(|finding| finding.severity);
         let has = |severity| findings.iter().any(|finding| finding.severity == severity);
+        let breaks_access =
+            |finding: &Finding| finding.severity == Severity::Error && !finding.is_grant();
         let has_warnings = has(Severity::Warning) || open_losses.why_not_read().is_some();
         let verdict = if !open_losses.known().is_empty() {
             Verdict::LossIsOpen
         } else if state.protection().is_inconclusive() {
             Verdict::MapNotSeen
-        } else if has(Severity::Error) {
+        } else if findings.iter().any(breaks_access) {
             Verdict::AccessIsBroken
+        } else if has(Severity::Error) {
+            Verdict::AdminIsNotAllowed
         } else if has_warnings && is_strict {
             Verdict::FailedByStrict
         } else if has_warnings {
@@ -119,7 +125,7 @@ impl Report {
         findings.filter(move |finding| finding.severity == severity)
     }
 
-    pub fn summary(&self) -> Result<Summary> {
+    pub fn summary(&self, rules: &RuleFlags) -> Result<Summary> {
         let passed = if self.passed {
             "yes"
         } else if self.inconclusive {
@@ -141,8 +147,8 @@ impl Report {
         }
         advice.extend(self.what_was_not_checked());
         let rows = access_sheet::rows(&self.principals, &self.findings, &self.not_checked);
-        let mut summary = Summary::of(self, self.passed)?
-            .with_text(self.text())
+        let mut summary = Summary::of(&rules.in_json(self), self.passed)?
+            .with_text(rules.in_text(self.text()))
             .with_cells(cells)
             .with_advice(advice)
             .with_rows(rows);
@@ -189,6 +195,9 @@ impl Report {
             Verdict::PassedWithWarnings => Text::label(Tone::Warning, "Passed with warnings") + ".",
             Verdict::LossIsOpen => failed + ": " + self.open_losses.advice().unwrap_or_default(),
             Verdict::AccessIsBroken => failed + ": a node or an admin has no working way in.",
+            Verdict::AdminIsNotAllowed => {
+                failed + ": an admin is not on the list of allowed admins."
+            }
             Verdict::FailedByStrict => failed + ": --strict allows no warnings.",
             Verdict::MapNotSeen => text![
                 not_known,

@@ -4,11 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::rules::ApprovalList;
-use crate::sources::manifest::{MAX_BYTES, Manifest, Placeholders};
+use crate::sources::manifest::{MAX_BYTES, Manifest};
 
 const IS_A_FOLDER: &str = "it is a folder; render it to one file first, as kubectl kustomize does";
 
@@ -42,7 +41,7 @@ impl Input {
     }
 }
 
-fn is_stdin(path: &Path) -> bool {
+pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
@@ -116,22 +115,4 @@ pub fn with_text<T>(path: &Path, read: impl FnOnce(&str) -> Result<T>) -> Result
 
 pub fn manifest<T>(path: &Path, then: impl FnOnce(Manifest) -> Result<T>) -> Result<T> {
     with_text(path, |text| then(Manifest::read(text)?))
-}
-
-/// Reads the file of `--approvals`, whose ARNs may hold these placeholders.
-pub fn approvals(path: Option<&Path>, placeholders: &Placeholders) -> Result<Option<ApprovalList>> {
-    approvals_with(path, |arn| placeholders.vouch(arn))
-}
-
-/// The same, where `vouch` accepts the names that are not ARNs, such as logical IDs.
-pub fn approvals_with(
-    path: Option<&Path>,
-    vouch: impl Fn(&str) -> Option<String>,
-) -> Result<Option<ApprovalList>> {
-    let Some(path) = path else {
-        return Ok(None);
-    };
-    let parse =
-        |text: &str| ApprovalList::parse(&name(path), text, vouch).map_err(|why| anyhow!(why));
-    with_text(path, parse).map(Some)
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::access::{Caller, Facts};
+use crate::access::{Caller, Fact, Facts, Map};
 use crate::commands::cluster::Connection;
 use crate::commands::flags::aws::Sources;
 use crate::commands::flags::cluster::ClusterFlags;
@@ -30,6 +30,8 @@ pub struct LiveCluster {
     pub caller: Caller,
     /// What the kubeconfig calls the cluster and its context, if the cluster was read.
     names: Vec<String>,
+    /// The same if it was read, and otherwise the name that `--context` gives.
+    pub(super) chosen_names: Vec<String>,
 }
 
 impl LiveFlags {
@@ -46,14 +48,19 @@ impl LiveFlags {
             Some(file) => input::manifest(file, |manifest| manifest.as_stored())?,
             None => Facts::default(),
         };
-        Ok(LiveCluster::of(ClusterState {
-            policy: settings.into_policy().into(),
-            facts,
-        }))
+        Ok(LiveCluster {
+            state: ClusterState {
+                policy: settings.into_policy().into(),
+                facts,
+            },
+            chosen_names: Vec::from_iter(cluster.context.clone()),
+            ..LiveCluster::default()
+        })
     }
 }
 
 impl LiveCluster {
+    #[cfg(test)]
     pub fn of(state: ClusterState) -> Self {
         Self {
             state,
@@ -68,14 +75,7 @@ impl LiveCluster {
         settings: Settings,
     ) -> Result<Self> {
         let map = connection.map_if_permitted().await?;
-        let state = connection
-            .whole_state(settings.with_modes_fixed(), map)
-            .await;
-        Ok(Self {
-            state,
-            caller: Caller::default(),
-            names: names_in_kubeconfig(cluster),
-        })
+        Ok(Self::around(map, connection, cluster, settings).await)
     }
 
     /// For a manifest that this user will apply on top of the live map, which must be readable.
@@ -85,14 +85,26 @@ impl LiveCluster {
         settings: Settings,
     ) -> Result<Self> {
         let map = connection.map().await?;
-        let state = connection
-            .whole_state(settings.with_modes_fixed(), map)
-            .await;
+        let live = Self::around(map, connection, cluster, settings).await;
         Ok(Self {
-            state,
             caller: connection.caller().await?,
-            names: names_in_kubeconfig(cluster),
+            ..live
         })
+    }
+
+    async fn around(
+        map: Fact<Map>,
+        connection: &Connection,
+        cluster: &ClusterFlags,
+        settings: Settings,
+    ) -> Self {
+        let names = names_in_kubeconfig(cluster);
+        Self {
+            state: connection.whole_state(settings, map).await,
+            caller: Caller::default(),
+            chosen_names: names.clone(),
+            names,
+        }
     }
 
     /// The EKS cluster that was read, if the kubeconfig shows which one that is.
@@ -103,8 +115,19 @@ impl LiveCluster {
     }
 }
 
+/// The names that a `cluster` in the settings file may have for this one. That is its name in EKS.
+/// Only where nothing shows that do the user's own names in the kubeconfig stand in.
+pub fn names_for_a_scope(place: Option<ClusterPlace>, in_kubeconfig: &[String]) -> Vec<String> {
+    let mut names = in_kubeconfig.iter();
+    let place = place.or_else(|| names.find_map(|name| ClusterPlace::of_context(name)));
+    match place.and_then(|place| place.name) {
+        Some(name) => vec![name.to_owned()],
+        None => in_kubeconfig.to_vec(),
+    }
+}
+
 /// The cluster's name comes first, since users rename a context more often.
-fn names_in_kubeconfig(cluster: &ClusterFlags) -> Vec<String> {
+pub fn names_in_kubeconfig(cluster: &ClusterFlags) -> Vec<String> {
     let target = cluster.target();
     let Some(context_name) = target.context_name() else {
         return Vec::new();

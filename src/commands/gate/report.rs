@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::Proposed;
+use super::proposer::Proposed;
 use crate::access::{IamArn, NotChecked, Tool};
 use crate::render::findings::findings_text;
 use crate::render::markdown::Markdown;
@@ -97,8 +97,9 @@ impl Report {
     }
 
     /// `command` is the name of the subcommand, for the heading.
-    pub fn markdown(&self, command: &str) -> String {
+    pub fn markdown(&self, command: &str, settings_file: Option<&str>) -> String {
         Markdown::new(&format!("aws-auth-guard {command}"), &self.verdict())
+            .block("Settings", "text", settings_file)
             .block("Access", "diff", &self.changes)
             .findings(&self.findings)
             .block("Notes", "text", &self.notes)

@@ -61,6 +61,7 @@ fn principal_or_account(text: &str) -> Result<PrincipalKey, &'static str> {
 
 impl Migrate {
     pub async fn run(self) -> Result<Exit> {
+        let settings = self.rules.settings()?;
         if let Some(fleet) = self.fleet.read(&self.cluster).await? {
             let overview = fleet.overview(&text::FLEET_COLUMNS, "ready or done");
             return fleet.report(&self.output, overview);
@@ -76,7 +77,7 @@ impl Migrate {
             accepted: self.accept,
             raised: self.raise,
         };
-        let report = migrate(&site, self.rules.settings(), &options).await?;
+        let report = migrate(&site, settings, &options).await?;
 
         // In a fleet, a name may be meant for one of the other clusters.
         let mut named = options.accepted.iter().chain(&options.raised);
@@ -95,11 +96,12 @@ impl Migrate {
             print(emit::entries(format, &report, &site.aws.place).trim_end())?;
             return Ok(Exit::Passed);
         }
-        Summary::of(&report, report.ready)?
-            .with_text(text::of(&report))
+        let json = self.rules.in_json(&report);
+        Summary::of(&json, report.ready)?
+            .with_text(self.rules.in_text(text::of(&report)))
             .with_cells(text::fleet_cells(&report))
             .with_advice([&report.message])
             .with_advice(report.not_checked.text())
-            .deliver(&report, &self.output)
+            .deliver(&json, &self.output)
     }
 }

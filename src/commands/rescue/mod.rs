@@ -66,8 +66,14 @@ impl Rescue {
             procedure.report.end(Ending::Failed, message);
         }
         procedure.note_what_terraform_needs();
+        let rules = &self.repair.rules;
+        procedure
+            .note_if_unlisted(rules.settings_for_a_repair()?)
+            .await;
         let report = &procedure.report;
-        self.repair.output.report(report, || report.text())?;
+        self.repair
+            .output
+            .report(&rules.in_json(report), || rules.in_text(report.text()))?;
         Ok(report.exit())
     }
 

@@ -13,7 +13,7 @@ use crate::aws_auth::edit::NewEntry;
 use crate::commands::cluster::site::Site;
 use crate::kube_api::causes;
 use crate::repair::rescue::{RescuePlan, RescueStep, Withdrawal};
-use crate::rules::Policy;
+use crate::rules::{Policy, Settings, restored_though_unlisted};
 use crate::sources::aws::AwsCaller;
 use crate::text::shell_quoted;
 use crate::typed_text::{Text, Tone, text};
@@ -39,7 +39,7 @@ impl<'a> Procedure<'a> {
     /// Writes nothing. The report ends as `DryRun` or `Refused`.
     pub async fn plan(site: &'a Site, flags: &Rescue) -> Result<Self> {
         let aws = &site.aws;
-        let settings = flags.repair.rules.settings();
+        let settings = flags.repair.rules.settings_for_a_repair()?;
         let caller = aws.caller().await?;
         let cluster = aws.cluster_now().await?;
         let named = flags.principal.as_ref().unwrap_or(&caller.arn);
@@ -218,6 +218,24 @@ impl<'a> Procedure<'a> {
             .entry()
             .is_some_and(|entry| entry.entry_type.is_some());
         self.has_created_entry || found.gets_in == Some(true) || (is_elsewhere && was_read)
+    }
+
+    /// The installed guard's list can be read only once the caller is in.
+    pub async fn note_if_unlisted(&mut self, settings: Settings) {
+        if self.report.withdraw.is_none() {
+            return;
+        }
+        let has_been_granted = matches!(
+            self.report.result,
+            Ending::Rescued | Ending::Granted | Ending::Unconfirmed
+        );
+        if has_been_granted && let Ok(connection) = self.site.connect_as(&self.caller).await {
+            self.policy = connection.policy(settings).await;
+        }
+        if !self.policy.allowed_admins.allows(&self.as_found()) {
+            let note = restored_though_unlisted(self.principal.as_str());
+            self.report.note(note);
+        }
     }
 
     /// Terraform's next apply would try to turn the mode back, and would fail on an entry that it

@@ -63,7 +63,8 @@ impl Procedure<'_> {
         request: &Request,
     ) -> Result<EntryPlan> {
         let aws = &self.site.aws;
-        let state = entries::read_state(connection, aws, flags.rules.settings()).await?;
+        let state =
+            entries::read_state(connection, aws, flags.rules.settings_for_a_repair()?).await?;
         entries::plan(connection, &aws.place, &state, request).await
     }
 
@@ -79,7 +80,7 @@ impl Procedure<'_> {
             return Ok(None);
         }
         let connection = self.connect().await?;
-        let state = connection.state(flags.rules.settings()).await;
+        let state = connection.state(flags.rules.settings_for_a_repair()?).await;
         let plan = match planning::plan(&connection, state, request).await {
             Ok(plan) => plan,
             Err(error) => {
@@ -122,7 +123,7 @@ impl Procedure<'_> {
         let additions = Vec::from_iter(without_entry.iter().filter_map(map_entry));
         let mut plan = None;
         if !additions.is_empty() {
-            let state = connection.state(flags.rules.settings()).await;
+            let state = connection.state(flags.rules.settings_for_a_repair()?).await;
             plan = Some(planning::plan(&connection, state, &Request::Add(additions)).await?);
         }
         let can_write_map = plan.as_ref().is_some_and(|plan| plan.write.is_some());

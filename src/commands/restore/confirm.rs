@@ -87,7 +87,9 @@ impl RepairFlags {
 
     /// Prints the report, and gives the exit status.
     pub fn finish(&self, report: &Report) -> Result<Exit> {
-        self.output.report(report, || report.text())?;
+        let rules = &self.rules;
+        self.output
+            .report(&rules.in_json(report), || rules.in_text(report.text()))?;
         Ok(Exit::passed_if(report.passed()))
     }
 }

@@ -96,7 +96,9 @@ pub async fn plan(
     let repaired = state.protection().with_entries_repaired(&repairs);
     let states = BeforeAfter::new(state.facts.clone(), repaired);
     let write = Write::between(&states, jiff::Timestamp::now());
-    report.changes = resolved_changes(&Comparison::new(&state.policy, &write));
+    let comparison = Comparison::new(&state.policy, &write);
+    report.changes = resolved_changes(&comparison);
+    report.note_unlisted_admins(&comparison);
     for EntryRepair { wanted, writes } in &repairs {
         let commands = writes.iter().map(|write| as_command(place, wanted, write));
         report.aws.extend(commands);

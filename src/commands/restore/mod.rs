@@ -4,6 +4,7 @@
 //! (`write`). `add` and `rescue` go through the same steps.
 
 pub mod accept;
+mod break_glass;
 mod confirm;
 #[cfg(feature = "aws")]
 pub mod entries;
@@ -57,7 +58,9 @@ impl Restore {
         }
         let connection = sources.connect().await?;
         announce(&connection);
-        let state = connection.state(self.repair.rules.settings()).await;
+        let state = connection
+            .state(self.repair.rules.settings_for_a_repair()?)
+            .await;
         let report = self.restore_in_cluster(&connection, state).await?;
         self.repair.finish(&report)
     }
@@ -97,7 +100,9 @@ impl Restore {
         let flags = &self.repair;
         let connection = site.connect_proved().await?;
         announce(&connection);
-        let mut state = entries::read_state(&connection, &site.aws, flags.rules.settings()).await?;
+        let mut state =
+            entries::read_state(&connection, &site.aws, flags.rules.settings_for_a_repair()?)
+                .await?;
         if !self.accept.is_empty() || self.version.is_some() {
             return self.restore_in_cluster(&connection, state).await;
         }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::aws_auth::PrincipalKey;
 use crate::history::{Ledger, Source};
-use crate::rules::{Change, Finding};
+use crate::rules::{Change, Comparison, Finding, restored_though_unlisted};
 use crate::text::{shell_quoted, shown};
 use crate::typed_text::{Text, Tone, text};
 
@@ -91,6 +91,13 @@ impl Report {
 
     pub fn note(&mut self, note: impl Into<Text>) {
         self.notes.push(note.into());
+    }
+
+    /// Names each admin whom the repair brings back, and whom the list of admins does not allow.
+    pub fn note_unlisted_admins(&mut self, repair: &Comparison) {
+        for admin in repair.new_unlisted_admins().values() {
+            self.note(restored_though_unlisted(admin.principal.arn()));
+        }
     }
 
     /// Adds why no access entry was put back, which is then the reason for a refusal.

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
-use serde_json::json;
 
+use super::break_glass::{self, is_guard_down, is_refused_by_the_list};
 use super::rebind;
 use super::report::{Ending, Report, refusal};
 use super::request::Request;
@@ -84,7 +84,8 @@ impl PlannedWrite {
         }
     }
 
-    /// Break-glass is used only if the user allowed a loss, or if the guard cannot be reached.
+    /// Break-glass is used only if the user allowed a loss, if the guard cannot be reached, or if
+    /// nothing but the list of admins is in the way of a repair.
     async fn write_map(&self, connection: &Connection) -> kube::Result<Admitted> {
         let mut map = self.live.clone().unwrap_or_else(|| ConfigMap {
             metadata: ObjectMeta {
@@ -96,17 +97,15 @@ impl PlannedWrite {
         });
         map.data = self.states.after.document().map(|map| map.data.clone());
 
+        let is_add = matches!(self.request, Request::Add(_));
         if !self.request.allows_loss() {
             match self.put(connection, &map).await {
                 Err(error) if is_guard_down(&error) => {}
+                Err(error) if is_refused_by_the_list(&error) && !is_add => {}
                 written => return written.map(|()| Admitted::Plainly),
             }
         }
-        let command = match self.request {
-            Request::Add(_) => "add",
-            _ => "restore",
-        };
-        let reason = format!("aws-auth-guard {command} at {}", Timestamp::now());
+        let reason = break_glass::reason(if is_add { "add" } else { "restore" });
         map.annotations_mut().insert(BREAK_GLASS.to_owned(), reason);
         self.put(connection, &map).await?;
         Ok(Admitted::ByBreakGlass)
@@ -186,7 +185,7 @@ impl PlannedWrite {
     }
 
     async fn remove_break_glass(&self, connection: &Connection) -> kube::Result<()> {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {BREAK_GLASS: null}}}));
+        let patch = Patch::Merge(break_glass::removal());
         let params = PatchParams {
             field_manager: Some(self.field_manager().to_owned()),
             ..PatchParams::default()
@@ -254,12 +253,4 @@ async fn record(connection: &Connection, occurrence: &Occurrence) -> kube::Resul
         store.add(occurrence).await?;
     }
     Ok(())
-}
-
-fn is_guard_down(error: &kube::Error) -> bool {
-    let kube::Error::Api(status) = error else {
-        return false;
-    };
-    Rejection::in_message(&status.message)
-        .is_some_and(|rejection| rejection.is_the_guards() && rejection.is_unreachable)
 }

@@ -60,6 +60,9 @@ pub struct Show {
 
 impl Show {
     pub async fn run(self) -> Result<Exit> {
+        // A mistake in the file is told once, and not by each cluster of a fleet.
+        self.rules.file()?;
+        self.rules.name_beside(&self.output);
         if let Some(fleet) = self.fleet.read(&self.cluster).await? {
             return fleet.report_list(&self.output, fleet.one_by_one());
         }
@@ -71,7 +74,7 @@ impl Show {
             self.read_live().await?
         };
         // What was wrong in the past needs nobody's attention now.
-        let passed = self.at.is_some() || (report.is_readable && !report.lacks_map());
+        let passed = self.at.is_some() || report.passes();
         let rows = access_sheet::rows(
             &report.ways_in,
             &report.every_finding(),
@@ -81,21 +84,22 @@ impl Show {
             Some(_) => String::new(),
             None => self.cluster.target().context_name().unwrap_or_default(),
         };
-        Summary::of(&report, passed)?
-            .with_text(text::of(&report))
+        let json = self.rules.in_json(&report);
+        Summary::of(&json, passed)?
+            .with_text(self.rules.in_text(text::of(&report)))
             .with_rows(rows)
-            .deliver_list(&report, &self.output, &context)
+            .deliver_list(&json, &self.output, &context)
     }
 
     async fn read_past(&self, moment: Moment) -> Result<Report> {
         let connection = connect(&self.cluster).await?;
-        let (policy, past) = rows::past(&connection, self.rules.settings(), moment).await?;
+        let (policy, past) = rows::past(&connection, self.rules.settings()?, moment).await?;
         Ok(show_past(&policy, past))
     }
 
     async fn read_file(&self, file: &Path) -> Result<Report> {
         let input = Input::read(file)?;
-        let policy = self.rules.settings().into_policy();
+        let policy = self.rules.settings()?.into_policy();
         if let Some(stack) = self.stacks.read_one(&input, &self.rules)? {
             let sources = self.aws.open(&self.cluster).await?;
             return report_on_stack(&policy, &stack, &sources).await;
@@ -109,7 +113,7 @@ impl Show {
         let connection = sources.connect().await?;
         let map = connection.map().await?;
         let ClusterState { policy, facts } =
-            connection.whole_state(self.rules.settings(), map).await;
+            connection.whole_state(self.rules.settings()?, map).await;
         let mut report = report_on(&policy, Base::live(facts), &sources).await?;
         // Without --aws, only the watcher can say that this cluster does not need the map.
         if report.lacks_map()

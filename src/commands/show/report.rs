@@ -25,7 +25,7 @@ pub struct Report {
     pub defects: Vec<DefectRow>,
     pub overrides: Annotations,
     pub notes: Vec<String>,
-    /// This is empty unless access entries were seen, in AWS or in the file.
+    /// Unless access entries were seen, in AWS or in the file, these are only about the list of admins.
     #[serde(serialize_with = "of_a_state")]
     pub findings: Vec<Finding>,
     /// Who gets in. This too is empty unless access entries were seen.
@@ -91,6 +91,12 @@ impl Report {
         self.needs_map && !self.exists
     }
 
+    pub fn passes(&self) -> bool {
+        let is_not_allowed =
+            |finding: &Finding| finding.is_grant() && finding.severity == Severity::Error;
+        self.is_readable && !self.lacks_map() && !self.findings.iter().any(is_not_allowed)
+    }
+
     /// The findings together with the map's defects, worst first.
     pub fn every_finding(&self) -> Vec<Finding> {
         let mut findings = self.findings.clone();
@@ -143,6 +149,7 @@ pub fn show(protection: Protection, placeholders: &Placeholders) -> Report {
             .findings
             .retain(|finding| finding.rule != Rule::MapDefect);
     } else {
+        report.findings = protection.diagnosis_by(&[Rule::AdminNotAllowed]);
         report.notes.extend(unmapped_node_roles(protection));
     }
     report

@@ -122,20 +122,20 @@ impl Replay {
                     "ClusterRole {}",
                     role.as_str().unwrap_or_default()
                 ))
-                .is_some_and(|own| own["rules"].to_string().contains(r#""verbs":["*"]"#))
+                .is_some_and(|role| role["rules"].to_string().contains(r#""verbs":["*"]"#))
         };
         let subjects = cluster
             .objects
             .values()
-            .filter(|own| is_wide(&own["roleRef"]["name"]))
-            .flat_map(|own| own["subjects"].as_array().unwrap());
+            .filter(|binding| is_wide(&binding["roleRef"]["name"]))
+            .flat_map(|binding| binding["subjects"].as_array().unwrap());
         let wide: Vec<&str> = subjects
-            .map(|own| own["name"].as_str().unwrap())
+            .map(|subject| subject["name"].as_str().unwrap())
             .chain(["system:masters"])
             .collect();
         let admins = groups_in(cluster)
             .into_iter()
-            .filter(|(_, groups)| groups.iter().any(|own| wide.contains(&own.as_str())));
+            .filter(|(_, groups)| groups.iter().any(|group| wide.contains(&group.as_str())));
         let by_entry = IN_AWS
             .into_iter()
             .filter(|name| has_entry(cluster, *name) && (*name == 'e' || self.has_node_role));
@@ -169,18 +169,18 @@ proptest! {
         for event in events.into_iter().chain([Event::Restore]) {
             let (mut groups, mut meant) = (groups_in(&cluster), None);
             match event {
-                Event::Map(name, own) => {
-                    groups.insert(name, own.into_iter().map(str::to_owned).collect());
+                Event::Map(name, its_groups) => {
+                    groups.insert(name, its_groups.into_iter().map(str::to_owned).collect());
                     cluster.write(written(groups));
                 }
                 Event::Remove(name, is_approved) => {
                     meant = groups.remove(&name).and(Some(name)).filter(|_| is_approved && cluster.is_up);
-                    replay.open.retain(|own| Some(*own) != meant);
+                    replay.open.retain(|lost| Some(*lost) != meant);
                     cluster.write(approved(written(groups.clone()), &String::from_iter(meant))).write(written(groups));
                 }
                 Event::Bind(name, role, groups) => {
                     // A binding's role cannot be changed in place.
-                    if cluster.objects.get(&format!("ClusterRoleBinding {name}")).is_some_and(|own| own["roleRef"]["name"] != role) {
+                    if cluster.objects.get(&format!("ClusterRoleBinding {name}")).is_some_and(|binding| binding["roleRef"]["name"] != role) {
                         cluster.unbind(name);
                     } else {
                         cluster.apply(binding(name, role, &groups));
@@ -192,12 +192,12 @@ proptest! {
                 }
                 Event::Role(verb) => drop(cluster.apply(role("all", verb))),
                 Event::Entry(name, exists) => {
-                    let facts = aws(|own| if own == name { exists } else { has_entry(&cluster, own) }, replay.has_node_role);
+                    let facts = aws(|role| if role == name { exists } else { has_entry(&cluster, role) }, replay.has_node_role);
                     cluster.set_aws(facts);
                 }
                 Event::DeleteRole if !replay.open.contains(&'m') => {
                     replay.has_node_role = false;
-                    cluster.set_aws(aws(|own| has_entry(&cluster, own), false));
+                    cluster.set_aws(aws(|role| has_entry(&cluster, role), false));
                 }
                 Event::ReplaceStore if cluster.is_up => drop(cluster.replace_stored_objects(&elsewhere)),
                 Event::DeleteRole | Event::ReplaceStore => {}

@@ -185,7 +185,7 @@ fn two_losses_that_need_a_twin_both_come_back() {
         .iter();
     assert_eq!(
         subjects
-            .map(|own| own["name"].as_str().unwrap())
+            .map(|subject| subject["name"].as_str().unwrap())
             .collect::<Vec<_>>(),
         ["ops", "oidc", "sre"]
     );

@@ -1,7 +1,7 @@
 //! Removing a ClusterRoleBinding locks its admins out with no write to the map.
 
 use super::Rule;
-use crate::access::{AuthMode, Lost, Topic};
+use crate::access::Lost;
 use crate::aws_auth::edit::NewEntry;
 use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
@@ -75,15 +75,7 @@ fn of_access_entries(change: &ProposedChange) -> Vec<Finding> {
 
 /// A group or a user stops being an admin, and whatever would say who that is was not seen.
 fn of_unseen_members(change: &ProposedChange) -> Option<Finding> {
-    let after = change.write.after;
-    let entries_are_on = after.mode() > Some(AuthMode::ConfigMap);
-    let unseen = if after.not_checked().contains(&Topic::Map) {
-        Topic::Map
-    } else if entries_are_on && after.may_have_unseen_entries() {
-        Topic::AccessEntries
-    } else {
-        return None;
-    };
+    let unseen = change.what_hides_members()?;
     let stays_admin = |username: &str, groups: Vec<String>| {
         let member = NewEntry {
             arn: String::new(),

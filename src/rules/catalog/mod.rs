@@ -14,6 +14,7 @@ mod accounts_dropped;
 mod admin_access_entry_lost;
 mod admin_access_lost;
 mod admin_binding_lost;
+pub(super) mod admin_not_allowed;
 mod admin_not_confirmed;
 mod annotations_not_known;
 mod approval_left_over;
@@ -107,6 +108,7 @@ rules! {
     CreatorDemoted => creator_demoted,
     ProtectedAccessLost => protected_access_lost,
     MassAccessLost => mass_access_lost,
+    AdminNotAllowed => admin_not_allowed,
     // What is wrong with a cluster as it stands.
     PrincipalMissing => principal_missing,
     PrincipalNotChecked => principal_not_checked,

@@ -7,7 +7,6 @@ use crate::pattern::Pattern;
 use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::Finding;
 use crate::rules::gate::ProposedChange;
-use crate::rules::protection::pins;
 use crate::rules::severity::Severity;
 use crate::text::shown;
 
@@ -36,7 +35,11 @@ fn findings(change: &ProposedChange) -> Vec<Finding> {
         .collect();
     let mut findings = Vec::new();
     for pattern in &change.policy.protect {
-        if everyone.iter().any(|principal| pins(pattern, principal)) {
+        let alone = std::slice::from_ref(pattern);
+        if everyone
+            .iter()
+            .any(|principal| principal.matched_by(alone).is_some())
+        {
             continue;
         }
         let nearest = everyone

@@ -5,7 +5,7 @@ use super::Rule;
 use crate::access::{IamArn, Tool, WriteAction};
 use crate::rules::decision::Verdict;
 use crate::rules::definition::{Check, Definition, Family};
-use crate::rules::finding::Finding;
+use crate::rules::finding::{Finding, HOW_TO_APPROVE_IN_GIT};
 use crate::rules::gate::{JudgedWrite, ProposedChange};
 use crate::rules::remedy::{Edit, Remedy};
 use crate::rules::severity::Severity;
@@ -66,10 +66,7 @@ fn finding(tool: Tool, write: &JudgedWrite) -> Option<Finding> {
         lines.push("CDK's handler ignores a refused delete, so the stack would succeed and the map would stay. Without the webhook, the map goes.".to_owned());
     }
     if decision.is_approvable() {
-        lines.push(
-            "To approve it in Git, name each ARN in the file that you pass as --approvals."
-                .to_owned(),
-        );
+        lines.push(HOW_TO_APPROVE_IN_GIT.to_owned());
     }
     let is_template = matches!(tool, Tool::CloudFormation | Tool::Cdk);
     if is_template && decision.violations.iter().any(lacks_an_arn) {

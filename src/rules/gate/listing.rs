@@ -32,6 +32,8 @@ pub fn merged(findings: Vec<Finding>) -> Vec<Finding> {
             list.lines.push(line);
             first.losses.extend(finding.losses);
             first.not_seen.extend(finding.not_seen);
+            first.remarks.extend(finding.remarks);
+            first.remarks.dedup();
         } else {
             lists.push(List {
                 position: merged.len(),

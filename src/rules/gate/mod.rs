@@ -18,9 +18,11 @@ use super::approval_list::ApprovalList;
 use super::catalog::Rule;
 use super::changes::{Change, changes_with_the_maps, resolved_changes};
 use super::comparison::Comparison;
-use super::decide::{Exceptions, Subject, decide};
+use super::decide::{Subject, decide};
 use super::definition::{Check, Family};
+use super::exceptions::Exceptions;
 use super::finding::{Exemption, Finding, Outcome};
+use super::scope::Occasion;
 use super::settings::Policy;
 use super::severity::Severity;
 use super::write::Write;
@@ -33,6 +35,8 @@ pub struct Gate<'a> {
     pub exceptions: &'a Exceptions,
     /// The user who would apply a manifest. The webhook's verdict can depend on that.
     pub caller: &'a Caller,
+    /// The names of the cluster that the user has pointed at, for an input that names none.
+    pub cluster_names: &'a [String],
     pub now: Timestamp,
 }
 
@@ -82,18 +86,33 @@ impl Gate<'_> {
         judgement
     }
 
+    fn cluster_names<'a>(&'a self, proposal: &'a Proposal, all: &[Proposal]) -> &'a [String] {
+        let cluster = proposal.states.after.cluster();
+        let may_be_another = all.len() > 1 || cluster.is_some_and(|cluster| cluster.is_new);
+        if proposal.cluster_name.is_some() || may_be_another {
+            proposal.cluster_name.as_slice()
+        } else {
+            self.cluster_names
+        }
+    }
+
     fn judge_cluster(&self, proposal: &Proposal, all: &[Proposal], judgement: &mut Judgement) {
         let BeforeAfter { before, after } = &proposal.states;
         let settled = self.policy.on(after).once_eks_has_acted(before);
         let states = BeforeAfter::new(before.clone(), settled);
+        let occasion = Occasion {
+            cluster_names: self.cluster_names(proposal, all),
+            time: self.now,
+        };
+        let approvals = self.approvals.map(|approvals| approvals.on(occasion));
         let write = Write {
-            approvals: self.approvals,
+            approvals: approvals.as_ref(),
             ..Write::between(&states, self.now)
         };
         let comparison = Comparison::new(self.policy, &write);
         let change = ProposedChange::new(&comparison, proposal, all, self.caller);
 
-        let subject = Subject::Change(&comparison, self.exceptions);
+        let subject = Subject::Change(&comparison, self.exceptions, occasion);
         let findings = listing::merged(decide(findings_of(&change), subject));
         judgement.to_arm.extend(to_arm(&change, &findings));
         judgement.findings.extend(findings);

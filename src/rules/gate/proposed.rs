@@ -3,8 +3,8 @@
 use std::ops::Deref;
 
 use crate::access::{
-    AccessEntry, BeforeAfter, Caller, Circumstance, Eks, Facts, IamArn, Identity, Principal,
-    Proposal, Tool, Topic, WriteAction,
+    AccessEntry, AuthMode, BeforeAfter, Caller, Circumstance, Eks, Facts, IamArn, Identity,
+    Principal, Proposal, Tool, Topic, WriteAction,
 };
 use crate::aws_auth::PrincipalKey;
 use crate::rules::comparison::Comparison;
@@ -88,10 +88,10 @@ impl<'a> ProposedChange<'a> {
     }
 
     fn judge_each_write(&self) -> Vec<JudgedWrite> {
-        // What a change to RBAC costs is judged once, for the whole change.
+        // New admins, and what a change to RBAC costs, are judged once for the whole change.
         let policy = Policy {
             bindings_mode: BindingsMode::Off,
-            ..self.policy.enforcing()
+            ..self.policy.for_losses()
         };
         let mut judged = Vec::new();
         for write in &self.proposal.writes {
@@ -125,6 +125,19 @@ impl<'a> ProposedChange<'a> {
     /// Whether `--aws` supplied what is outside the input.
     pub fn was_read_from_aws(&self) -> bool {
         was_read_from_aws(self.write.before)
+    }
+
+    /// What would show who has a group or a username afterwards, if that was not seen.
+    pub fn what_hides_members(&self) -> Option<Topic> {
+        let after = self.write.after;
+        let entries_are_on = after.mode() > Some(AuthMode::ConfigMap);
+        if after.not_checked().contains(&Topic::Map) {
+            Some(Topic::Map)
+        } else if entries_are_on && after.may_have_unseen_entries() {
+            Some(Topic::AccessEntries)
+        } else {
+            None
+        }
     }
 
     /// The roles and users that are known afterwards, with what the change does to each.

@@ -33,6 +33,10 @@ pub fn new_defects(change: &ProposedChange) -> Vec<Finding> {
 }
 
 fn is_worth_a_warning(change: &ProposedChange, finding: &Finding) -> bool {
+    // A grant is judged as part of the change.
+    if finding.is_grant() {
+        return false;
+    }
     if change.is_one_write() {
         // The webhook's own warnings cover the map's text.
         let is_about_the_map = matches!(finding.rule, Rule::MapDefect | Rule::MapNotCounted);

@@ -13,7 +13,12 @@ use crate::access::Topic;
 impl Protection<'_> {
     /// Everything that is wrong with the cluster, most severe first.
     pub fn diagnosis(self) -> Vec<Finding> {
-        let checks: Vec<Check> = Rule::ALL.iter().flat_map(|rule| rule.checks()).collect();
+        self.diagnosis_by(Rule::ALL)
+    }
+
+    /// What these rules find wrong with it.
+    pub fn diagnosis_by(self, rules: &[Rule]) -> Vec<Finding> {
+        let checks: Vec<Check> = rules.iter().flat_map(|rule| rule.checks()).collect();
         let mut findings = Vec::new();
         for principal in self.everyone() {
             for check in &checks {

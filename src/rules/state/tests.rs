@@ -280,6 +280,7 @@ fn aws_adds_to_the_judgement_of_a_write() {
         policy: &Policy::default(),
         approvals: None,
         exceptions: &Exceptions::default(),
+        cluster_names: &[],
         caller: &Caller::default(),
         now: now(),
     };

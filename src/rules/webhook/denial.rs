@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use jiff::SignedDuration;
 
-use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, NAME, NAMESPACE};
+use crate::access::IamArn;
+use crate::aws_auth::{ALLOW_REMOVAL, ALLOW_UNTIL, BREAK_GLASS, NAME, NAMESPACE};
 use crate::rules::catalog::Rule;
 use crate::rules::comparison::Comparison;
 use crate::rules::decision::Denial;
@@ -33,6 +34,7 @@ pub fn denial(comparison: &Comparison, violations: &[Finding]) -> Denial {
         explanation.push(format!("Override not counted: {why}."));
     }
     explanation.extend(advice(comparison, &standing).into_iter().map(str::to_owned));
+    explanation.extend(advice_on_grants(&standing));
 
     let mut denial = Denial {
         explanation,
@@ -59,7 +61,10 @@ fn opening(comparison: &Comparison, standing: &[&Finding]) -> String {
         .iter()
         .filter_map(|violation| violation.principal_key())
         .any(|key| comparison.before.get(&key).is_some());
-    if comparison.write.object.is_some() && !harms_the_map {
+    if standing.iter().all(|violation| violation.is_grant()) {
+        let rule = Rule::AdminNotAllowed;
+        format!("this write would make an admin who is not allowed ({rule}):")
+    } else if comparison.write.object.is_some() && !harms_the_map {
         "this write would harm admins who get in by access entries:".to_owned()
     } else if standing.iter().all(|violation| violation.binding.is_some()) {
         format!("this write would harm admins in {NAMESPACE}/{NAME}:")
@@ -115,10 +120,37 @@ fn overrides_not_counted(comparison: &Comparison, standing: &[&Finding]) -> Vec<
             },
         );
     }
-    if write.object.is_none() {
+    let is_all_grants = standing.iter().all(|violation| violation.is_grant());
+    if write.object.is_none() || is_all_grants {
         reasons.extend(break_glass_flaw(write).map(str::to_owned));
     }
+    if let Some(approvals) = write.approvals {
+        let losses = standing
+            .iter()
+            .copied()
+            .filter(|violation| violation.is_loss());
+        let remarks = distinct_arns(losses)
+            .into_iter()
+            .filter_map(|arn| approvals.remark_on(&IamArn::new(arn).key()));
+        reasons.extend(remarks.take(MAX_ARNS_IN_COMMAND));
+    }
     reasons
+}
+
+fn advice_on_grants(standing: &[&Finding]) -> Vec<String> {
+    let mut advice = Vec::new();
+    for grant in standing.iter().filter(|violation| violation.is_grant()) {
+        let fix = String::from(grant.fix().unwrap_or_default());
+        if !advice.contains(&fix) {
+            advice.push(fix);
+        }
+    }
+    if !advice.is_empty() {
+        advice.push(format!(
+            "No approval lifts this. In an emergency, add the annotation {BREAK_GLASS}=REASON to this same write."
+        ));
+    }
+    advice
 }
 
 fn advice(comparison: &Comparison, standing: &[&Finding]) -> Vec<&'static str> {

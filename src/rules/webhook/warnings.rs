@@ -3,7 +3,7 @@
 
 use crate::access::{Principal, PrincipalDiff};
 use crate::aws_auth::{DefectKind, Key, Unreadable};
-use crate::rules::catalog::Rule;
+use crate::rules::catalog::{Rule, admin_not_allowed};
 use crate::rules::comparison::Comparison;
 use crate::rules::decision::WARN_MODE_PREFIX;
 use crate::rules::finding::{Finding, Outcome};
@@ -12,6 +12,7 @@ use crate::text::shown;
 /// The most urgent come first.
 pub fn warnings(comparison: &Comparison, violations: &[Finding]) -> Vec<String> {
     let mut warnings = about_violations(comparison, violations);
+    warnings.extend(admin_not_allowed::warnings(comparison));
     // What is wrong with the map is no news to someone who writes another object.
     if comparison.write.object.is_none() {
         warnings.extend(about_defects(comparison));
@@ -119,15 +120,20 @@ fn about_additions(comparison: &Comparison) -> Vec<String> {
 /// Lists what `--approvals` turns from a denial or a warning into a note.
 pub fn notes(comparison: &Comparison, violations: &[Finding]) -> Vec<String> {
     let mut notes = Vec::new();
-    if comparison.write.approvals.is_none() {
+    let Some(approvals) = comparison.write.approvals else {
         return notes;
-    }
+    };
     for violation in violations {
         // Each principal of a mass removal gets its line below, or under its own rule.
         if let Outcome::Approved(why) = violation.outcome
             && violation.rule != Rule::MassAccessLost
         {
             notes.push(format!("{why}: {violation}"));
+            notes.extend(
+                violation
+                    .key_without_path()
+                    .and_then(|key| approvals.remark_on(&key)),
+            );
         }
     }
     for removed in unprotected_removals(comparison) {

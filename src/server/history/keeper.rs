@@ -21,7 +21,7 @@ use crate::kube_api::is_permanent;
 use crate::kube_api::watch::{Observation, one};
 use crate::log;
 use crate::retry::Retry;
-use crate::rules::ClusterState;
+use crate::rules::{ClusterState, Policy};
 use crate::server::WatchedState;
 use crate::server::metrics::ClusterMetrics;
 use crate::server::reconcilers::{Recorder, count_dropped, event};
@@ -316,7 +316,7 @@ impl Running {
         }
         self.keeper.metrics.admin_grants.inc_by(new_admins as u64);
         self.follows_outage = false;
-        self.publish(has_more);
+        self.publish(&state.policy, has_more);
         self.plan_next_round(has_more);
         Ok(())
     }
@@ -336,7 +336,7 @@ impl Running {
         }
     }
 
-    fn publish(&self, has_more: bool) {
+    fn publish(&self, policy: &Policy, has_more: bool) {
         let Keeper {
             metrics,
             state,
@@ -352,6 +352,7 @@ impl Running {
             .open_binding_losses
             .set(ledger.open_principals(Source::Rbac).len() as i64);
         state.set_used_up_approvals(ledger.state.used_approvals.used_up());
+        state.set_lost_admins(ledger.lost_admins(policy));
 
         let now_needed = Some(self.history.needed());
         needed

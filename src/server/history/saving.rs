@@ -167,7 +167,7 @@ fn next_version(
         ));
     };
     let mut version = latest.next(number, cluster_uid, snapshot, Timestamp::now())?;
-    let policy = state.policy.enforcing();
+    let policy = state.policy.for_losses();
     let states = version.change_from(latest, &state.facts, &RecentReadings::default())?;
     let write = version.as_write(&states);
     let diffs = policy

@@ -28,6 +28,9 @@ pub async fn run(mut current: WatchedState, metrics: ClusterMetrics) {
             .node_roles
             .set(count(|principal| principal.node.is_granted()));
         metrics.admins.set(count(|principal| principal.is_admin()));
+        metrics
+            .admins_not_allowed
+            .set(protection.count_admins_not_allowed() as i64);
         metrics.defects.set(map.defects.len() as i64);
         let approval = state
             .facts

@@ -24,6 +24,7 @@ pub struct WatchMetrics {
     findings: IntGaugeVec,
     not_checked: IntGaugeVec,
     admins: IntGauge,
+    admins_not_allowed: IntGauge,
     open_losses: IntGauge,
     last_success: IntGauge,
 }
@@ -53,6 +54,11 @@ impl WatchMetrics {
                 &["fact"],
             )?,
             admins: gauge(&registry, "admins", "Principals who get in as admins.")?,
+            admins_not_allowed: gauge(
+                &registry,
+                "admins_not_allowed",
+                "Admins who are not on the list of allowed admins.",
+            )?,
             open_losses: gauge(
                 &registry,
                 "open_losses",
@@ -103,6 +109,9 @@ impl WatchMetrics {
             let series = self.findings.with_label_values(&[rule.name(), word]);
             series.set(series.get().max(count));
         }
+        let labels = [Rule::AdminNotAllowed.name(), "error"];
+        let not_allowed = self.findings.with_label_values(&labels).get();
+        self.admins_not_allowed.set(not_allowed);
         for topic in Topic::ALL {
             let series = self.not_checked.with_label_values(&[topic.name()]);
             series.set(not_checked.contains(&topic).into());

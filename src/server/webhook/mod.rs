@@ -1,5 +1,6 @@
 //! The webhook's two ports. A request goes from `server` through `validate` to `reviewer`.
 
+mod concurrent;
 mod health;
 mod judged;
 mod limits;

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::review::API_VERSION;
-use crate::rules::{Decision, Mode, Verdict};
+use crate::rules::{Decision, Mode, Rule, Verdict};
 use crate::text::{clipped, fitted, listed, shown};
 use crate::typed_text::Text;
 
@@ -32,6 +33,9 @@ struct Status {
     code: u16,
     reason: &'static str,
     message: String,
+    /// The API server passes this on to the client, which need not read the message then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    details: Option<Value>,
 }
 
 impl<'a> Response<'a> {
@@ -65,6 +69,7 @@ impl<'a> Response<'a> {
                     code: 403,
                     reason: "Forbidden",
                     message: denial.message_with(advice).into(),
+                    details: details(decision),
                 };
                 Self::deny(uid, status)
             }
@@ -94,6 +99,7 @@ impl<'a> Response<'a> {
                 code: 500,
                 reason: "InternalError",
                 message: format!("{message} {remedy}"),
+                details: None,
             },
         )
     }
@@ -113,6 +119,15 @@ impl<'a> Response<'a> {
         })
         .unwrap_or_default()
     }
+}
+
+/// Tells `restore` that only the list of admins is in the way, which must not stop a repair.
+fn details(decision: &Decision) -> Option<Value> {
+    if !decision.refuses_only_grants() {
+        return None;
+    }
+    let rule = Rule::AdminNotAllowed;
+    Some(json!({"causes": [{"reason": rule, "message": rule.definition().meaning}]}))
 }
 
 /// What the API server's audit log says about a decision.

@@ -97,7 +97,10 @@ impl Reviewer {
             return Answer::Ready(Response::allow(&uid).into_json());
         };
         let is_to_rbac = attempt.rbac.is_some();
-        if is_to_rbac && state.policy.bindings_mode == BindingsMode::Off {
+        let policy = &state.policy;
+        let judges_rbac =
+            policy.bindings_mode != BindingsMode::Off || policy.allowed_admins.is_set();
+        if is_to_rbac && !judges_rbac {
             return Answer::Ready(Response::allow(&uid).into_json());
         }
         let answer = catch_unwind(AssertUnwindSafe(|| {
@@ -187,7 +190,7 @@ impl Reviewer {
             return self.metrics.status_probes.inc();
         }
         if let Some(object) = write.object {
-            if object.only_adds() {
+            if object.only_adds() && decision.verdict == Verdict::Allowed {
                 return;
             }
             self.metrics

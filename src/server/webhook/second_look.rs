@@ -1,53 +1,50 @@
 //! Judges the few writes for which the watches are not good enough.
 //!
-//! Those are a write that takes away something that an admin may rest on, and one that relies on an
-//! approval with no end. They are judged on RBAC as it is right now, on the history once it has
-//! caught up, and together with the writes that any replica has just allowed.
+//! Those are a write that takes away something that an admin may rest on, one that relies on an
+//! approval with no end, and one that may make an admin who is not on the list. They are judged on
+//! RBAC as it is right now, on the history once it has caught up, and together with the writes that
+//! any replica has just allowed.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kube::Client;
-use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
+use super::concurrent::{ConcurrentWrites, pending_write};
 use super::judged::Judged;
-use crate::access::{BeforeAfter, Facts};
-use crate::aws_auth::edit::{self, NewEntry};
-use crate::aws_auth::{Document, Key, Snapshot, revision};
-use crate::log;
-use crate::rules::{BindingsMode, ClusterState, Policy, Verdict};
+use crate::access::Facts;
+use crate::aws_auth::{Document, Snapshot, revision};
+use crate::rules::{Comparison, Verdict};
 use crate::server::history::Progress;
 use crate::server::{Audit, WatchedState};
 use crate::sources::kube::rbac;
-use crate::store::Collection;
-use crate::store::pending_writes::{LONGEST_WAIT, PendingWrite, PendingWrites};
-use crate::text::listed;
+use crate::store::pending_writes::Risk;
 
-/// These two together stay within the two seconds that the webhook for bindings is given.
 const MAX_TIME_TO_READ: Duration = Duration::from_millis(900);
-const MAX_TIME_TO_ANNOUNCE: Duration = Duration::from_millis(900);
 
 pub struct SecondLook {
     client: Client,
     progress: watch::Receiver<Option<Progress>>,
     /// Only one review reads RBAC at a time, since each reading holds every binding.
     reading: Semaphore,
-    stored_writes: Collection<PendingWrites>,
-    /// The pending writes as last seen, with this replica's own. They stand in while the store does not answer.
-    known_writes: Mutex<PendingWrites>,
+    removals: ConcurrentWrites,
+    grants: ConcurrentWrites,
 }
 
 /// Whether a write needs a second look, after a first one on the watched state.
 pub fn is_needed(judged: &Judged) -> bool {
-    if let Some(write) = &judged.attempt.rbac {
-        return !write.only_adds()
-            && judged
-                .states
-                .before
-                .rbac
-                .seen()
-                .is_some_and(|rbac| rbac.may_rest_on(write.object()));
+    needs_a_fresh_reading(judged) || pending_write(judged, Risk::UnlistedAdmin).is_some()
+}
+
+/// A write that only adds does not, as long as it passes. The watches may lag, but whatever they
+/// lack and could make it a grant is among the pending writes.
+fn needs_a_fresh_reading(judged: &Judged) -> bool {
+    if makes_an_unlisted_admin(judged) {
+        return true;
+    }
+    if judged.attempt.rbac.is_some() {
+        return pending_write(judged, Risk::Lockout).is_some();
     }
     let has_approval_without_end = |facts: &Facts| {
         facts.document().is_some_and(|map| {
@@ -58,34 +55,16 @@ pub fn is_needed(judged: &Judged) -> bool {
     {
         return true;
     }
-    judged.decision.verdict != Verdict::Denied
-        && !admins_left_to_bindings(&judged.states, &judged.policy).is_empty()
+    judged.decision.verdict != Verdict::Denied && pending_write(judged, Risk::Lockout).is_some()
 }
 
-/// The new entries of the admins that a write to the map changes, and that only bindings keep admins.
-/// They are given as the text of each of the map's keys.
-fn admins_left_to_bindings(states: &BeforeAfter, policy: &Policy) -> BTreeMap<String, String> {
-    let mut entries = BTreeMap::<_, Vec<NewEntry>>::new();
-    if policy.bindings_mode != BindingsMode::Off {
-        for diff in policy
-            .on(&states.before)
-            .difference(*policy.on(&states.after))
-        {
-            if let Some(entry) = diff.after.map_entry()
-                && diff.before.admin.is_granted()
-                && diff.after.bound().is_some()
-            {
-                entries.entry(entry.key).or_default().push(entry.into());
-            }
-        }
-    }
-    let as_text = |(key, entries): (_, Vec<NewEntry>)| {
-        Some((
-            Key::name(key).to_owned(),
-            edit::appended(key, "", &entries)?,
-        ))
-    };
-    entries.into_iter().filter_map(as_text).collect()
+/// The history says whether that is a repair.
+fn makes_an_unlisted_admin(judged: &Judged) -> bool {
+    let policy = &judged.policy;
+    policy.allowed_admins.is_set()
+        && !Comparison::new(policy, &judged.write())
+            .new_unlisted_admins()
+            .is_empty()
 }
 
 impl SecondLook {
@@ -94,27 +73,48 @@ impl SecondLook {
             client: audit.client.clone(),
             progress: audit.progress.clone(),
             reading: Semaphore::new(1),
-            stored_writes: PendingWrites::collection(&audit.client, &audit.namespace),
-            known_writes: Mutex::default(),
+            removals: ConcurrentWrites::new(audit, Risk::Lockout),
+            grants: ConcurrentWrites::new(audit, Risk::UnlistedAdmin),
         }
     }
 
     /// Judges the write again. `first` is how it was judged on the watched state.
     pub async fn judge(&self, first: Judged, watched: &WatchedState) -> Judged {
-        let now = self.current_facts(&first, watched).await;
-        let mut judged = first.on(&now.facts, now.is_fresh);
-        if judged.attempt.rbac.is_some() {
-            judged.object_uid = now.map_uid;
+        let now = if needs_a_fresh_reading(&first) {
+            self.fresh_facts(&first, watched).await
+        } else {
+            self.watched_facts(watched).await
+        };
+        let mut alone = first.on(&now.facts, now.is_fresh);
+        if alone.attempt.rbac.is_some() {
+            alone.object_uid = now.map_uid;
         }
-        match pending_write(&judged) {
-            Some(write) if judged.decision.verdict != Verdict::Denied => {
-                self.beside_other_writes(judged, write, &now.facts).await
-            }
-            _ => judged,
+        if alone.decision.verdict == Verdict::Denied {
+            return alone;
+        }
+        let (beside_removals, beside_grants) = tokio::join!(
+            self.removals.judge(&alone, &now.facts),
+            self.grants.judge(&alone, &now.facts)
+        );
+        let worse = beside_removals.into_iter().chain(beside_grants);
+        let worst = worse.max_by_key(|judged| judged.decision.verdict == Verdict::Denied);
+        worst.unwrap_or(alone)
+    }
+
+    async fn watched_facts(&self, watched: &WatchedState) -> CurrentFacts {
+        let mut facts = watched.get().await.facts;
+        if let Some(Progress { stored_aws, .. }) = self.progress.borrow().as_ref() {
+            facts.eks = stored_aws.eks.clone();
+            facts.iam = stored_aws.iam.clone();
+        }
+        CurrentFacts {
+            facts,
+            is_fresh: false,
+            map_uid: None,
         }
     }
 
-    async fn current_facts(&self, first: &Judged, watched: &WatchedState) -> CurrentFacts {
+    async fn fresh_facts(&self, first: &Judged, watched: &WatchedState) -> CurrentFacts {
         let reviewed_revision = revision(
             first
                 .states
@@ -139,57 +139,14 @@ impl SecondLook {
             timeout(MAX_TIME_TO_READ, history)
         );
 
-        let ClusterState { facts, .. } = watched.get().await;
-        let mut now = CurrentFacts {
-            facts,
-            is_fresh: false,
-            map_uid: None,
-        };
+        let mut now = self.watched_facts(watched).await;
         if let Ok(Some((snapshot, rbac))) = read {
             now.set_map(snapshot.document);
             now.facts.rbac = rbac;
             now.map_uid = snapshot.uid;
             now.is_fresh = true;
         }
-        if let Some(Progress { stored_aws, .. }) = self.progress.borrow().as_ref() {
-            now.facts.eks = stored_aws.eks.clone();
-            now.facts.iam = stored_aws.iam.clone();
-        }
         now
-    }
-
-    /// Judges the write as if the pending ones were stored, and makes it pending if it still passes.
-    /// The API server lets only one replica change the list at a time, so each sees those before it.
-    async fn beside_other_writes(&self, alone: Judged, write: PendingWrite, now: &Facts) -> Judged {
-        let mut known = self.known_writes.lock().await;
-        let mut outcome = None;
-        let mut judge_and_add = |pending: &mut PendingWrites| {
-            outcome = worse_beside(&alone, pending, &write, now);
-            let is_denied = outcome
-                .as_ref()
-                .is_some_and(|judged| judged.decision.verdict == Verdict::Denied);
-            if !is_denied && !alone.attempt.dry_run {
-                pending.add(write.clone());
-            }
-        };
-        let mut last_seen = None;
-        let announced = self
-            .stored_writes
-            .amend_or_create(PendingWrites::NAME, |pending| {
-                judge_and_add(pending);
-                last_seen = Some(pending.clone());
-            });
-        match (timeout(MAX_TIME_TO_ANNOUNCE, announced).await, last_seen) {
-            (Ok(Ok(())), Some(stored)) => *known = stored,
-            _ => {
-                log::warn(
-                    "cannot tell the other replicas of a write to an admin's access",
-                    "the store did not take it in time",
-                );
-                judge_and_add(&mut known);
-            }
-        }
-        outcome.unwrap_or(alone)
     }
 }
 
@@ -207,46 +164,4 @@ impl CurrentFacts {
             self.facts = self.facts.with_map(map);
         }
     }
-}
-
-/// Gives `None` for a write that no other write can turn into a loss.
-fn pending_write(judged: &Judged) -> Option<PendingWrite> {
-    if let Some(write) = &judged.attempt.rbac {
-        return Some(PendingWrite::to_rbac(write, judged.time));
-    }
-    let admins = admins_left_to_bindings(&judged.states, &judged.policy);
-    if admins.is_empty() {
-        None
-    } else {
-        Some(PendingWrite::to_map(
-            judged.states.before.document()?,
-            admins,
-            judged.time,
-        ))
-    }
-}
-
-/// The judgement of the write beside the pending ones, if that finds a loss which it has not alone.
-fn worse_beside(
-    alone: &Judged,
-    pending: &PendingWrites,
-    write: &PendingWrite,
-    now: &Facts,
-) -> Option<Judged> {
-    let mut worse = None;
-    for outlook in pending.outlooks(write, now) {
-        let mut judged = alone.on(&outlook.facts, true);
-        if judged.decision.verdict == Verdict::Denied {
-            judged.advice.push(format!(
-                "A write to {} was allowed a moment ago, and counts as made. If that write failed, try again in {} seconds.",
-                listed(&outlook.objects, 3),
-                LONGEST_WAIT.as_secs()
-            ).into());
-            return Some(judged);
-        }
-        if alone.decision.violations.is_empty() && !judged.decision.violations.is_empty() {
-            worse = Some(judged);
-        }
-    }
-    worse
 }

@@ -131,6 +131,7 @@ impl<'a> ClusterChange<'a> {
             BeforeAfter::new(side(eks.before, rbac.before), side(eks.after, rbac.after));
 
         let mut proposal = Proposal {
+            cluster_name: self.known_name().map(str::to_owned),
             circumstances: self.deletions(names),
             // Whatever is made in a cluster refers to it, and so waits for its update.
             updates_cluster_first: true,

@@ -45,6 +45,7 @@ impl Manifest {
         stated
             .after
             .ensure_is_for(base.stated.cluster_name.as_deref())?;
+        let cluster_name = stated.after.rendered_cluster_name().map(str::to_owned);
         // By now the live cluster may have shown roles that the old file only implies.
         stated
             .before
@@ -96,6 +97,7 @@ impl Manifest {
             tool: self.tool(),
             states: BeforeAfter::new(before, after),
             circumstances,
+            cluster_name,
             ..Proposal::default()
         };
         Ok(Applied {

@@ -70,13 +70,16 @@ impl Stated {
         self.cluster.as_ref()?.mode
     }
 
+    pub fn rendered_cluster_name(&self) -> Option<&str> {
+        self.cluster_name.as_deref().filter(is_rendered)
+    }
+
     /// Fails if the file is for another cluster. A name that is yet to be rendered may be any.
     pub fn ensure_is_for(&mut self, cluster: Option<&str>) -> Result<()> {
-        let is_rendered = |name: &&str| !name.contains(['$', '{', '<']);
         let Some(expected) = cluster.filter(is_rendered) else {
             return Ok(());
         };
-        if let Some(stated) = self.cluster_name.as_deref().filter(is_rendered)
+        if let Some(stated) = self.rendered_cluster_name()
             && stated != expected
         {
             bail!(
@@ -151,4 +154,8 @@ impl Stated {
             })
         })
     }
+}
+
+fn is_rendered(name: &&str) -> bool {
+    !name.contains(['$', '{', '<'])
 }

@@ -151,6 +151,7 @@ impl Plan {
             circumstances,
             updates_cluster_first: true,
             cluster: scope.name,
+            cluster_name: scope.name_in_eks.map(str::to_owned),
         }
     }
 

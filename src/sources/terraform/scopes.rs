@@ -24,7 +24,9 @@ pub struct Scope<'a> {
     pub rbac: Vec<&'a Resource>,
     /// This is the cluster that `--live`, `--aws` or `--aws-auth` describes.
     pub is_supplied: bool,
+    /// A label for reports.
     pub name: Option<String>,
+    pub name_in_eks: Option<&'a str>,
     provider: Option<String>,
 }
 
@@ -178,10 +180,12 @@ fn add_clusters<'a>(
             Some(scope) => {
                 scope.in_aws = in_aws;
                 scope.name = name;
+                scope.name_in_eks = place.name;
             }
             None => scopes.push(Scope {
                 in_aws,
                 name,
+                name_in_eks: place.name,
                 ..Scope::default()
             }),
         }

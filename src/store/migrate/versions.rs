@@ -113,9 +113,11 @@ impl EarlierVersions {
                 break;
             }
             // A harmless version is compared with nothing. It only shows who has access again.
-            let previous = self
-                .previous_of(version)
-                .filter(|_| version.outcome != Outcome::Harmless);
+            let previous = if version.outcome == Outcome::Harmless {
+                None
+            } else {
+                self.previous_of(version)
+            };
             let versions: Versions = previous
                 .into_iter()
                 .chain([version])

@@ -5,9 +5,12 @@ use jiff::Timestamp;
 use super::{Draft, Plan, Request};
 use crate::access::{BeforeAfter, Facts};
 use crate::aws_auth::Document;
+use crate::commands::restore::report::restore_command;
 use crate::commands::restore::write::PlannedWrite;
-use crate::rules::{Finding, Write, map_changes};
+use crate::history::Source;
+use crate::rules::{Comparison, Finding, Mode, Rule, Write, map_changes};
 use crate::sources::kube::live;
+use crate::text::shown;
 use crate::typed_text::{Text, text};
 
 impl Draft<'_> {
@@ -36,6 +39,10 @@ impl Draft<'_> {
 
         if !self.report.findings.is_empty() && !self.request.allows_loss() {
             self.report.refuse(why_harmful(self.request));
+            return self.without_a_write();
+        }
+        if let Some(why) = self.note_or_refuse_unlisted_admins(&states) {
+            self.report.refuse(why);
             return self.without_a_write();
         }
         if is_immutable && changes_the_map {
@@ -80,20 +87,48 @@ impl Draft<'_> {
         self.state.facts.without_aws().around_write(old, new)
     }
 
+    fn with_bindings_back(&self, facts: &Facts) -> Facts {
+        let objects = self.rbac.iter().map(|repair| repair.object.clone());
+        Facts {
+            rbac: facts.rbac.changed([], objects),
+            ..facts.clone()
+        }
+    }
+
+    /// The list of admins never stops a repair. `add` can also make a new admin, and that it does stop.
+    fn note_or_refuse_unlisted_admins(&mut self, states: &BeforeAfter) -> Option<Text> {
+        let repaired = self.with_bindings_back(&states.after);
+        let states = BeforeAfter::new(states.before.clone(), repaired);
+        let write = Write::between(&states, Timestamp::now());
+        let repair = Comparison::new(&self.state.policy, &write);
+        let mut admins = repair.new_unlisted_admins().into_values();
+        if matches!(self.request, Request::Add(_))
+            && let Some(admin) = admins.find(|admin| !admin.is_restored)
+            && self.state.policy.mode == Mode::Enforce
+        {
+            let arn = admin.principal.arn();
+            return Some(text![
+                format!(
+                    "{} is not on the list of allowed admins ({}). Add it to rules.allowedAdmins \
+                     first. If it was an admin before: ",
+                    shown(arn),
+                    Rule::AdminNotAllowed
+                ),
+                Text::command(restore_command(Source::Map, arn))
+            ]);
+        }
+        self.report.note_unlisted_admins(&repair);
+        None
+    }
+
     /// An active approval was given for some other write, so what it covers counts here too.
     fn violations(&self, states: &BeforeAfter) -> Vec<Finding> {
-        let with_bindings_back = states.clone().map(|facts| {
-            let objects = self.rbac.iter().map(|repair| repair.object.clone());
-            Facts {
-                rbac: facts.rbac.changed([], objects),
-                ..facts
-            }
-        });
+        let with_bindings_back = states.as_ref().map(|facts| self.with_bindings_back(facts));
         let write = Write {
             caller: &self.caller,
             ..Write::between(&with_bindings_back, Timestamp::now())
         };
-        self.state.policy.judge(&write).violations
+        self.state.policy.for_losses().judge(&write).violations
     }
 }
 

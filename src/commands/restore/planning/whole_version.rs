@@ -13,6 +13,7 @@ pub fn whole_version_command(version: &Version, state: &ClusterState) -> Text {
     let states = state.facts.without_aws().around_write(live, saved);
     let decision = state
         .policy
+        .for_losses()
         .judge(&Write::between(&states, Timestamp::now()));
     let mut command = format!("aws-auth-guard restore {}", version.number);
     if !decision.violations.is_empty() {

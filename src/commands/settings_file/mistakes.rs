@@ -1,0 +1,81 @@
+//! Words a mistake in the settings file, with its line and what was probably meant.
+//!
+//! serde names the key at fault only in the text of its message, so that text is taken apart here.
+
+use anyhow::anyhow;
+
+use crate::text::{clipped, escaped};
+
+/// A longer word is no typo, and comparing it would take long.
+const MAX_WORD_BYTES: usize = 100;
+const MAX_MESSAGE_BYTES: usize = 600;
+
+pub fn explain(error: &serde_yaml::Error, text: &str) -> anyhow::Error {
+    let mut problem = error.to_string();
+    let mut line = match error.location() {
+        Some(place) => {
+            let suffix = format!(" at line {} column {}", place.line(), place.column());
+            problem = problem.replace(&suffix, "");
+            place.line()
+        }
+        None => start_of_second_document(text),
+    };
+    if let Some(reworded) = with_the_nearest_key(&problem) {
+        problem = reworded;
+    } else if let Some((section, key)) = key_after("duplicate field `", &problem) {
+        line = second_line_with(key, text, line);
+        problem = format!("{section}`{key}` is given twice");
+    } else if let Some((section, key)) = key_after("missing field `", &problem) {
+        problem = format!("{section}`{key}` is missing");
+    } else if problem.contains("while scanning an alias") {
+        problem = "YAML needs quotes around a value that starts with *".to_owned();
+    }
+    let problem = clipped(&escaped(&problem), MAX_MESSAGE_BYTES);
+    anyhow!("line {line}: {problem}")
+}
+
+/// Gives the path that comes before these words, and the key that comes after them.
+fn key_after<'a>(words: &str, problem: &'a str) -> Option<(&'a str, &'a str)> {
+    let (section, rest) = problem.split_once(words)?;
+    Some((section, rest.strip_suffix('`')?))
+}
+
+fn with_the_nearest_key(problem: &str) -> Option<String> {
+    let (section, rest) = problem.split_once("unknown field `")?;
+    let (key, expected) = rest.rsplit_once("`, expected ")?;
+    let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
+    Some(format!(
+        "{section}unknown key `{}`; the nearest is `{}`. The keys here are {}",
+        clipped(key, MAX_WORD_BYTES),
+        nearest(key, known.iter().copied()),
+        known.join(", ")
+    ))
+}
+
+pub fn nearest<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> &'a str {
+    let word = clipped(word, MAX_WORD_BYTES).to_lowercase();
+    let likeness = |name: &str| strsim::jaro_winkler(&word, &name.to_lowercase());
+    names
+        .max_by(|first, second| likeness(first).total_cmp(&likeness(second)))
+        .unwrap_or_default()
+}
+
+/// For a key that is given twice, the parser points only at the start of its mapping.
+fn second_line_with(key: &str, text: &str, first_line: usize) -> usize {
+    let as_key = format!("{key}:");
+    let lines = (1..).zip(text.lines()).skip(first_line.saturating_sub(1));
+    let mut occurrences = lines
+        .filter(|(_, line)| !line.trim_start().starts_with('#'))
+        .flat_map(|(number, line)| line.matches(&as_key).map(move |_| number));
+    occurrences.nth(1).unwrap_or(first_line)
+}
+
+/// The parser gives no place for this one mistake.
+fn start_of_second_document(text: &str) -> usize {
+    let is_content = |line: &str| !line.trim().is_empty() && !line.starts_with('#');
+    let mut lines = (1..).zip(text.lines()).filter(|(_, line)| is_content(line));
+    // The first document may start with a marker of its own.
+    lines.next();
+    let marker = lines.find(|(_, line)| line.starts_with("---"));
+    marker.map_or(1, |(number, _)| number)
+}

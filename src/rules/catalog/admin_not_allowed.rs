@@ -1,0 +1,270 @@
+//! Where the operator lists who may be a cluster admin, nobody else may become one.
+//!
+//! A write or a change is held only to the admins that it makes. Those who were there before show
+//! up in the diagnosis of the cluster, and stop nothing.
+
+use super::Rule;
+use crate::access::{ADMIN_POLICY, Association, Bound, Freshness, IN_EKS, IamArn, Principal};
+use crate::rules::comparison::Comparison;
+use crate::rules::definition::{Check, Definition, Family};
+use crate::rules::finding::{Effect, Finding};
+use crate::rules::gate::ProposedChange;
+use crate::rules::protection::Protection;
+use crate::rules::severity::Severity;
+use crate::rules::unlisted_admins::NewAdmin;
+use crate::text::{listed, shown};
+
+pub const RULE: Definition = Definition {
+    name: "admin_not_allowed",
+    family: Family::Write,
+    severity: Severity::Error,
+    meaning: "Someone who is not in rules.allowedAdmins is an admin, or becomes one.",
+    detail: "It applies to the aws-auth ConfigMap, to RBAC and to access entries. An admin who was \
+        there before stops no change, and neither does giving back lost access. Making an \
+        admin of system:authenticated or system:unauthenticated is refused with any list, and \
+        is a warning with none.",
+    remedy: "Give it lesser rights, or add it to rules.allowedAdmins. An approval does not lift \
+        this, and break-glass does.",
+    checks: &[
+        Check::Write(in_a_write),
+        Check::Change(in_a_change),
+        Check::Cluster(in_the_cluster),
+    ],
+};
+
+const NOT_LISTED: &str = "is not on the list of allowed admins";
+const REMEDY: &str = "Give it lesser rights, or add it to rules.allowedAdmins.";
+const REMEDY_FOR_EVERYONE: &str = "Bind a group that holds only your admins instead.";
+
+fn in_a_write(comparison: &Comparison) -> Vec<Finding> {
+    if !comparison.policy.allowed_admins.is_set() {
+        return Vec::new();
+    }
+    let mut admins = comparison.new_unlisted_admins();
+    // A binding can also make an admin of an access entry that the watcher has stored.
+    let with_entries;
+    if comparison.write.object.is_some() && comparison.write.before.eks.seen().is_some() {
+        with_entries = Comparison::new(comparison.policy, comparison.write);
+        admins.extend(with_entries.new_unlisted_admins());
+    }
+
+    let mut findings = Vec::new();
+    for admin in admins.values().filter(|admin| !admin.is_restored) {
+        let admin = &admin.principal;
+        let message = format!("becomes an admin ({})", admin.admin_reasons());
+        let finding = grant(message).about(admin.arn());
+        findings.push(finding.because(format!("it {NOT_LISTED}")).remedied(REMEDY));
+    }
+    for subject in comparison.everyone_as_new_admin() {
+        let finding = grant(everyone(&subject, "becomes")).because("no list allows that");
+        findings.push(finding.remedied(REMEDY_FOR_EVERYONE));
+    }
+    findings
+}
+
+/// What a write that passes is told about the list.
+pub fn warnings(comparison: &Comparison) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for admin in comparison.new_unlisted_admins().into_values() {
+        if admin.is_restored {
+            warnings.push(restored(admin.principal.arn()));
+        }
+    }
+    if !comparison.policy.allowed_admins.is_set() {
+        for subject in comparison.everyone_as_new_admin() {
+            warnings.push(everyone(&subject, "becomes"));
+        }
+    }
+    warnings
+}
+
+/// What a repair says of an admin whom it brings back.
+pub fn restored(arn: &str) -> String {
+    format!(
+        "{} {NOT_LISTED}, which never stops a repair. Afterwards, add it to rules.allowedAdmins or take its admin access away",
+        shown(arn)
+    )
+}
+
+fn in_a_change(change: &ProposedChange) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    // A file is judged as one write, whose answer has all that the webhook can see.
+    if !change.is_one_write() {
+        for subject in change.everyone_as_new_admin() {
+            findings.push(about_everyone(change.will_be, &subject, "becomes"));
+        }
+    }
+    if !change.policy.allowed_admins.is_set() {
+        return findings;
+    }
+    change
+        .policy
+        .compare_in_cluster(change.write, |in_cluster| {
+            // The webhook refuses its share even where an access entry hides the map's entry.
+            let mut admins = in_cluster.new_unlisted_admins();
+            let mut really = change.new_unlisted_admins();
+            if change.is_one_write() {
+                really.retain(|key, _| !admins.contains_key(key));
+                admins.clear();
+            }
+            admins.extend(really);
+            findings.extend(admins.values().map(|admin| about_new_admin(change, admin)));
+            findings.extend(not_on_the_installed_list(in_cluster));
+        });
+    findings.extend(policies_out_of_sight(change));
+    findings.extend(bindings_of_unseen_members(change));
+    findings
+}
+
+fn about_new_admin(change: &ProposedChange, admin: &NewAdmin) -> Finding {
+    let principal = &admin.principal;
+    let arn = IamArn::new(principal.arn());
+    let becomes = format!("{arn} becomes an admin ({})", principal.admin_reasons());
+    let finding = if admin.is_restored {
+        grant(restored(principal.arn()) + ".").rated(Severity::Warning)
+    } else if arn.has_placeholder() || arn.is_logical_id() {
+        grant(format!(
+            "{becomes}. Its ARN is not known yet, so it cannot be found on the list of allowed admins."
+        ))
+        .remedied(
+            "Create the role first, or show its ARN: render the file, or pass --resources or \
+             --parameter with a template. If only its account is open, write * for that in the list.",
+        )
+    } else {
+        grant(format!("{becomes}, and {NOT_LISTED}.")).remedied(REMEDY)
+    };
+    finding
+        .about(principal.arn())
+        .at(place_of(change, principal))
+}
+
+/// The resource that most likely makes the admin.
+fn place_of<'a>(change: &'a ProposedChange, admin: &'a Principal) -> &'a str {
+    let mut policies = admin.policies.iter();
+    let policy = policies.find(|policy| policy.gives(ADMIN_POLICY) == Some(true));
+    let origin = match (policy, admin.entry(), change.proposal.writes.last()) {
+        (Some(policy), ..) => &policy.origin,
+        (None, Some(entry), _) => &entry.origin,
+        (None, None, Some(write)) => &write.origin,
+        (None, None, None) => "",
+    };
+    if origin == IN_EKS { "" } else { origin }
+}
+
+/// One pull request may extend the list and make the admin. The webhook still has the old list.
+fn not_on_the_installed_list(in_cluster: &Comparison) -> Vec<Finding> {
+    let policy = in_cluster.policy;
+    let mut findings = Vec::new();
+    for admin in in_cluster.new_admins().into_values() {
+        let principal = &admin.principal;
+        if !admin.is_restored
+            && policy.allowed_admins.allows(principal)
+            && !policy.installed_admins.allows(principal)
+        {
+            let message = format!(
+                "{} becomes an admin, and is not yet on the installed guard's list, so the webhook will refuse that.",
+                shown(principal.arn())
+            );
+            findings.push(
+                grant(message)
+                    .about(principal.arn())
+                    .rated(Severity::Warning)
+                    .remedied("Upgrade the chart with the new list before you apply this."),
+            );
+        }
+    }
+    findings
+}
+
+/// The admin policy may go to someone whom `resolve` cannot show as an admin, since the change hides
+/// the principal, the policy or the entry. No webhook will see that at apply, so it stops here.
+fn policies_out_of_sight(change: &ProposedChange) -> Vec<Finding> {
+    let Some(eks) = change.write.after.eks.seen() else {
+        return Vec::new();
+    };
+    let mut findings = Vec::new();
+    for policy in eks.associations() {
+        if policy.freshness == Freshness::New && policy.gives(ADMIN_POLICY) != Some(false) {
+            findings.extend(about_policy(change, policy).map(|finding| finding.at(&policy.origin)));
+        }
+    }
+    findings
+}
+
+fn about_policy(change: &ProposedChange, policy: &Association) -> Option<Finding> {
+    let make_it_known = "Apply what it depends on first, so that the plan shows it.";
+    let Some(arn) = &policy.principal else {
+        let message = "This may make an admin, and its principal is unknown until apply.";
+        return Some(grant(message.to_owned()).remedied(make_it_known));
+    };
+    let holder = change.will_be.resolve(&arn.key());
+    if change.policy.allowed_admins.allows(&holder)
+        || holder.admin.is_granted()
+        || change.was.resolve(&holder.key).is_admin()
+    {
+        return None;
+    }
+    let finding = if policy.gives(ADMIN_POLICY).is_none() {
+        let message = format!("{arn} {NOT_LISTED}, and its new policy is unknown until apply.");
+        grant(message).remedied(make_it_known)
+    } else if holder.entry().is_none() && change.write.after.may_have_unseen_entries() {
+        grant(format!("{arn} gets {ADMIN_POLICY}, and {NOT_LISTED}.")).remedied(REMEDY)
+    } else {
+        return None;
+    };
+    Some(finding.about(arn.as_str()))
+}
+
+/// Such a group may as well be an OIDC provider's, which the list does not cover, so this only warns.
+fn bindings_of_unseen_members(change: &ProposedChange) -> Option<Finding> {
+    let unseen = change.what_hides_members()?;
+    let after = change.write.after.rbac.seen()?;
+    let mut subjects = after.admins_beyond(change.write.before.rbac.seen()?);
+    let everyone = after.admins_that_are_everyone();
+    subjects.retain(|subject| !everyone.contains(subject));
+    if subjects.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "This change to RBAC gives admin access to {}. Who that is was not seen, and so was not checked against the list of allowed admins.",
+        listed(subjects.iter().map(Bound::to_string), 10)
+    );
+    Some(
+        grant(message)
+            .rated(Severity::Warning)
+            .without_seeing([unseen]),
+    )
+}
+
+fn in_the_cluster(state: Protection) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for admin in state.unlisted_admins() {
+        let message = format!(
+            "{} is an admin ({}), and {NOT_LISTED}.",
+            shown(admin.arn()),
+            admin.admin_reasons()
+        );
+        findings.push(grant(message).about(admin.arn()).remedied(REMEDY));
+    }
+    for subject in state.everyone_as_admin() {
+        findings.push(about_everyone(state, &subject, "is"));
+    }
+    findings
+}
+
+fn about_everyone(state: Protection, subject: &Bound, verb: &str) -> Finding {
+    grant(everyone(subject, verb) + ".")
+        .rated(Severity::error_if(state.policy.allowed_admins.is_set()))
+        .remedied(REMEDY_FOR_EVERYONE)
+}
+
+fn everyone(subject: &Bound, verb: &str) -> String {
+    format!(
+        "ClusterRoleBinding {} binds the {subject}, so every such caller {verb} an admin",
+        shown(&subject.binding)
+    )
+}
+
+fn grant(message: String) -> Finding {
+    Finding::new(Rule::AdminNotAllowed, message).with_effect(Effect::Grant)
+}
