@@ -2,11 +2,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benches import doctor, growth, history, peer, plan, restore, scale, soak, stacks, watch, write
+from benches import admins, doctor, growth, history, peer, plan, restore, scale, soak, stacks, watch, write
 
 PARTS = {
     part.__name__.split(".")[1]: part.run
-    for part in (peer, write, history, growth, plan, stacks, restore, scale, doctor, watch, soak)
+    for part in (peer, write, admins, history, growth, plan, stacks, restore, scale, doctor, watch, soak)
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench")

@@ -86,3 +86,4 @@ def run(folder: Path) -> None:
             row("A second apart" if is_apart else "Back to back", name, size, *costs, our_time, their_time)
         own, other = memory_mib(guard), memory_mib(opa)
         print(f"\nTimes in ms. Peak memory: guard {own:.1f} MiB, OPA {other:.1f} MiB, {other / own:.1f}x.")
+        print(f"The image's binary is {SERVER_BINARY.stat().st_size / 1e6:.1f} MB.")

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::comparison::Comparison;
 use super::protection::Protection;
-use crate::access::{Bound, Facts, Principal};
+use crate::access::{Bound, Facts, Obstacle, Principal};
 use crate::aws_auth::PrincipalKey;
 
 impl<'a> Protection<'a> {
@@ -19,6 +19,7 @@ impl<'a> Protection<'a> {
         let mut admins = BTreeMap::new();
         for Principal { key, .. } in self.everyone().chain(self.admins_by_account()) {
             if let Some(admin) = self.as_admin(&key)
+                && !awaits_an_instance(&admin)
                 && !self.policy.allowed_admins.allows(&admin)
                 && !self.is_listed_by_its_roles(&key)
             {
@@ -53,8 +54,16 @@ impl<'a> Protection<'a> {
         };
         std::iter::once(principal)
             .chain(twins.iter().map(|twin| self.supposing(twin)))
-            .find(|login| login.admin.is_granted() && login.obstacle.is_none())
+            .find(|login| {
+                login.admin.is_granted() && (login.obstacle.is_none() || awaits_an_instance(login))
+            })
     }
+}
+
+/// An entry that only EC2 instances can use fails while none runs with the role. Starting one takes
+/// no write that we could refuse, so the grant has to be refused beforehand.
+fn awaits_an_instance(principal: &Principal) -> bool {
+    principal.obstacle == Some(Obstacle::OnlyForInstances) && principal.key.is_role()
 }
 
 /// A principal whom a change makes an admin.
@@ -74,7 +83,7 @@ impl<'a> Comparison<'a> {
         let mut admins = NewAdmins::new();
         for Principal { key, .. } in changed.chain(&by_account) {
             if let Some(principal) = self.will_be.as_admin(key)
-                && self.was.as_admin(key).is_none()
+                && self.is_more_than_before(&principal)
             {
                 let admin = NewAdmin {
                     principal,
@@ -103,6 +112,14 @@ impl<'a> Comparison<'a> {
         let mut subjects = self.will_be.everyone_as_admin();
         subjects.retain(|subject| before.iter().all(|old| old.name != subject.name));
         subjects
+    }
+
+    /// Lifting the limit to instances from an entry also makes an admin.
+    fn is_more_than_before(&self, admin: &Principal) -> bool {
+        match self.was.as_admin(&admin.key) {
+            Some(had) => admin.is_admin() && !had.is_admin(),
+            None => true,
+        }
     }
 
     /// A map that was deleted or broken on purpose leaves no open loss. Putting it back is a repair

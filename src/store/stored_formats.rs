@@ -46,9 +46,7 @@ fn rewritten(object: &Value) -> Value {
         "AwsAuthState" if object["metadata"]["name"] == Watching::NAME => {
             through::<Watching>(object)
         }
-        "AwsAuthState" if object["metadata"]["name"] == PendingWrites::NAME => {
-            through::<PendingWrites>(object)
-        }
+        "AwsAuthState" if object["spec"]["writes"].is_array() => through::<PendingWrites>(object),
         "AwsAuthState" if object["metadata"]["name"] == StoredLedger::NAME => {
             let stored: StoredLedger = super::collection::decode(&object["spec"]).unwrap();
             // The tests in `migrate` show what becomes of an earlier format.

@@ -37,6 +37,8 @@ def test_a_grant_in_the_map_is_denied_recorded_and_lifted_only_by_break_glass(li
         denial = cluster.write_roles(with_intern, {maps.ALLOW_REMOVAL: maps.ROLE + "intern"}).json["message"]
     assert f"{maps.ROLE}intern becomes an admin (system:masters)" in denial and "admin_not_allowed" in denial
     assert "kubectl annotate" not in denial and maps.BREAK_GLASS in denial
+    for_instances = maps.entry("intern", "system:node:{{EC2PrivateDNSName}}", "system:masters")
+    assert cluster.write_roles(WITH_LEGACY + for_instances, query="?dryRun=All").status == 403
     added = listing.command("add", maps.ROLE + "intern", "--as=admin", "--yes", check=False)
     assert added.returncode == 1 and "admin_not_allowed" in added.stdout
 
@@ -101,6 +103,10 @@ def test_a_binding_and_an_entry_make_no_admin_in_any_order_or_at_once(apply, lis
         for turn in range(1, 13):
             statuses = [future.result() for future in (pool.submit(bind, turn), pool.submit(join, turn))]
             assert statuses in ([201, 403], [403, 200])
+        json.dumps(
+            cluster.request("GET", f"/apis/aws-auth-guard.io/v1/namespaces/{NAME}/awsauthstates/pending-grants").json
+        )
+    )
 
 
 def test_with_no_list_a_binding_of_everyone_is_warned_about_and_recorded(apply, guard, cluster):
@@ -168,6 +174,11 @@ def test_the_list_stops_no_repair_of_a_binding(apply, release, cluster):
     assert report["result"] == "restored" and f"{SRE} is not on the list" in report["notes"][0]
     assert maps.BREAK_GLASS not in cluster.request("GET", f"{BINDINGS}/sre").json["metadata"].get("annotations", {})
     wait_for_gauge(release, 1)
+
+
+def test_the_chart_renders_from_the_values_of_a_release_that_had_no_list():
+    rendered = run("helm", "template", NAME, CHART, WITH_IMAGE, "--set=rules.allowedAdmins=null").stdout
+    assert rendered == run("helm", "template", NAME, CHART, WITH_IMAGE).stdout
 
 
 def test_one_file_serves_the_chart_the_gate_and_allow(release, cluster, tmp_path):

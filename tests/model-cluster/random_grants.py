@@ -81,9 +81,13 @@ def the_map_gets_an_entry(before, after, dice):
 
 
 def a_binding_is_created(before, after, dice):
-    role = dice.choice(["cluster-admin", "cluster-admin", "view"])
+    role = dice.choice(["cluster-admin"] * 4 + ["view"])
     by_account = canonical(dice.choice(sorted(before.iam)))
-    kind, name = dice.choice([("Group", dice.choice(GROUPS)), ("User", dice.choice(["alice", "bob", by_account]))])
+    groups_in_use = [group for arn in sorted(before.iam) if (login := before.login(arn)) for group in login[1]]
+    groups = [group for group in groups_in_use if group in GROUPS[:3]] or GROUPS
+    kind, name = dice.choice(
+        [("Group", dice.choice(groups))] * 2 + [("User", dice.choice(["alice", "bob", by_account]))]
+    )
     after.bindings.append((role, kind, name, None))
     values = {"metadata": [{"name": "new"}], "role_ref": [{"name": role}], "subject": [{"kind": kind, "name": name}]}
     return [change(None, ("kubernetes_cluster_role_binding_v1", values))]
@@ -113,12 +117,26 @@ def as_the_webhook_sees(world):
     seen.entries, seen.mode = {}, MAP
     named = [item.get("rolearn") or item.get("userarn") for item in world.map["mapRoles"] + world.map["mapUsers"]]
     named += [name for _, _, name, _ in world.bindings if name.startswith("arn:")]
-    seen.iam = {arn: {"created": 0, "runs": "EC2_LINUX"} for arn in named if arn and arn == canonical(arn)}
+    if world.mode == MAP:
+        named.append(world.creator)
+    else:
+        seen.creator = None
+    running = {key(arn): world.runs[arn] for arn in world.nodes}
+    seen.iam = {arn: {"created": 0, "runs": running.get(key(arn))} for arn in named if arn and arn == canonical(arn)}
     return seen
 
 
-def admin_keys(world):
-    return {key(arn) for arn in admins(world)}
+def new_admins(before, after):
+    """Those who become admins at once, or as soon as someone starts an instance with their role."""
+    grants = set()
+    for starts_instances in (False, True):
+        worlds = copy.deepcopy([before, after])
+        for world in worlds if starts_instances else []:
+            for arn, principal in world.iam.items():
+                principal["runs"] = "EC2_LINUX" if ":role/" in arn else None
+        had, has = ({key(arn) for arn in admins(world)} for world in worlds)
+        grants |= has - had
+    return grants
 
 
 def left_to_chance(world):
@@ -159,8 +177,7 @@ def check_list(world, dice, say):
         report = world.report(
             "plan", world.plan_file(same(tf_cluster(world.mode)), *changes), "--live", "--aws", *flags
         )
-        grants = admin_keys(after) - admin_keys(world)
-        grants |= admin_keys(as_the_webhook_sees(after)) - admin_keys(as_the_webhook_sees(world))
+        grants = new_admins(world, after) | new_admins(as_the_webhook_sees(world), as_the_webhook_sees(after))
         expected = unlisted(grants, patterns) - left_to_chance(after)
         blocked = named(report, "blocked") - left_to_chance(after)
         name, detail = edit.__name__.replace("_", " "), (expected, patterns, json.dumps([changes, report["findings"]]))

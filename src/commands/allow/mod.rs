@@ -93,38 +93,40 @@ impl Allow {
         let connection = sources.connect().await?;
         remark(&self.rules.in_text(format!("Cluster: {}", connection.name)));
         let watched = Watched::read(&connection).await;
-        let occasion = Occasion {
-            cluster_names: &names_for_a_scope(sources.place(), &names_in_kubeconfig(&self.cluster)),
-            time: Timestamp::now(),
-        };
+        let mut names = names_for_a_scope(sources.place(), &names_in_kubeconfig(&self.cluster));
 
-        let mut arns = Vec::new();
-        let approvals;
+        let mut report = None;
         if self.has_a_change() {
             for arn in &self.arns {
                 terms.approvals.get_or_insert_default().add(arn);
             }
-            let report = self.judge(&terms, &sources, &connection).await?;
-            if !report.passed {
-                self.output.report(&self.rules.in_json(&report), || {
-                    report.text() + "\nNothing was approved, and nothing was run."
+            let judged = report.insert(self.judge(&terms, &sources, &connection).await?);
+            if !judged.passed {
+                self.output.report(&self.rules.in_json(judged), || {
+                    judged.text() + "\nNothing was approved, and nothing was run."
                 })?;
                 return Ok(Exit::Blocked);
             }
             // Standard output is left to the user's command.
-            remark(&report.text());
-            let mut listed = terms.approvals.unwrap_or_default();
-            // An approval may name a logical ID, and only the gate knows the ARN behind that.
-            for (logical_id, arn) in &report.aliases {
-                listed.add_alias(logical_id, arn);
+            remark(&judged.text());
+            terms.add_aliases(&judged.aliases);
+            if let Some(name) = &judged.cluster_name {
+                names = vec![name.clone()];
             }
-            approvals = listed.on(occasion);
+        }
+
+        let occasion = Occasion {
+            cluster_names: &names,
+            time: Timestamp::now(),
+        };
+        let has_a_list = terms.approvals.is_some();
+        let approvals = terms.approvals.unwrap_or_default().on(occasion);
+        let mut arns = Vec::new();
+        if let Some(report) = report {
             arns.extend(approved_entries(&report, &approvals, &watched));
             arns.extend(report.to_arm);
         } else {
             arns.extend(self.arns.clone());
-            let has_a_list = terms.approvals.is_some();
-            approvals = terms.approvals.unwrap_or_default().on(occasion);
             if has_a_list {
                 arns.extend(still_present(&approvals, &connection, &watched).await?);
             }

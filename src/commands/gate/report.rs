@@ -33,6 +33,9 @@ pub struct Report {
     /// The other names, such as logical IDs, by which an approval may name a principal.
     #[serde(skip)]
     pub aliases: Vec<(String, IamArn)>,
+    /// The name that the input gives its cluster, if it is for just one.
+    #[serde(skip)]
+    pub cluster_name: Option<String>,
     #[serde(skip)]
     tool: Tool,
 }
@@ -40,7 +43,12 @@ pub struct Report {
 impl Report {
     pub(super) fn new(judgement: Judgement, conclusion: Conclusion, proposed: Proposed) -> Self {
         let tool = proposed.proposals.first().map(|proposal| proposal.tool);
+        let cluster_name = match proposed.proposals.as_slice() {
+            [only] => only.cluster_name.clone(),
+            _ => None,
+        };
         Self {
+            cluster_name,
             passed: conclusion.passes(),
             changes: judgement.changes,
             findings: judgement.findings,

@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use super::live::{LiveCluster, names_for_a_scope};
 use super::proposer::Proposer;
 use super::report::Report;
+use crate::access::IamArn;
 use crate::commands::flags::aws::Sources;
 use crate::rules::gate::Gate;
 use crate::rules::{ApprovalList, Exceptions};
 use crate::sources::terraform::ClusterPlace;
 
 /// What a change is judged by, beside the policy. It comes from the flags and the settings file.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Terms {
     pub approvals: Option<ApprovalList>,
     pub(super) exceptions: Exceptions,
@@ -20,6 +21,15 @@ pub struct Terms {
 }
 
 impl Terms {
+    /// An approval may name a logical ID, and only the input knows the ARN behind that.
+    pub fn add_aliases(&mut self, aliases: &[(String, IamArn)]) {
+        if let Some(approvals) = &mut self.approvals {
+            for (alias, arn) in aliases {
+                approvals.add_alias(alias, arn);
+            }
+        }
+    }
+
     /// Adds AWS's facts if `--aws` asks for them, and judges the change.
     pub async fn judge(
         &self,
@@ -44,15 +54,11 @@ impl Terms {
     ) -> Result<Report> {
         let now = Timestamp::now();
         let proposed = change.propose(&live.state.facts, place, now)?;
-        let mut approvals = self.approvals.clone();
-        if let Some(approvals) = &mut approvals {
-            for (alias, arn) in &proposed.aliases {
-                approvals.add_alias(alias, arn);
-            }
-        }
+        let mut terms = self.clone();
+        terms.add_aliases(&proposed.aliases);
         let gate = Gate {
             policy: &live.state.policy,
-            approvals: approvals.as_ref(),
+            approvals: terms.approvals.as_ref(),
             exceptions: &self.exceptions,
             caller: &live.caller,
             cluster_names: &names_for_a_scope(place, &live.chosen_names),

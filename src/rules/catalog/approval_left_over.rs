@@ -18,7 +18,7 @@ pub const RULE: Definition = Definition {
     meaning: "A principal gets protected access while a line in --approvals still names it.",
     detail: "That line has no end, so it would approve the next loss. It is not reported if the \
         same change uses the line.",
-    remedy: "Remove the line from the approvals file.",
+    remedy: "Remove the line from that file. An approval under gate.approvals has an end, and may stay.",
     checks: &[Check::Change(findings)],
 };
 

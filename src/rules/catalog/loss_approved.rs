@@ -12,7 +12,7 @@ pub const RULE: Definition = Definition {
     name: "loss_approved",
     family: Family::Change,
     severity: Severity::Note,
-    meaning: "A loss is approved by --approvals.",
+    meaning: "A loss is approved by gate.approvals or --approvals.",
     detail: "The finding says that a line approves it, or why none is needed.",
     remedy: "Apply with allow --plan, which passes the approval on to the webhook and the \
         watcher.",

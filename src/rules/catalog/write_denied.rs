@@ -18,8 +18,8 @@ pub const RULE: Definition = Definition {
     detail: "A denial in mid-apply leaves infrastructure half changed. The finding holds the \
         denial of that update, replacement or destroy. A removed block that only forgets is \
         harmless.",
-    remedy: "Keep the access, or name each ARN in --approvals and apply with allow --plan. With \
-        --approvals, no line is needed for a cluster that goes, for a node role that goes \
+    remedy: "Keep the access, or approve each ARN in Git and apply with allow --plan. With a \
+        list of approvals, no line is needed for a cluster that goes, for a node role that goes \
         and that nothing uses, or for a principal whose equivalent access entry exists \
         already.",
     checks: &[Check::Change(findings)],

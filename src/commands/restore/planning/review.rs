@@ -110,7 +110,8 @@ impl Draft<'_> {
             return Some(text![
                 format!(
                     "{} is not on the list of allowed admins ({}). Add it to rules.allowedAdmins \
-                     first. If it was an admin before: ",
+                     first, or in an emergency edit aws-auth with break-glass. If it was an admin \
+                     before: ",
                     shown(arn),
                     Rule::AdminNotAllowed
                 ),
