@@ -1,6 +1,6 @@
 //! The list of who may be a cluster admin.
 
-use crate::access::Principal;
+use crate::access::{IamArn, Principal};
 use crate::aws_auth::arn::SSO_PREFIX;
 use crate::pattern::Pattern;
 
@@ -34,5 +34,14 @@ impl AllowedAdmins {
             // A logical ID or a Terraform address may turn out to be anyone, whatever it is called.
             patterns.any(|pattern| pattern.as_str() == "*")
         }
+    }
+
+    /// Finds a pattern that would allow this principal of the map if it had no path.
+    pub fn missed_by_its_path(&self, principal: &Principal) -> Option<&Pattern> {
+        principal.map_entry()?;
+        self.patterns.iter().find(|pattern| {
+            let without_path = IamArn::new(pattern.as_str()).as_mapped();
+            Pattern::new(without_path.as_str()).matches(principal.key.as_str())
+        })
     }
 }

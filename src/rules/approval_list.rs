@@ -141,8 +141,13 @@ impl ApprovalList {
             let subject = of(approval.principal.as_str());
             return Some(format!("{subject} counts through {until} ({reason})"));
         }
-        let why = self.not_in_force.get(key)?;
-        Some(format!("{} {why}", of(key.as_str())))
+        if let Some(why) = self.not_in_force.get(key) {
+            return Some(format!("{} {why}", of(key.as_str())));
+        }
+        // A bare name is valid in the file, where it stands for a template's logical ID.
+        let mut names = self.dated.iter().map(|item| item.principal.as_str());
+        let bare_name = names.find(|name| name.eq_ignore_ascii_case(key.name()))?;
+        Some(format!("{} needs the whole ARN", of(bare_name)))
     }
 
     fn names_for_good(&self, key: &PrincipalKey) -> bool {

@@ -138,8 +138,9 @@ impl Settings {
     pub fn protected_pattern(text: &str) -> Result<Pattern, &'static str> {
         let arn = IamArn::new(text.trim());
         // The map lists a role without its path. If the name has a wildcard, only the path narrows
-        // the pattern, so it stays.
-        let pattern = if arn.name().contains('*') {
+        // the pattern, so it stays. The name of an Identity Center role already implies its path.
+        let is_of_identity_center = arn.name().to_lowercase().starts_with("awsreservedsso_");
+        let pattern = if arn.name().contains('*') && !is_of_identity_center {
             Pattern::new(arn.as_str())
         } else {
             Pattern::new(arn.as_mapped().as_str())

@@ -122,8 +122,8 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// A map that was deleted or broken on purpose leaves no open loss. Putting it back is a repair
-    /// all the same, and the nodes wait for it.
+    /// It has if its loss is open, or if the map is gone or unreadable and last had it as an admin.
+    /// The second covers damage that was approved: that opens no loss, yet the nodes need the map back.
     fn has_lost_admin_access(&self, key: &PrincipalKey) -> bool {
         let before = self.was.facts;
         if before.lost_admins.contains(key) {

@@ -77,8 +77,18 @@ fn a_pattern_ignores_case_and_a_roles_path_and_covers_an_sso_entry() {
     };
     assert_eq!(with(["team/sre", "AWSReservedSSO_Admin_*"]), 0);
     assert_eq!(with(["s*", "AWSReservedSSO_*"]), 0);
+    let as_iam_shows_it = "aws-reserved/sso.amazonaws.com/*/AWSReservedSSO_Admin_*";
+    assert_eq!(with(["sre", as_iam_shows_it]), 0);
     assert_eq!(with(["sre", "AWSReservedSSO_Admin_0123*"]), 1);
     assert_eq!(with(["sre2", "AWSReservedSSO_Viewer_*"]), 2);
+}
+
+#[test]
+fn a_refusal_names_the_pattern_that_fails_by_its_path() {
+    let (old, new) = (manifest(&sound()), manifest(&(sound() + &admin("sre"))));
+    let with = |pattern: &str| check(&old, &new, &[&format!("--allowed-admin={ROLE}{pattern}")]);
+    with("team/s*").ends(1, "role/team/s* cannot match it");
+    assert!(!with("team/q*").ends(1, "denied").stdout.contains("path"));
 }
 
 #[test]
@@ -142,6 +152,8 @@ fn an_approval_does_not_lift_it_and_break_glass_does() {
     check(&old, &yaml(&approved), &[ONLY_OPS]).ends(1, "No approval lifts this");
     let forced = annotated(&roles, "break-glass", "outage");
     check(&old, &yaml(&forced), &[ONLY_OPS]).ends(0, "forced by break-glass");
+    let failing_on_it = [ONLY_OPS, "--fail-on=admin_not_allowed"];
+    check(&old, &yaml(&forced), &failing_on_it).ends(1, "names admin_not_allowed");
     check(
         &old,
         &manifest(&roles),

@@ -207,6 +207,12 @@ fn an_approval_counts_only_in_its_cluster_and_until_its_end() {
 }
 
 #[test]
+fn an_approval_by_a_bare_name_approves_nothing_and_the_finding_says_why() {
+    let by_name = approval("spot", "until: 2999-01-31").replace(ROLE, "");
+    check_loss_of(&["spot"], &by_name, &[]).ends(1, "needs the whole ARN");
+}
+
+#[test]
 fn a_manifest_shows_no_cluster_so_the_user_must_name_it() {
     let in_prod = approval("spot", "until: 2999-01-31, cluster: prod");
     check_loss_of(&["spot"], &in_prod, &[]).ends(1, "nothing shows which cluster this is");
@@ -311,8 +317,15 @@ fn a_mistake_is_exit_2_with_its_line() {
         (
             "rules: {}\nallowedAdmins: ['*/ops']".into(),
             2,
-            "unknown key `allowedAdmins`",
+            "unknown key `allowedAdmins`; it belongs under `rules`",
         ),
+        ("rules:\n  strict: true".into(), 2, "belongs under `gate`"),
+        ("replicaCount: 3".into(), 1, "a file of their own"),
+        ("gate: {}\nrules:\n#  protect: []".into(), 2, "it has no value"),
+        ("rules:\n  adminGroups:\n  - sre, ops".into(), 3, "several names"),
+        ("rules:\n  adminGroups:\n  - sre\n    - ops".into(), 3, "several names"),
+        ("gate:\n  ignore:\n  - {rule: partial_plan, reason: known, for now}".into(), 3, "a value with a comma"),
+        (ignoring("").replace("known", "see: OPS-1"), 4, "holds a colon"),
         (
             "gate:\n  failOn:\n  - partial_plan\n  - known_after_aply".into(),
             4,
@@ -359,15 +372,15 @@ fn a_mistake_is_exit_2_with_its_line() {
             3,
             "one pattern",
         ),
-        ("rules:\n  maxRemovals: -1".into(), 2, "maxRemovals"),
+        ("rules:\n  maxRemovals: -1".into(), 2, "maxRemovals: invalid type: integer `-1`, expected a whole number"),
         (
             "rules:\n  bindingsMode: enforced".into(),
             2,
             "enforce, warn or off",
         ),
-        ("rules:\n\tprotect: []".into(), 2, "cannot start any token"),
-        ("gate:\n  strict: ture".into(), 2, "boolean"),
-        ("gate:\n  strict:\n".into(), 2, "boolean"),
+        ("rules:\n\tprotect: []".into(), 2, "no tabs"),
+        ("gate:\n  strict: ture".into(), 2, "true or false"),
+        ("gate:\n  strict:\n".into(), 2, "true or false"),
         ("- rules".into(), 1, "the keys rules and gate"),
         (approving("clutser: prod"), 6, "the nearest is `cluster`"),
         (approving("cluster:"), 6, "it has no value"),

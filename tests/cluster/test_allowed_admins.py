@@ -103,10 +103,6 @@ def test_a_binding_and_an_entry_make_no_admin_in_any_order_or_at_once(apply, lis
         for turn in range(1, 13):
             statuses = [future.result() for future in (pool.submit(bind, turn), pool.submit(join, turn))]
             assert statuses in ([201, 403], [403, 200])
-        json.dumps(
-            cluster.request("GET", f"/apis/aws-auth-guard.io/v1/namespaces/{NAME}/awsauthstates/pending-grants").json
-        )
-    )
 
 
 def test_with_no_list_a_binding_of_everyone_is_warned_about_and_recorded(apply, guard, cluster):
@@ -168,7 +164,6 @@ def test_the_list_stops_no_repair_of_a_binding(apply, release, cluster):
     release.command("allow", SRE)
     cluster.kubectl("delete", "clusterrolebinding", "sre")
     release.command("allow", "--clear")
-    settled_history(release, 2)
     assert "admin_not_allowed" in apply(binding("sre", "sre"), check=False).stderr
     report = release.report("restore", "--arn", SRE, "--yes")
     assert report["result"] == "restored" and f"{SRE} is not on the list" in report["notes"][0]

@@ -4,8 +4,8 @@ use jiff::civil::Date;
 use serde::Deserialize;
 
 use super::values::{
-    Bindings, Checked, ClusterName, Creator, Filled, OnePattern, Principal, Principals, given,
-    list_with_a_value,
+    Bindings, Checked, ClusterName, Creator, Filled, Name, OnePattern, Principal, Principals, given,
+    list_with_a_value, section_with_a_value,
 };
 use crate::rules::{DatedApproval, Ignore, Rule, Scope, Settings};
 
@@ -14,7 +14,7 @@ use crate::rules::{DatedApproval, Ignore, Rule, Scope, Settings};
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "the keys rules and gate")]
 pub struct Content {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "section_with_a_value")]
     pub rules: RulesSection,
     #[serde(default)]
     pub gate: GateSection,
@@ -24,7 +24,6 @@ pub struct Content {
 #[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-#[serde(expecting = "keys such as allowedAdmins")]
 pub struct RulesSection {
     /// The only principals that may be cluster admins. With an empty list, anyone may.
     #[serde(deserialize_with = "list_with_a_value")]
@@ -33,12 +32,12 @@ pub struct RulesSection {
     #[serde(deserialize_with = "list_with_a_value")]
     protect: Vec<Checked<OnePattern>>,
     /// Groups that count as admins, beside system:masters.
-    admin_groups: Vec<Checked<Filled>>,
+    admin_groups: Vec<Checked<Name>>,
     /// The principals that may have created the cluster.
     creator_arns: Vec<Checked<Creator>>,
     /// The users who may remove node roles. An empty list means nobody.
     #[serde(deserialize_with = "given")]
-    node_managers: Option<Vec<Checked<Filled>>>,
+    node_managers: Option<Vec<Checked<Name>>>,
     /// A write that removes more than this many principals is denied.
     max_removals: Option<usize>,
     /// What the webhook does with a change to RBAC that costs an admin. It never softens the gate.

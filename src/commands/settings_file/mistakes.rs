@@ -4,11 +4,20 @@
 
 use anyhow::anyhow;
 
+use super::format::Content;
 use crate::text::{clipped, escaped};
 
 /// A longer word is no typo, and comparing it would take long.
 const MAX_WORD_BYTES: usize = 100;
 const MAX_MESSAGE_BYTES: usize = 600;
+
+/// The parser's words for mistakes in the YAML itself, each with what to do about it.
+const ADVICE: [(&str, &str); 4] = [
+    ("while scanning an alias", "YAML needs quotes around a value that starts with *"),
+    ("cannot start any token", "indent with spaces and no tabs, and put quotes around a value that starts with a symbol"),
+    ("mapping values are not allowed", "check this line's indentation, and put quotes around a value that holds a colon"),
+    ("more than one document", "the file has more than one document; remove this ---"),
+];
 
 pub fn explain(error: &serde_yaml::Error, text: &str) -> anyhow::Error {
     let mut problem = error.to_string();
@@ -27,9 +36,12 @@ pub fn explain(error: &serde_yaml::Error, text: &str) -> anyhow::Error {
         problem = format!("{section}`{key}` is given twice");
     } else if let Some((section, key)) = key_after("missing field `", &problem) {
         problem = format!("{section}`{key}` is missing");
-    } else if problem.contains("while scanning an alias") {
-        problem = "YAML needs quotes around a value that starts with *".to_owned();
+    } else if let Some((_, advice)) = ADVICE.iter().find(|(words, _)| problem.contains(words)) {
+        problem = (*advice).to_owned();
     }
+    let problem = problem
+        .replace("expected usize", "expected a whole number from 0 up")
+        .replace("expected a boolean", "expected true or false");
     let problem = clipped(&escaped(&problem), MAX_MESSAGE_BYTES);
     anyhow!("line {line}: {problem}")
 }
@@ -44,12 +56,31 @@ fn with_the_nearest_key(problem: &str) -> Option<String> {
     let (section, rest) = problem.split_once("unknown field `")?;
     let (key, expected) = rest.rsplit_once("`, expected ")?;
     let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
+    let unknown = format!("{section}unknown key `{}`", clipped(key, MAX_WORD_BYTES));
+    if let Some(home) = section_that_takes(key) {
+        return Some(format!("{unknown}; it belongs under `{home}`"));
+    }
+    let advice = if section.is_empty() {
+        ". Keep the chart's other values in a file of their own"
+    } else if key.contains(' ') {
+        ". If this is the rest of a value with a comma, put the value in quotes"
+    } else {
+        ""
+    };
     Some(format!(
-        "{section}unknown key `{}`; the nearest is `{}`. The keys here are {}",
-        clipped(key, MAX_WORD_BYTES),
+        "{unknown}; the nearest is `{}`. The keys here are {}{advice}",
         nearest(key, known.iter().copied()),
         known.join(", ")
     ))
+}
+
+/// Tries the key in each section, so that no second list of the keys has to be kept up.
+fn section_that_takes(key: &str) -> Option<&'static str> {
+    ["rules", "gate"].into_iter().find(|section| {
+        let trial = serde_json::json!({*section: {key: []}}).to_string();
+        let error = serde_yaml::from_str::<Content>(&trial).err();
+        error.is_none_or(|error| !error.to_string().contains("unknown field"))
+    })
 }
 
 pub fn nearest<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> &'a str {

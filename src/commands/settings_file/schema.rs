@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::format::Content;
 use super::values::{
-    Bindings, Checked, ClusterName, Creator, Filled, Kind, OnePattern, Principal, Principals,
+    Bindings, Checked, ClusterName, Creator, Filled, Kind, Name, OnePattern, Principal, Principals,
 };
 use crate::rules::Rule;
 
@@ -27,6 +27,7 @@ pub trait Described: Kind {
 }
 
 impl Described for Filled {}
+impl Described for Name {}
 impl Described for Principal {}
 impl Described for Principals {}
 

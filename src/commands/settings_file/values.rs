@@ -77,6 +77,31 @@ pub fn list_with_a_value<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer.deserialize_any(ListOf(PhantomData))
 }
 
+/// Helm takes a section with no value for an order to drop the chart's defaults, and then fails.
+pub fn section_with_a_value<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    deserializer.deserialize_any(SectionOf(PhantomData))
+}
+
+struct SectionOf<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for SectionOf<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("keys such as allowedAdmins")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<T, E> {
+        Err(E::custom("it has no value; leave it out, or write {}"))
+    }
+
+    fn visit_map<A: serde::de::MapAccess<'de>>(self, keys: A) -> Result<T, A::Error> {
+        T::deserialize(serde::de::value::MapAccessDeserializer::new(keys))
+    }
+}
+
 struct ListOf<T>(PhantomData<T>);
 
 impl<'de, T: Deserialize<'de>> Visitor<'de> for ListOf<T> {
@@ -106,6 +131,23 @@ impl Kind for Filled {
     const EXPECTED: &str = "text";
 
     fn parse(text: &str) -> Result<String, String> {
+        Ok(text.to_owned())
+    }
+}
+
+/// The name of one Kubernetes group or user.
+#[derive(Clone)]
+pub struct Name;
+
+impl Kind for Name {
+    type Value = String;
+    const EXPECTED: &str = "a name";
+
+    fn parse(text: &str) -> Result<String, String> {
+        // YAML joins an item that is indented too far to the one before it.
+        if text.contains(", ") || text.contains(" - ") {
+            return Err("it looks like several names; give each as an item of its own".into());
+        }
         Ok(text.to_owned())
     }
 }

@@ -10,6 +10,7 @@ use crate::rules::definition::{Check, Definition, Family};
 use crate::rules::finding::{Effect, Finding};
 use crate::rules::gate::ProposedChange;
 use crate::rules::protection::Protection;
+use crate::rules::settings::Policy;
 use crate::rules::severity::Severity;
 use crate::rules::unlisted_admins::NewAdmin;
 use crate::text::{listed, shown};
@@ -20,9 +21,9 @@ pub const RULE: Definition = Definition {
     severity: Severity::Error,
     meaning: "Someone who is not in rules.allowedAdmins is an admin, or becomes one.",
     detail: "It applies to the aws-auth ConfigMap, to RBAC and to access entries. An admin who was \
-        there before stops no change, and neither does giving back lost access. Making an \
-        admin of system:authenticated or system:unauthenticated is refused with any list, and \
-        is a warning with none.",
+        there before stops no change, and neither does giving back lost access, which plan and \
+        check can tell only with --live. Making an admin of system:authenticated or \
+        system:unauthenticated is refused with any list, and is a warning with none.",
     remedy: "Give it lesser rights, or add it to rules.allowedAdmins. An approval does not lift \
         this, and break-glass does.",
     checks: &[
@@ -41,7 +42,8 @@ fn in_a_write(comparison: &Comparison) -> Vec<Finding> {
         return Vec::new();
     }
     let mut admins = comparison.new_unlisted_admins();
-    // A binding can also make an admin of an access entry that the watcher has stored.
+    // The webhook's comparison leaves access entries out. A write to RBAC can make an admin of a
+    // group that one of them is in, so it is compared again with those that the watcher has stored.
     let with_entries;
     if comparison.write.object.is_some() && comparison.write.before.eks.seen().is_some() {
         with_entries = Comparison::new(comparison.policy, comparison.write);
@@ -53,13 +55,24 @@ fn in_a_write(comparison: &Comparison) -> Vec<Finding> {
         let admin = &admin.principal;
         let message = format!("becomes an admin ({})", admin.admin_reasons());
         let finding = grant(message).about(admin.arn());
-        findings.push(finding.because(format!("it {NOT_LISTED}")).remedied(REMEDY));
+        let finding = finding.because(format!("it {NOT_LISTED}"));
+        findings.push(finding.remedied(remedy(comparison.policy, admin)));
     }
     for subject in comparison.everyone_as_new_admin() {
         let finding = grant(everyone(&subject, "becomes")).because("no list allows that");
         findings.push(finding.remedied(REMEDY_FOR_EVERYONE));
     }
     findings
+}
+
+fn remedy(policy: &Policy, admin: &Principal) -> String {
+    match policy.allowed_admins.missed_by_its_path(admin) {
+        Some(pattern) => format!(
+            "{REMEDY} The pattern {} cannot match it, because aws-auth shows no role's path.",
+            shown(pattern.as_str())
+        ),
+        None => REMEDY.to_owned(),
+    }
 }
 
 /// What a write that passes is told about the list.
@@ -88,7 +101,7 @@ pub fn restored(arn: &str) -> String {
 
 fn in_a_change(change: &ProposedChange) -> Vec<Finding> {
     let mut findings = Vec::new();
-    // A file is judged as one write, whose answer has all that the webhook can see.
+    // For a change that is one write, `in_a_write` has already reported all that the webhook sees.
     if !change.is_one_write() {
         for subject in change.everyone_as_new_admin() {
             findings.push(about_everyone(change.will_be, &subject, "becomes"));
@@ -100,14 +113,17 @@ fn in_a_change(change: &ProposedChange) -> Vec<Finding> {
     change
         .policy
         .compare_in_cluster(change.write, |in_cluster| {
-            // The webhook refuses its share even where an access entry hides the map's entry.
-            let mut admins = in_cluster.new_unlisted_admins();
-            let mut really = change.new_unlisted_admins();
-            if change.is_one_write() {
-                really.retain(|key, _| !admins.contains_key(key));
-                admins.clear();
+            // The two differ, since the webhook sees no access entries. It misses an admin whom one
+            // makes, and refuses an entry in the map that one would hide.
+            let as_the_webhook_sees = in_cluster.new_unlisted_admins();
+            let mut admins = change.new_unlisted_admins();
+            for (key, admin) in as_the_webhook_sees {
+                if change.is_one_write() {
+                    admins.remove(&key);
+                } else {
+                    admins.entry(key).or_insert(admin);
+                }
             }
-            admins.extend(really);
             findings.extend(admins.values().map(|admin| about_new_admin(change, admin)));
             findings.extend(not_on_the_installed_list(in_cluster));
         });
@@ -128,10 +144,10 @@ fn about_new_admin(change: &ProposedChange, admin: &NewAdmin) -> Finding {
         ))
         .remedied(
             "Create the role first, or show its ARN: render the file, or pass --resources or \
-             --parameter with a template. If only its account is open, write * for that in the list.",
+             --parameter with a template. A pattern such as arn:aws:iam::*:role/ops needs no account.",
         )
     } else {
-        grant(format!("{becomes}, and {NOT_LISTED}.")).remedied(REMEDY)
+        grant(format!("{becomes}, and {NOT_LISTED}.")).remedied(remedy(change.policy, principal))
     };
     finding
         .about(principal.arn())
@@ -191,6 +207,7 @@ fn policies_out_of_sight(change: &ProposedChange) -> Vec<Finding> {
     findings
 }
 
+/// Gives `None` if the policy's holder is listed, was an admin, or is reported as a new admin already.
 fn about_policy(change: &ProposedChange, policy: &Association) -> Option<Finding> {
     let make_it_known = "Apply what it depends on first, so that the plan shows it.";
     let Some(arn) = &policy.principal else {
@@ -215,7 +232,8 @@ fn about_policy(change: &ProposedChange, policy: &Association) -> Option<Finding
     Some(finding.about(arn.as_str()))
 }
 
-/// Such a group may as well be an OIDC provider's, which the list does not cover, so this only warns.
+/// Warns of a new admin binding whose members the gate could not see. It does not block, since they
+/// may come from an OIDC provider, which the list does not cover.
 fn bindings_of_unseen_members(change: &ProposedChange) -> Option<Finding> {
     let unseen = change.what_hides_members()?;
     let after = change.write.after.rbac.seen()?;
@@ -244,7 +262,8 @@ fn in_the_cluster(state: Protection) -> Vec<Finding> {
             shown(admin.arn()),
             admin.admin_reasons()
         );
-        findings.push(grant(message).about(admin.arn()).remedied(REMEDY));
+        let finding = grant(message).about(admin.arn());
+        findings.push(finding.remedied(remedy(state.policy, &admin)));
     }
     for subject in state.everyone_as_admin() {
         findings.push(about_everyone(state, &subject, "is"));

@@ -193,8 +193,10 @@ impl Judgement {
         let failed_on = exceptions.fail_on.iter().find(|rule| {
             let mut findings = self.findings.iter();
             findings.any(|finding| {
-                let mut standing = finding.losses.iter().filter(|loss| loss.stands());
-                finding.kind() == **rule || standing.any(|loss| loss.falls_under(**rule))
+                // A grant counts even where break-glass forces it, since the change can add that.
+                let losses = finding.losses.iter();
+                let mut counted = losses.filter(|loss| loss.stands() || loss.is_grant());
+                finding.kind() == **rule || counted.any(|loss| loss.falls_under(**rule))
             })
         });
         let is_tolerated = |finding: &Finding| {

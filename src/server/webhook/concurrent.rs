@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 use super::judged::Judged;
 use crate::access::{Facts, PrincipalDiff};
@@ -43,7 +43,7 @@ pub fn pending_write(judged: &Judged, risk: Risk) -> Option<PendingWrite> {
     if let Some(write) = &judged.attempt.rbac {
         let rbac = judged.states.before.rbac.seen()?;
         let may_cost_an_admin = !write.only_adds() && rbac.may_rest_on(write.object());
-        // A removal joins the grants too, where it cancels an earlier write to the same object.
+        // The list of grants takes every write to RBAC, so that a deletion cancels a pending creation.
         if risk == Risk::Lockout && !may_cost_an_admin {
             return None;
         }
@@ -77,6 +77,8 @@ fn entries_at_risk(judged: &Judged, risk: Risk) -> BTreeMap<String, String> {
     entries.into_iter().filter_map(as_text).collect()
 }
 
+/// Whether a write to RBAC at the same moment could cost this principal its admin access, or make an
+/// unlisted admin of it.
 fn is_at_risk(
     PrincipalDiff { before, after }: &PrincipalDiff,
     risk: Risk,
@@ -84,7 +86,7 @@ fn is_at_risk(
 ) -> bool {
     match risk {
         Risk::Lockout => before.admin.is_granted() && after.bound().is_some(),
-        // New nodes must not wait for the store.
+        // Node roles are left out, since new nodes must not wait for the store.
         Risk::UnlistedAdmin => {
             !after.admin.is_granted()
                 && !after.node.is_granted()
@@ -108,6 +110,8 @@ impl ConcurrentWrites {
     /// The API server lets only one replica change the list at a time, so each sees those before it.
     pub async fn judge(&self, alone: &Judged, now: &Facts) -> Option<Judged> {
         let write = pending_write(alone, self.risk)?;
+        // The wait for earlier reviews counts, or a slow store would hold each one up for longer.
+        let deadline = Instant::now() + MAX_TIME_TO_ANNOUNCE;
         let mut known = self.known.lock().await;
         let mut outcome = None;
         let mut judge_and_add = |pending: &mut PendingWrites| {
@@ -126,11 +130,11 @@ impl ConcurrentWrites {
                 judge_and_add(pending);
                 last_seen = Some(pending.clone());
             });
-        match (timeout(MAX_TIME_TO_ANNOUNCE, announced).await, last_seen) {
+        match (timeout_at(deadline, announced).await, last_seen) {
             (Ok(Ok(())), Some(stored)) => *known = stored,
             _ => {
                 log::warn(
-                    "cannot tell the other replicas of a write to an admin's access",
+                    "cannot tell the other replicas of a write that may change who is an admin",
                     "the store did not take it in time",
                 );
                 judge_and_add(&mut known);

@@ -1,4 +1,4 @@
-//! Judges the few writes for which the watches are not good enough.
+//! Judges again the few writes for which the watched state, which may lag, is not good enough.
 //!
 //! Those are a write that takes away something that an admin may rest on, one that relies on an
 //! approval with no end, and one that may make an admin who is not on the list. They are judged on
@@ -37,8 +37,8 @@ pub fn is_needed(judged: &Judged) -> bool {
     needs_a_fresh_reading(judged) || pending_write(judged, Risk::UnlistedAdmin).is_some()
 }
 
-/// A write that only adds does not, as long as it passes. The watches may lag, but whatever they
-/// lack and could make it a grant is among the pending writes.
+/// Whether the map and RBAC must be read from the API server. A write that passes and takes nothing
+/// away needs no reading: any write that the watches lack is still among the pending ones.
 fn needs_a_fresh_reading(judged: &Judged) -> bool {
     if makes_an_unlisted_admin(judged) {
         return true;
@@ -58,7 +58,7 @@ fn needs_a_fresh_reading(judged: &Judged) -> bool {
     judged.decision.verdict != Verdict::Denied && pending_write(judged, Risk::Lockout).is_some()
 }
 
-/// The history says whether that is a repair.
+/// Such a write may be a repair, which only a history that has caught up can tell.
 fn makes_an_unlisted_admin(judged: &Judged) -> bool {
     let policy = &judged.policy;
     policy.allowed_admins.is_set()
