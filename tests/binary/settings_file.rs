@@ -321,11 +321,31 @@ fn a_mistake_is_exit_2_with_its_line() {
         ),
         ("rules:\n  strict: true".into(), 2, "belongs under `gate`"),
         ("replicaCount: 3".into(), 1, "a file of their own"),
-        ("gate: {}\nrules:\n#  protect: []".into(), 2, "it has no value"),
-        ("rules:\n  adminGroups:\n  - sre, ops".into(), 3, "several names"),
-        ("rules:\n  adminGroups:\n  - sre\n    - ops".into(), 3, "several names"),
-        ("gate:\n  ignore:\n  - {rule: partial_plan, reason: known, for now}".into(), 3, "a value with a comma"),
-        (ignoring("").replace("known", "see: OPS-1"), 4, "holds a colon"),
+        (
+            "gate: {}\nrules:\n#  protect: []".into(),
+            2,
+            "it has no value",
+        ),
+        (
+            "rules:\n  adminGroups:\n  - sre, ops".into(),
+            3,
+            "several names",
+        ),
+        (
+            "rules:\n  adminGroups:\n  - sre\n    - ops".into(),
+            3,
+            "several names",
+        ),
+        (
+            "gate:\n  ignore:\n  - {rule: partial_plan, reason: known, for now}".into(),
+            3,
+            "a value with a comma",
+        ),
+        (
+            ignoring("").replace("known", "see: OPS-1"),
+            4,
+            "holds a colon",
+        ),
         (
             "gate:\n  failOn:\n  - partial_plan\n  - known_after_aply".into(),
             4,
@@ -372,7 +392,11 @@ fn a_mistake_is_exit_2_with_its_line() {
             3,
             "one pattern",
         ),
-        ("rules:\n  maxRemovals: -1".into(), 2, "maxRemovals: invalid type: integer `-1`, expected a whole number"),
+        (
+            "rules:\n  maxRemovals: -1".into(),
+            2,
+            "maxRemovals: invalid type: integer `-1`, expected a whole number",
+        ),
         (
             "rules:\n  bindingsMode: enforced".into(),
             2,

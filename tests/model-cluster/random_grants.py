@@ -57,8 +57,11 @@ def a_policy_is_associated(before, after, dice):
 
 
 def an_entry_gets_other_names(before, after, dice):
-    arn = dice.choice([arn for arn in with_entries(before) if before.entries[arn]["type"] == "STANDARD"])
-    after.entries[arn].update(kubernetesGroups=GROUPS[:3], username=dice.choice(USERNAMES))
+    others = [arn for arn in with_entries(before) if arn not in admins(before)]
+    arn = dice.choice([arn for arn in others if before.entries[arn]["type"] == "STANDARD"])
+    bound = [name for role, kind, name, _ in before.bindings if (role, kind) == ("cluster-admin", "User")]
+    username = dice.choice([name for name in bound if name in USERNAMES] or USERNAMES)
+    after.entries[arn].update(kubernetesGroups=GROUPS[:3], username=username)
     return [change(tf_entry(arn, **before.entries[arn]), tf_entry(arn, **after.entries[arn]))]
 
 

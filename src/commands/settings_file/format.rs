@@ -4,8 +4,8 @@ use jiff::civil::Date;
 use serde::Deserialize;
 
 use super::values::{
-    Bindings, Checked, ClusterName, Creator, Filled, Name, OnePattern, Principal, Principals, given,
-    list_with_a_value, section_with_a_value,
+    Bindings, Checked, ClusterName, Creator, Filled, Name, OnePattern, Principal, Principals,
+    given, list_with_a_value, section_with_a_value,
 };
 use crate::rules::{DatedApproval, Ignore, Rule, Scope, Settings};
 

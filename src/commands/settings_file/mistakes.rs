@@ -5,18 +5,29 @@
 use anyhow::anyhow;
 
 use super::format::Content;
+use super::typos::{MAX_WORD_BYTES, nearest};
 use crate::text::{clipped, escaped};
 
-/// A longer word is no typo, and comparing it would take long.
-const MAX_WORD_BYTES: usize = 100;
 const MAX_MESSAGE_BYTES: usize = 600;
 
 /// The parser's words for mistakes in the YAML itself, each with what to do about it.
 const ADVICE: [(&str, &str); 4] = [
-    ("while scanning an alias", "YAML needs quotes around a value that starts with *"),
-    ("cannot start any token", "indent with spaces and no tabs, and put quotes around a value that starts with a symbol"),
-    ("mapping values are not allowed", "check this line's indentation, and put quotes around a value that holds a colon"),
-    ("more than one document", "the file has more than one document; remove this ---"),
+    (
+        "while scanning an alias",
+        "YAML needs quotes around a value that starts with *",
+    ),
+    (
+        "cannot start any token",
+        "indent with spaces and no tabs, and put quotes around a value that starts with a symbol",
+    ),
+    (
+        "mapping values are not allowed",
+        "check this line's indentation, and put quotes around a value that holds a colon",
+    ),
+    (
+        "more than one document",
+        "the file has more than one document; remove this ---",
+    ),
 ];
 
 pub fn explain(error: &serde_yaml::Error, text: &str) -> anyhow::Error {
@@ -81,14 +92,6 @@ fn section_that_takes(key: &str) -> Option<&'static str> {
         let error = serde_yaml::from_str::<Content>(&trial).err();
         error.is_none_or(|error| !error.to_string().contains("unknown field"))
     })
-}
-
-pub fn nearest<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> &'a str {
-    let word = clipped(word, MAX_WORD_BYTES).to_lowercase();
-    let likeness = |name: &str| strsim::jaro_winkler(&word, &name.to_lowercase());
-    names
-        .max_by(|first, second| likeness(first).total_cmp(&likeness(second)))
-        .unwrap_or_default()
 }
 
 /// For a key that is given twice, the parser points only at the start of its mapping.

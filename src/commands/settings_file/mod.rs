@@ -6,6 +6,7 @@ mod mistakes;
 #[cfg(test)]
 mod schema;
 mod search;
+mod typos;
 mod values;
 
 use std::path::Path;

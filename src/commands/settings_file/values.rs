@@ -8,7 +8,7 @@ use jiff::civil::Date;
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::mistakes::nearest;
+use super::typos::nearest;
 use crate::access::IamArn;
 use crate::pattern::Pattern;
 use crate::rules::{BindingsMode, Rule, Settings, approved_principal, name_in_a_template};
