@@ -338,7 +338,7 @@ fn lost_by_rbac(
 }
 
 /// The access entry or the entry of the map by which a principal gets in.
-fn grant_of(principal: &Principal, cluster: Protection) -> Option<EarlierGrant> {
+pub(super) fn grant_of(principal: &Principal, cluster: Protection) -> Option<EarlierGrant> {
     match (principal.entry(), cluster.facts.eks.seen()) {
         (Some(entry), Some(eks)) => SavedEntry::of(entry, eks).map(EarlierGrant::AccessEntry),
         _ => principal.map_entry().cloned().map(EarlierGrant::Entry),

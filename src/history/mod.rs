@@ -12,6 +12,7 @@ mod earlier_grant;
 mod facts;
 mod fold;
 mod incident;
+mod last_binding;
 mod ledger;
 mod loss;
 mod observe_aws;

@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
 use super::rbac::LostBinding;
 use super::restoration::Returning;
+use crate::access::{Bound, Fact, Rbac};
 use crate::aws_auth::{AuthMap, PrincipalKey, RecentReadings};
 use crate::history::{EarlierGrant, Incident, Ledger, Loss, Outcome, RbacFact, Source, Versions};
 use crate::rules::{ClusterState, Finding, Protection};
@@ -123,19 +125,10 @@ impl Ledger {
         if subjects.is_empty() {
             return vec![None; losses.len()];
         }
-        let objects = self
-            .rbac
-            .at(incident.before.step)
-            .filter(|fact| fact.subject().is_none());
-        let rbac = RbacFact::read(objects.chain(&subjects));
+        let rbac = self.rbac_with_only(&subjects, incident.before.step);
         let lost_binding = |loss: &&Loss| {
             let bound = loss.bound.clone()?;
-            let chain = rbac
-                .seen()?
-                .chain_of(&bound.binding)
-                .into_iter()
-                .map(|object| object.head())
-                .collect();
+            let chain = chain_of(&bound, &rbac)?;
             let strangers = incident
                 .strangers
                 .iter()
@@ -151,8 +144,34 @@ impl Ledger {
         losses.iter().map(lost_binding).collect()
     }
 
+    /// The roles and bindings of a step, with these subjects in place of their own.
+    fn rbac_with_only(&self, subjects: &[RbacFact], step: u64) -> Fact<Rbac> {
+        let objects = self.rbac.at(step).filter(|fact| fact.subject().is_none());
+        RbacFact::read(objects.chain(subjects))
+    }
+
+    /// Binds only this principal again, since the others of its binding went on purpose too.
+    fn with_last_binding(
+        &self,
+        key: &PrincipalKey,
+        versions: &Versions,
+        live: Protection,
+    ) -> Option<Returning> {
+        let last = self.last_binding_of(key, versions, live)?;
+        let rbac = self.rbac_with_only(&[RbacFact::Subject(last.bound.clone())], last.step);
+        Some(Returning {
+            had: last.had,
+            binding: Some(LostBinding {
+                chain: chain_of(&last.bound, &rbac)?,
+                bound: last.bound,
+                strangers: Vec::new(),
+            }),
+            lost_its_entry: false,
+        })
+    }
+
     /// Selects one principal as it was before its open loss. If it has none, it selects the last
-    /// entry that gave it more than it has now.
+    /// binding or entry that gave it more than it has now.
     pub fn to_restore_of(
         &self,
         key: &PrincipalKey,
@@ -164,6 +183,12 @@ impl Ledger {
         });
         if !open.returning.is_empty() {
             return Ok(open);
+        }
+        if let Some(admin) = self.with_last_binding(key, versions, live) {
+            return Ok(Selection {
+                returning: vec![admin],
+                last_good: None,
+            });
         }
         let live_entry = live.facts.mapped().get(key);
         for version in versions.values().rev() {
@@ -193,6 +218,11 @@ impl Ledger {
         )?;
         Ok(Selection::default())
     }
+}
+
+fn chain_of(bound: &Bound, rbac: &Fact<Rbac>) -> Option<Vec<Value>> {
+    let objects = rbac.seen()?.chain_of(&bound.binding);
+    Some(objects.into_iter().map(|object| object.head()).collect())
 }
 
 /// If break-glass alone approved the latest loss, gives its version, the one before, and who is

@@ -446,3 +446,19 @@ fn an_entry_ends_a_loss_by_the_map_and_the_switch_may_cause_one() {
         "am"
     );
 }
+
+#[test]
+fn a_binding_whose_removal_was_approved_comes_back_by_name_for_its_own_admins_alone() {
+    let before = [('b', "sre"), ('c', "ops"), ('d', "dev")];
+    let mut cluster = Simulation::new(grouped(&before));
+    cluster
+        .apply(binding("team", "cluster-admin", &["sre", "ops", "qa"]))
+        .write(approved(grouped(&before), "bc"))
+        .unbind("team");
+    assert_eq!(cluster.restore(true).admins(), "a");
+    // d joins a group that was bound only before it came, so it never was an admin.
+    cluster.write(grouped(&[('b', "sre"), ('c', "ops"), ('d', "qa")]));
+    assert_eq!(cluster.restore_one('d').admins(), "a");
+    assert_eq!(cluster.restore_one('b').admins(), "ab");
+    assert_eq!(cluster.restore_one('b').restore_one('c').admins(), "abc");
+}
