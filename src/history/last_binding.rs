@@ -20,8 +20,8 @@ pub struct LastBinding {
 }
 
 impl Ledger {
-    /// Gives `None` for an admin, and for a principal whose entry has changed since the binding went.
-    /// That one may never have been an admin.
+    /// Gives `None` for an admin. So it does if the principal had another entry when the binding went,
+    /// since today's entry may match that binding only by chance.
     pub fn last_binding_of(
         &self,
         key: &PrincipalKey,

@@ -320,6 +320,16 @@ fn a_mistake_is_exit_2_with_its_line() {
             "unknown key `allowedAdmins`; it belongs under `rules`",
         ),
         ("rules:\n  strict: true".into(), 2, "belongs under `gate`"),
+        (
+            "gate:\n  failOn: [] # failOn: see the docs\n  failOn: []".into(),
+            3,
+            "given twice",
+        ),
+        (
+            "  # note\n---\nrules: {}\n---\ngate: {}".into(),
+            4,
+            "more than one document",
+        ),
         ("replicaCount: 3".into(), 1, "a file of their own"),
         (
             "gate: {}\nrules:\n#  protect: []".into(),

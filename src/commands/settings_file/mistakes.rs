@@ -1,4 +1,4 @@
-//! Words a mistake in the settings file, with its line and what was probably meant.
+//! Explains a mistake in the settings file, with its line and what was probably meant.
 //!
 //! serde names the key at fault only in the text of its message, so that text is taken apart here.
 
@@ -99,17 +99,20 @@ fn second_line_with(key: &str, text: &str, first_line: usize) -> usize {
     let as_key = format!("{key}:");
     let lines = (1..).zip(text.lines()).skip(first_line.saturating_sub(1));
     let mut occurrences = lines
-        .filter(|(_, line)| !line.trim_start().starts_with('#'))
-        .flat_map(|(number, line)| line.matches(&as_key).map(move |_| number));
+        .flat_map(|(number, line)| without_comment(line).matches(&as_key).map(move |_| number));
     occurrences.nth(1).unwrap_or(first_line)
 }
 
 /// The parser gives no place for this one mistake.
 fn start_of_second_document(text: &str) -> usize {
-    let is_content = |line: &str| !line.trim().is_empty() && !line.starts_with('#');
+    let is_content = |line: &str| !without_comment(line).trim().is_empty();
     let mut lines = (1..).zip(text.lines()).filter(|(_, line)| is_content(line));
     // The first document may start with a marker of its own.
     lines.next();
     let marker = lines.find(|(_, line)| line.starts_with("---"));
     marker.map_or(1, |(number, _)| number)
+}
+
+fn without_comment(line: &str) -> &str {
+    line.split('#').next().unwrap_or_default()
 }

@@ -1,6 +1,6 @@
 //! Where the operator lists who may be a cluster admin, nobody else may become one.
 //!
-//! A write or a change is held only to the admins that it makes. Those who were there before show
+//! A write or a change is judged only on the admins that it makes. Those who were there before show
 //! up in the diagnosis of the cluster, and stop nothing.
 
 use super::Rule;
@@ -22,8 +22,9 @@ pub const RULE: Definition = Definition {
     meaning: "Someone who is not in rules.allowedAdmins is an admin, or becomes one.",
     detail: "It applies to the aws-auth ConfigMap, to RBAC and to access entries. An admin who was \
         there before stops no change, and neither does giving back lost access, which plan and \
-        check can tell only with --live. Making an admin of system:authenticated or \
-        system:unauthenticated is refused with any list, and is a warning with none.",
+        check can tell only with --live. Making an admin of system:authenticated, \
+        system:unauthenticated or system:anonymous is refused whenever a list is set, and is a \
+        warning otherwise.",
     remedy: "Give it lesser rights, or add it to rules.allowedAdmins. An approval does not lift \
         this, and break-glass does.",
     checks: &[
@@ -41,28 +42,38 @@ fn in_a_write(comparison: &Comparison) -> Vec<Finding> {
     if !comparison.policy.allowed_admins.is_set() {
         return Vec::new();
     }
-    let mut admins = comparison.new_unlisted_admins();
-    // The webhook's comparison leaves access entries out. A write to RBAC can make an admin of a
-    // group that one of them is in, so it is compared again with those that the watcher has stored.
-    let with_entries;
-    if comparison.write.object.is_some() && comparison.write.before.eks.seen().is_some() {
-        with_entries = Comparison::new(comparison.policy, comparison.write);
-        admins.extend(with_entries.new_unlisted_admins());
-    }
-
     let mut findings = Vec::new();
-    for admin in admins.values().filter(|admin| !admin.is_restored) {
+    for_each_made_by_a_write(comparison, |admin| {
+        if admin.is_restored {
+            return;
+        }
         let admin = &admin.principal;
         let message = format!("becomes an admin ({})", admin.admin_reasons());
         let finding = grant(message).about(admin.arn());
         let finding = finding.because(format!("it {NOT_LISTED}"));
         findings.push(finding.remedied(remedy(comparison.policy, admin)));
-    }
+    });
     for subject in comparison.everyone_as_new_admin() {
         let finding = grant(everyone(&subject, "becomes")).because("no list allows that");
         findings.push(finding.remedied(REMEDY_FOR_EVERYONE));
     }
     findings
+}
+
+/// Visits each unlisted admin whom the write makes.
+fn for_each_made_by_a_write(comparison: &Comparison, visit: impl FnMut(&NewAdmin)) {
+    let mut admins = comparison.new_unlisted_admins();
+    // The webhook's comparison leaves access entries out. A write to RBAC can make an admin of a
+    // group that one of them is in, so it is compared again with those that the watcher has stored.
+    let write = comparison.write;
+    let is_to_rbac = write.object.is_some();
+    let with_entries;
+    if comparison.policy.allowed_admins.is_set() && is_to_rbac && write.before.eks.seen().is_some()
+    {
+        with_entries = Comparison::new(comparison.policy, write);
+        admins.extend(with_entries.new_unlisted_admins());
+    }
+    admins.values().for_each(visit);
 }
 
 fn remedy(policy: &Policy, admin: &Principal) -> String {
@@ -78,11 +89,11 @@ fn remedy(policy: &Policy, admin: &Principal) -> String {
 /// What a write that passes is told about the list.
 pub fn warnings(comparison: &Comparison) -> Vec<String> {
     let mut warnings = Vec::new();
-    for admin in comparison.new_unlisted_admins().into_values() {
+    for_each_made_by_a_write(comparison, |admin| {
         if admin.is_restored {
             warnings.push(restored(admin.principal.arn()));
         }
-    }
+    });
     if !comparison.policy.allowed_admins.is_set() {
         for subject in comparison.everyone_as_new_admin() {
             warnings.push(everyone(&subject, "becomes"));
@@ -113,8 +124,8 @@ fn in_a_change(change: &ProposedChange) -> Vec<Finding> {
     change
         .policy
         .compare_in_cluster(change.write, |in_cluster| {
-            // The two differ, since the webhook sees no access entries. It misses an admin whom one
-            // makes, and refuses an entry in the map that one would hide.
+            // `in_cluster` leaves access entries out, as the webhook does for the map. So it misses
+            // an admin by access entry, and finds one in the map whom an access entry overrides.
             let as_the_webhook_sees = in_cluster.new_unlisted_admins();
             let mut admins = change.new_unlisted_admins();
             for (key, admin) in as_the_webhook_sees {
