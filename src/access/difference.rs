@@ -54,12 +54,14 @@ impl<'a> Access<'a> {
             keys.push(key.clone());
         }
 
-        // Knowing how many were added lets the search stop at the last of them.
+        // New entries are mostly appended, so the search starts at the end and stops when it has all.
         let added = new_map
             .principals()
+            .rev()
             .filter(|(key, _)| old_map.get(key).is_none())
             .take(new_map.count() - still_mapped);
-        keys.extend(added.map(|(key, _)| key.clone()));
+        let added = Vec::from_iter(added.map(|(key, _)| key.clone()));
+        keys.extend(added.into_iter().rev());
 
         let mut listed = HashSet::new();
         for key in [self.unmapped_keys(), after.unmapped_keys()].concat() {

@@ -120,7 +120,7 @@ impl AuthMap {
     }
 
     /// The entries that count: first the roles and then the users, each in the order written.
-    pub fn principals(&self) -> impl Iterator<Item = (&PrincipalKey, &Entry)> {
+    pub fn principals(&self) -> impl DoubleEndedIterator<Item = (&PrincipalKey, &Entry)> {
         let under = |key| {
             self.principals
                 .iter()

@@ -205,7 +205,8 @@ fn looks_like_a_swap(comparison: &Comparison, standing: &[&Finding]) -> bool {
         .iter()
         .filter_map(|violation| violation.principal_key())
         .any(|key| after.get(&key).is_none());
-    one_leaves && after.principals().any(|(key, _)| before.get(key).is_none())
+    let mut changed = comparison.diffs().iter().map(|diff| &diff.after.key);
+    one_leaves && changed.any(|key| before.get(key).is_none() && after.get(key).is_some())
 }
 
 fn distinct_arns<'a>(violations: impl Iterator<Item = &'a Finding>) -> Vec<&'a str> {
