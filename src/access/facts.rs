@@ -20,13 +20,13 @@ use crate::aws_auth::{AuthMap, Document, Key, PrincipalKey};
 pub struct Map {
     /// This is `None` if the ConfigMap does not exist.
     pub document: Option<Document>,
-    pub grants: AuthMap,
+    pub grants: Arc<AuthMap>,
 }
 
 impl Map {
     pub fn of(document: Option<Document>) -> Self {
         Self {
-            grants: AuthMap::of(document.as_ref()),
+            grants: AuthMap::of(document.as_ref()).into(),
             document,
         }
     }

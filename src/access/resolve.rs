@@ -240,7 +240,7 @@ impl<'a> Access<'a> {
             return None;
         }
         let entries = self.facts.mapped().principals();
-        let (_, entry) = entries.filter(|(matcher, _)| matcher.matches(key)).last()?;
+        let (_, entry) = entries.rev().find(|(matcher, _)| matcher.matches(key))?;
         Some(entry)
     }
 

@@ -4,7 +4,7 @@
 //! was stored, and the old map again if that write was denied.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::AuthMap;
 use super::document::Document;
@@ -21,6 +21,7 @@ pub struct RecentReadings(Mutex<Vec<Cached>>);
 struct Cached {
     data: BTreeMap<String, String>,
     reading: Reading,
+    map: Arc<AuthMap>,
 }
 
 impl RecentReadings {
@@ -29,32 +30,27 @@ impl RecentReadings {
         &self,
         old: Option<&Document>,
         new: Option<&Document>,
-    ) -> (AuthMap, AuthMap) {
+    ) -> (Arc<AuthMap>, Arc<AuthMap>) {
         let (Some(old), Some(new)) = (old, new) else {
-            return (AuthMap::of(old), AuthMap::of(new));
+            return (AuthMap::of(old).into(), AuthMap::of(new).into());
         };
-        let before = self.take_or_read(old);
-        let after = self.read_and_cache(old, &before, new);
-        (AuthMap::resolve(before), AuthMap::resolve(after))
-    }
-
-    fn take_or_read(&self, document: &Document) -> Reading {
-        let cache = self.replace(Vec::new());
-        match cache
-            .into_iter()
-            .find(|cached| cached.data == document.data)
-        {
-            Some(cached) => cached.reading,
-            None => Reading::of(document),
-        }
-    }
-
-    /// Reads `new`, and caches both readings for the next review.
-    fn read_and_cache(&self, old: &Document, before: &Reading, new: &Document) -> Reading {
-        let after = Reading::after(old, before, new);
-        let both = [Cached::if_small(old, before), Cached::if_small(new, &after)];
-        self.replace(both.into_iter().flatten().collect());
-        after
+        let mut cache = self.replace(Vec::new());
+        cache.retain(|cached| cached.data == old.data);
+        cache.truncate(1);
+        let (before, new_reading) = match cache.first() {
+            Some(cached) => (
+                Arc::clone(&cached.map),
+                Reading::after(old, &cached.reading, new),
+            ),
+            None => {
+                let old_reading = Reading::of(old);
+                let new_reading = Reading::after(old, &old_reading, new);
+                (resolve_and_cache(old, old_reading, &mut cache), new_reading)
+            }
+        };
+        let after = resolve_and_cache(new, new_reading, &mut cache);
+        self.replace(cache);
+        (before, after)
     }
 
     /// The lock is held only for this swap, so a small review never waits for a large one.
@@ -66,29 +62,36 @@ impl RecentReadings {
     }
 }
 
-impl Cached {
-    fn if_small(document: &Document, reading: &Reading) -> Option<Self> {
-        let bytes: usize = document.data.values().map(String::len).sum();
-        // An entry has an ARN, a username and its groups.
-        let values: usize = reading
-            .entries
-            .iter()
-            .map(|entry| 2 + entry.groups.len())
-            .sum();
-        if bytes > MAX_TEXT_BYTES || values + reading.accounts.len() > MAX_VALUES {
-            return None;
-        }
-        Some(Self {
+fn resolve_and_cache(
+    document: &Document,
+    reading: Reading,
+    cache: &mut Vec<Cached>,
+) -> Arc<AuthMap> {
+    let copy = is_small(document, &reading).then(|| reading.clone());
+    let map = Arc::new(AuthMap::resolve(reading));
+    if let Some(reading) = copy {
+        cache.push(Cached {
             data: document.data.clone(),
-            reading: reading.clone(),
-        })
+            reading,
+            map: Arc::clone(&map),
+        });
     }
+    map
+}
+
+fn is_small(document: &Document, reading: &Reading) -> bool {
+    let bytes: usize = document.data.values().map(String::len).sum();
+    // An entry has an ARN, a username and its groups.
+    let values: usize = reading
+        .entries
+        .iter()
+        .map(|entry| 2 + entry.groups.len())
+        .sum();
+    bytes <= MAX_TEXT_BYTES && values + reading.accounts.len() <= MAX_VALUES
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use proptest::prelude::*;
     use proptest::sample::{Index, select};
     use proptest::test_runner::RngSeed;
@@ -169,10 +172,13 @@ mod tests {
                 let new = roles(&edit.applied_to(&stored));
                 // A write is denied, or goes to another replica, or is stored.
                 if fate != 1 {
-                    let before = recent.take_or_read(&old);
-                    let after = recent.read_and_cache(&old, &before, &new);
-                    before.assert_is_of(&old);
-                    after.assert_is_of(&new);
+                    let maps: [_; 2] = recent.before_and_after(Some(&old), Some(&new)).into();
+                    let cache = recent.0.lock().unwrap();
+                    for (index, document) in [&old, &new].into_iter().enumerate() {
+                        cache[index].reading.assert_is_of(document);
+                        let entries = |map: &AuthMap| format!("{:?}", Vec::from_iter(map.principals()));
+                        assert_eq!(entries(&maps[index]), entries(&AuthMap::of(Some(document))));
+                    }
                 }
                 if fate != 0 {
                     stored = edit.applied_to(&stored);

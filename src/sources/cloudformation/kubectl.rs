@@ -87,7 +87,7 @@ fn read_map(document: Option<Document>, names: &Names) -> Map {
         .map(|document| AuthMap::tolerating(document, vouch));
     Map {
         document,
-        grants: grants.unwrap_or_default(),
+        grants: grants.unwrap_or_default().into(),
     }
 }
 

@@ -47,7 +47,7 @@ impl Placeholders {
             .map(|document| AuthMap::tolerating(document, |arn| self.vouch(arn)));
         Map {
             document,
-            grants: grants.unwrap_or_default(),
+            grants: grants.unwrap_or_default().into(),
         }
     }
 
