@@ -1,23 +1,27 @@
 //! Patterns for ARNs and names. A `*` stands for any text, and letter case is ignored.
 
 #[derive(Clone, Debug)]
-pub struct Pattern(String);
+pub struct Pattern {
+    text: String,
+    /// The text between the stars. It is split only once, since a list may have hundreds of patterns.
+    literals: Vec<String>,
+}
 
 impl Pattern {
     pub fn new(text: &str) -> Self {
-        Self(text.to_lowercase())
+        let text = text.to_lowercase();
+        let literals = text.split('*').map(str::to_owned).collect();
+        Self { text, literals }
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     /// Whether the whole of `text` matches. The caller must have put `text` in lower case.
     pub fn matches(&self, text: &str) -> bool {
-        let mut literals = self.0.split('*');
-        let prefix = literals.next().unwrap_or_default();
-        let Some(suffix) = literals.next_back() else {
-            return text == prefix;
+        let [prefix, literals @ .., suffix] = self.literals.as_slice() else {
+            return text == self.text;
         };
         let Some(mut middle) = text
             .strip_prefix(prefix)
@@ -26,10 +30,11 @@ impl Pattern {
             return false;
         };
         for literal in literals {
-            match middle.split_once(literal) {
-                Some((_, rest)) => middle = rest,
-                None => return false,
+            // This rules a literal out several times faster than the search for its place does.
+            if !middle.contains(literal) {
+                return false;
             }
+            middle = middle.split_once(literal).map_or("", |(_, rest)| rest);
         }
         true
     }
