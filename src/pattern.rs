@@ -30,14 +30,24 @@ impl Pattern {
             return false;
         };
         for literal in literals {
-            // This rules a literal out several times faster than the search for its place does.
-            if !middle.contains(literal) {
-                return false;
+            match after_first(literal, middle) {
+                Some(rest) => middle = rest,
+                None => return false,
             }
-            middle = middle.split_once(literal).map_or("", |(_, rest)| rest);
         }
         true
     }
+}
+
+/// On text as short as an ARN, this takes less time than `split_once` needs to set up its search.
+fn after_first<'a>(literal: &str, text: &'a str) -> Option<&'a str> {
+    let Some(first_byte) = literal.bytes().next() else {
+        return Some(text);
+    };
+    let starts = 0..=text.len().checked_sub(literal.len())?;
+    starts
+        .filter(|start| text.as_bytes().get(*start) == Some(&first_byte))
+        .find_map(|start| text.get(start..)?.strip_prefix(literal))
 }
 
 #[cfg(test)]
@@ -54,6 +64,9 @@ mod tests {
             ("a", "ab", false),
             ("a?", "ab", false),
             ("*b", "abc", false),
+            ("*ab*ab*", "aabab", true),
+            ("*ab*ab*", "aaba", false),
+            ("*é*", "èé", true),
         ] {
             assert_eq!(
                 Pattern::new(pattern).matches(key),

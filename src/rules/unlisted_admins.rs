@@ -122,6 +122,14 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    pub fn may_restore_an_admin(&self) -> bool {
+        !self.was.facts.lost_admins.is_empty() || self.starts_from_a_damaged_map()
+    }
+
+    fn starts_from_a_damaged_map(&self) -> bool {
+        self.was.facts.map.seen().is_some_and(|map| !map.is_sound())
+    }
+
     /// It has if its loss is open, or if the map is gone or unreadable and last had it as an admin.
     /// The second covers damage that was approved: that opens no loss, yet the nodes need the map back.
     fn has_lost_admin_access(&self, key: &PrincipalKey) -> bool {
@@ -129,7 +137,7 @@ impl<'a> Comparison<'a> {
         if before.lost_admins.contains(key) {
             return true;
         }
-        if before.map.seen().is_none_or(|map| map.is_sound()) {
+        if !self.starts_from_a_damaged_map() {
             return false;
         }
         let while_sound = Facts {

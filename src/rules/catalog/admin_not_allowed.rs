@@ -89,11 +89,14 @@ fn remedy(policy: &Policy, admin: &Principal) -> String {
 /// What a write that passes is told about the list.
 pub fn warnings(comparison: &Comparison) -> Vec<String> {
     let mut warnings = Vec::new();
-    for_each_made_by_a_write(comparison, |admin| {
-        if admin.is_restored {
-            warnings.push(restored(admin.principal.arn()));
-        }
-    });
+    // Asking this first spares most reviews a second pass over the patterns.
+    if comparison.may_restore_an_admin() {
+        for_each_made_by_a_write(comparison, |admin| {
+            if admin.is_restored {
+                warnings.push(restored(admin.principal.arn()));
+            }
+        });
+    }
     if !comparison.policy.allowed_admins.is_set() {
         for subject in comparison.everyone_as_new_admin() {
             warnings.push(everyone(&subject, "becomes"));
