@@ -120,6 +120,13 @@ impl PendingWrite {
         }
     }
 
+    /// A write to RBAC holds its whole object, so a burst of edits to a large one needs only the last.
+    fn supersedes(&self, earlier: &Self) -> bool {
+        matches!(self.target, Target::Rbac { .. })
+            && self.revision >= earlier.revision
+            && self.object_name() == earlier.object_name()
+    }
+
     /// RBAC once this write is stored. Gives `None` if `rbac` shows it already, or has moved on.
     fn applied_to(&self, rbac: &Fact<Rbac>, seen: &Rbac, risk: Risk) -> Option<Fact<Rbac>> {
         let Target::Rbac {
@@ -161,8 +168,10 @@ impl PendingWrites {
     }
 
     pub fn add(&mut self, write: PendingWrite) {
-        self.writes
-            .retain(|earlier| earlier.allowed_at.duration_until(write.allowed_at) <= LONGEST_WAIT);
+        self.writes.retain(|earlier| {
+            earlier.allowed_at.duration_until(write.allowed_at) <= LONGEST_WAIT
+                && !write.supersedes(earlier)
+        });
         self.writes.push(write);
     }
 
@@ -208,5 +217,30 @@ impl PendingWrites {
             outlooks.insert(0, with_rbac);
         }
         outlooks
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_of_edits_to_one_binding_takes_the_room_of_one() {
+        let to_binding = |name: &str, revision| PendingWrite {
+            allowed_at: Timestamp::UNIX_EPOCH,
+            revision,
+            target: Target::Rbac {
+                kind: RbacKind::ClusterRoleBinding,
+                name: name.to_owned(),
+                manifest: None,
+            },
+        };
+        let mut pending = PendingWrites::default();
+        // The last one makes the binding anew, and so has no revision.
+        for (name, revision) in [("a", 1), ("b", 2), ("a", 3), ("a", 4), ("a", 0)] {
+            pending.add(to_binding(name, revision));
+        }
+        let kept = [to_binding("b", 2), to_binding("a", 4), to_binding("a", 0)];
+        assert_eq!(pending.writes, kept);
     }
 }

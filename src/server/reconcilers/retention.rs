@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use tokio::sync::{Notify, watch};
@@ -16,6 +17,8 @@ use crate::store::{Collection, Retention, Spec, Store};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
+/// One at a time would fall behind a storm of records, and each listing would be longer than the last.
+const DELETIONS_AT_ONCE: usize = 4;
 
 pub async fn run(
     retention: Retention,
@@ -61,8 +64,9 @@ async fn prune<T: Spec>(
         Err(error) if status_code(&error) == Some(404) => return Ok(()),
         all => all?,
     };
-    for object in surplus(all) {
-        collection.delete(object).await?;
-    }
-    Ok(())
+    stream::iter(surplus(all))
+        .map(|object| collection.delete(object))
+        .buffer_unordered(DELETIONS_AT_ONCE)
+        .try_collect()
+        .await
 }
