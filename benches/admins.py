@@ -32,7 +32,7 @@ def run(folder: Path) -> None:
 
 
 def reviews(folder: Path) -> None:
-    command = [SERVER_BINARY, "serve", "--standalone"]
+    command = [str(SERVER_BINARY), "serve", "--standalone"]
     flags = [f"--allowed-admin={pattern}" for pattern in PATTERNS]
     kinds = {"A new admin": granting_review, "Last allowed": chained_review, "Never seen": fresh_review}
     with Guard(command, folder / "plain.log") as plain, Guard([*command, *flags], folder / "list.log") as listing:
