@@ -42,7 +42,8 @@ def pipeline(cloud, tmp_path):
     terraform.plan(MAP.format(json.dumps(WITHOUT_ADMIN + maps.admin("ops"))))
     terraform.apply()
     (tmp_path / "main.tf").write_text(MAP.format(json.dumps(WITHOUT_ADMIN)))
-    (tmp_path / "approvals.txt").write_text(cloud.ops.iam_arn)
+    approval = {"arn": cloud.ops.iam_arn, "until": "2999-01-31", "reason": "ops has left"}
+    (tmp_path / "aws-auth-guard.yaml").write_text(yaml.safe_dump({"gate": {"approvals": [approval]}}))
     env = {**terraform.env, **cloud.env(cloud.account.assume(cloud.account.role("ci")))}
     env |= {"KUBECONFIG": str(cloud.kubeconfig()), "PATH": f"{cloud.binary.parent}:{os.environ['PATH']}"}
     cloud.conditions.policy = least_policy("doctor")
