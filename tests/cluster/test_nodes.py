@@ -45,6 +45,8 @@ def test_eks_is_excused_only_while_no_other_ready_node_may_use_the_role(join, gu
     wait_until_unknown(guard, 2)
     assert eks_removes_the_role(cluster).status == 200
     cluster.kubectl("delete", "node", "old-managed", "old-broken")
+    # The count passes through 1 on its way down, which must not be taken for the next node.
+    wait_until_unknown(guard, 0)
     join("karpenter")
     wait_until_unknown(guard, 1)
     denial = eks_removes_the_role(cluster).json["message"]
