@@ -20,8 +20,8 @@ pub struct LastBinding {
 }
 
 impl Ledger {
-    /// Gives `None` for an admin. So it does if the principal had another entry when the binding went,
-    /// since today's entry may match that binding only by chance.
+    /// Gives `None` if the principal is an admin now. It also gives `None` if the principal's entry has
+    /// changed since the binding went, because today's entry may match that binding only by chance.
     pub fn last_binding_of(
         &self,
         key: &PrincipalKey,

@@ -36,7 +36,7 @@ impl AllowedAdmins {
         }
     }
 
-    /// Finds a pattern that would allow this principal of the map if it had no path.
+    /// Finds a pattern that fails to match this principal of the map only because the pattern has a path.
     pub fn missed_by_its_path(&self, principal: &Principal) -> Option<&Pattern> {
         principal.map_entry()?;
         self.patterns.iter().find(|pattern| {

@@ -122,6 +122,7 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// If this is false, none of the new admins is a restored one.
     pub fn may_restore_an_admin(&self) -> bool {
         !self.was.facts.lost_admins.is_empty() || self.starts_from_a_damaged_map()
     }
@@ -130,8 +131,8 @@ impl<'a> Comparison<'a> {
         self.was.facts.map.seen().is_some_and(|map| !map.is_sound())
     }
 
-    /// It has if its loss is open, or if the map is gone or unreadable and last had it as an admin.
-    /// The second covers damage that was approved: that opens no loss, yet the nodes need the map back.
+    /// Whether the principal's loss is open, or the map is gone or unreadable and last had it as an
+    /// admin. Damage that was approved opens no loss, yet the nodes need the map back.
     fn has_lost_admin_access(&self, key: &PrincipalKey) -> bool {
         let before = self.was.facts;
         if before.lost_admins.contains(key) {

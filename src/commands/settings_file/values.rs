@@ -77,7 +77,7 @@ pub fn list_with_a_value<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer.deserialize_any(ListOf(PhantomData))
 }
 
-/// Helm takes a section with no value for an order to drop the chart's defaults, and then fails.
+/// A section with no value is refused, since it makes Helm drop the chart's defaults and fail.
 pub fn section_with_a_value<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {

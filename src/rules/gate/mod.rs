@@ -193,7 +193,7 @@ impl Judgement {
         let failed_on = exceptions.fail_on.iter().find(|rule| {
             let mut findings = self.findings.iter();
             findings.any(|finding| {
-                // A grant counts even where break-glass forces it, since the change can add that.
+                // A forced grant counts too, since a pull request can add break-glass itself.
                 let losses = finding.losses.iter();
                 let mut counted = losses.filter(|loss| loss.stands() || loss.is_grant());
                 finding.kind() == **rule || counted.any(|loss| loss.falls_under(**rule))
